@@ -1,0 +1,37 @@
+"""The checks of a forward call, shared so that both backends refuse in the same words."""
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach.backend.protocol import PRECISIONS
+from tensortach.base.arrays import FloatArray, as_float32
+from tensortach.base.errors import InputError
+
+
+def precision_index(precision: object) -> int:
+    if not isinstance(precision, str) or precision not in PRECISIONS:
+        raise InputError(f"unknown precision {precision!r}: choose from {', '.join(PRECISIONS)}")
+    return PRECISIONS.index(precision)
+
+
+def forward_input(x: npt.ArrayLike, out: object, inputs: int, outputs: int) -> FloatArray:
+    """`x` as clean float32 that shares no memory with `out`, once both fit the model."""
+    rows = as_float32(x, "x")
+    if rows.ndim == 0 or rows.shape[-1] != inputs:
+        raise InputError(
+            f"x has shape {rows.shape}, but the model takes rows of {inputs} values: "
+            f"({inputs},) or (rows, {inputs})"
+        )
+    if out is None:
+        return rows
+    _check_out(out, (*rows.shape[:-1], outputs))
+    return rows.copy() if np.may_share_memory(rows, np.asarray(out)) else rows
+
+
+def _check_out(out: object, shape: tuple[int, ...]) -> None:
+    if not isinstance(out, np.ndarray):
+        raise InputError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.dtype != np.float32 or out.shape != shape:
+        raise InputError(f"out must be float32 of shape {shape}, not {out.dtype} of {out.shape}")
+    if not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):
+        raise InputError("out must be writable, aligned and in C order")

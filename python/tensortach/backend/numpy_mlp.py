@@ -1,0 +1,92 @@
+"""MLP inference in NumPy: the fallback, and the readable statement of what each precision means."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach.backend.arguments import forward_input, precision_index
+from tensortach.backend.numpy_activations import ACTIVATE
+from tensortach.backend.protocol import Layer
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import UnsupportedModelError
+
+Affine = Callable[[FloatArray], FloatArray]
+
+_INT8_MAX_INPUTS = (2**31 - 1) // 127**2
+# Keeps 127 / peak finite, so that zeros quantize to zeros.
+_SMALLEST_PEAK = np.float32(2.0**-100)
+_BLOCK_ROWS = 1024
+
+
+def _quantize(values: FloatArray, axis: int) -> tuple[npt.NDArray[np.float64], FloatArray]:
+    """Whole numbers in +-127 and their scales. float64 sums them exactly, and BLAS can do it."""
+    peak = np.maximum(np.abs(values).max(axis=axis, keepdims=True), _SMALLEST_PEAK)
+    steps = np.rint(values * (np.float32(127) / peak))
+    return steps.astype(np.float64), peak / np.float32(127)
+
+
+def _float32_affine(index: int, layer: Layer) -> Affine:
+    return lambda x: x @ layer.weights + layer.bias
+
+
+def _float16_affine(index: int, layer: Layer) -> Affine:
+    rounded = layer.weights.astype(np.float16).astype(np.float32)
+    overflowed = layer.weights[np.isinf(rounded)]
+    if overflowed.size:
+        raise UnsupportedModelError(
+            f"layer {index} has a weight of {overflowed[0]:g}, "
+            "beyond float16's largest value, 65504: use float32 or int8"
+        )
+    return lambda x: x @ rounded + layer.bias
+
+
+def _int8_affine(index: int, layer: Layer) -> Affine:
+    if len(layer.weights) > _INT8_MAX_INPUTS:
+        raise UnsupportedModelError(
+            f"layer {index} has {len(layer.weights)} inputs, "
+            f"but int8 sums are exact only up to {_INT8_MAX_INPUTS}: use float32 or float16"
+        )
+    weight_steps, column_scales = _quantize(layer.weights, axis=0)
+
+    def affine(x: FloatArray) -> FloatArray:
+        steps, row_scales = _quantize(x, axis=1)
+        sums = (steps @ weight_steps).astype(np.float32)
+        return sums * column_scales * row_scales + layer.bias
+
+    return affine
+
+
+_AFFINE_OF_PRECISION = (_float32_affine, _float16_affine, _int8_affine)
+
+
+class NumpyMlpEngine:
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self._layers = tuple(layers)
+        self._inputs = len(layers[0].weights)
+        self._outputs = len(layers[-1].bias)
+        self._affines: dict[int, list[Affine]] = {}
+
+    def forward(self, x: npt.ArrayLike, precision: str, out: FloatArray | None, /) -> FloatArray:
+        # Like the C kernels, let NaN and infinity flow through without a warning.
+        with np.errstate(all="ignore"):
+            return self._forward(x, precision, out)
+
+    def _forward(self, x: npt.ArrayLike, precision: str, out: FloatArray | None) -> FloatArray:
+        affines = self._affines_at(precision_index(precision))
+        x = forward_input(x, out, self._inputs, self._outputs)
+        if out is None:
+            out = np.empty((*x.shape[:-1], self._outputs), np.float32)
+        rows, results = x.reshape(-1, self._inputs), np.asarray(out).reshape(-1, self._outputs)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = rows[start : start + _BLOCK_ROWS]
+            for affine, layer in zip(affines, self._layers, strict=True):
+                block = ACTIVATE[layer.activation](affine(block))
+            results[start : start + _BLOCK_ROWS] = block
+        return out
+
+    def _affines_at(self, precision: int) -> list[Affine]:
+        if precision not in self._affines:
+            prepare = _AFFINE_OF_PRECISION[precision]
+            self._affines[precision] = [prepare(*numbered) for numbered in enumerate(self._layers)]
+        return self._affines[precision]

@@ -1,0 +1,39 @@
+"""What a backend offers. The compiled one and the NumPy one answer alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy.typing as npt
+
+from tensortach.base.arrays import FloatArray
+
+# Both in the order of the C enums.
+PRECISIONS = ("float32", "float16", "int8")
+ACTIVATIONS = ("identity", "relu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "softmax")
+
+
+class Layer(NamedTuple):
+    """`activation(x @ weights + bias)`; the arrays are finite, C-ordered and never written."""
+
+    weights: FloatArray
+    bias: FloatArray
+    activation: str
+
+
+class MlpEngine(Protocol):
+    """Runs fixed layers, packing them for each precision at its first use."""
+
+    def forward(self, x: npt.ArrayLike, precision: str, out: FloatArray | None, /) -> FloatArray:
+        """See `MLP.forward`."""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str:
+        """`compiled` or `numpy`."""
+
+    @property
+    def isa(self) -> str | None:
+        """The instruction set of our kernels; None where NumPy does the work."""
+
+    def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine: ...

@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, optional imports, safe writes, the ONNX reader."""

@@ -1,0 +1,23 @@
+"""Errors that a user can mend. The command line prints them as one line and exits with 2."""
+
+
+class UserError(Exception):
+    """Its message is one line that names the cause and, where there is one, the remedy."""
+
+
+class InputError(UserError, ValueError):
+    """A file, array or argument cannot be used as given."""
+
+
+class UnsupportedModelError(InputError):
+    """The model is sound, but this engine or runtime cannot run it."""
+
+
+class MissingExtraError(UserError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def one_line(error: BaseException, limit: int = 400) -> str:
+    """Another library's error as text that fits in a table row or a one-line message."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    return text if len(text) <= limit else text[: limit - 3] + "..."

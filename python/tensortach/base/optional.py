@@ -1,0 +1,49 @@
+"""Imports of optional dependencies, with their telemetry off."""
+
+import importlib
+import importlib.util
+import os
+from types import ModuleType
+
+from tensortach.base.errors import MissingExtraError
+
+_EXTRA_OF_PACKAGE = {
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "onnxscript": "torch",
+    "openvino": "openvino",
+    "torch": "torch",
+}
+_TELEMETRY_SWITCHES = (
+    "ORT_DISABLE_TELEMETRY",
+    "OPENVINO_TELEMETRY_OPTOUT",
+    "HF_HUB_DISABLE_TELEMETRY",
+)
+
+
+def disable_telemetry() -> None:
+    """Opt out of the runtimes' telemetry, unless the user has chosen. They read this on import."""
+    for switch in _TELEMETRY_SWITCHES:
+        os.environ.setdefault(switch, "1")
+
+
+def is_installed(package: str) -> bool:
+    """Whether a top-level package is there, without importing it."""
+    return importlib.util.find_spec(package) is not None
+
+
+def install_hint(package: str) -> str:
+    extra = _EXTRA_OF_PACKAGE[package]
+    return f'{package} is not installed: run pip install ".[{extra}]" in tensortach\'s folder'
+
+
+def require(module: str) -> ModuleType:
+    """Import an optional module, or raise one line that names the extra that has it."""
+    disable_telemetry()
+    package = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != package:
+            raise
+        raise MissingExtraError(install_hint(package)) from None

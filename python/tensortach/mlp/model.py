@@ -1,0 +1,115 @@
+"""The MLP that users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach import backend
+from tensortach.backend import Layer
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import InputError
+from tensortach.mlp.layers import checked_layers, random_layers
+
+
+class MLP:
+    """A multilayer perceptron: layer i computes `activations[i](x @ weights[i] + biases[i])`.
+
+    `layer_sizes` lists the input width, then each layer's width. `activations` has one of
+    identity, relu, sigmoid, tanh, gelu, gelu_tanh, silu or softmax for each layer; the default is
+    relu, with softmax last. `seed` fixes the random weights.
+    """
+
+    def __init__(
+        self,
+        layer_sizes: Sequence[int],
+        activations: Sequence[str] | None = None,
+        seed: int | None = 42,
+    ) -> None:
+        self._labels: npt.NDArray[Any] | None = None
+        self._set_layers(random_layers(layer_sizes, activations, seed))
+
+    @classmethod
+    def from_weights(
+        cls,
+        weights: Sequence[npt.ArrayLike],
+        biases: Sequence[npt.ArrayLike],
+        activations: Sequence[str] | None = None,
+    ) -> MLP:
+        """A model with copies of these arrays; `weights[i]` has shape (inputs, outputs)."""
+        mlp = cls.__new__(cls)
+        mlp._labels = None
+        mlp._set_layers(checked_layers(weights, biases, activations))
+        return mlp
+
+    def forward(
+        self, x: npt.ArrayLike, precision: str = "float32", out: FloatArray | None = None
+    ) -> FloatArray:
+        """The outputs for `x`: shape (..., inputs) gives float32 of shape (..., outputs).
+
+        `precision` is float32, float16 or int8. The result goes into `out` where it is given.
+        Many threads may call this at once.
+        """
+        return self._engine.forward(x, precision, out)
+
+    __call__ = forward
+
+    def predict(self, x: npt.ArrayLike, precision: str = "float32") -> npt.NDArray[Any]:
+        """Each row's class: the source's label where it had any, else the class's index."""
+        scores = self.forward(x, precision)
+        index = scores[..., 0] > 0.5 if scores.shape[-1] == 1 else scores.argmax(axis=-1)
+        index = np.asarray(index, np.int64)
+        return index if self._labels is None else self._labels[index]
+
+    @property
+    def layer_sizes(self) -> list[int]:
+        return [len(self._layers[0].weights), *(len(layer.bias) for layer in self._layers)]
+
+    @property
+    def activations(self) -> list[str]:
+        return [layer.activation for layer in self._layers]
+
+    @property
+    def weights(self) -> tuple[FloatArray, ...]:
+        """Read-only arrays of shape (inputs, outputs). Assign a whole list to change them."""
+        return tuple(layer.weights for layer in self._layers)
+
+    @weights.setter
+    def weights(self, weights: Sequence[npt.ArrayLike]) -> None:
+        self._replace(weights, self.biases)
+
+    @property
+    def biases(self) -> tuple[FloatArray, ...]:
+        """Read-only arrays of shape (outputs,). Assign a whole list to change them."""
+        return tuple(layer.bias for layer in self._layers)
+
+    @biases.setter
+    def biases(self, biases: Sequence[npt.ArrayLike]) -> None:
+        self._replace(self.weights, biases)
+
+    def __repr__(self) -> str:
+        return f"MLP({self.layer_sizes}, {self.activations})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values only: the packed copies belong to this process and its backend."""
+        state = {key: value for key, value in vars(self).items() if key != "_engine"}
+        return state | {"_layers": (self.weights, self.biases, self.activations)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._set_layers(checked_layers(*state["_layers"]))
+
+    def _replace(self, weights: Sequence[npt.ArrayLike], biases: Sequence[npt.ArrayLike]) -> None:
+        layers = checked_layers(weights, biases, self.activations)
+        shapes = [layer.weights.shape for layer in layers]
+        if shapes != [matrix.shape for matrix in self.weights]:
+            raise InputError(f"weights of shapes {shapes} do not fit {self!r}: use from_weights")
+        self._set_layers(layers)
+
+    def _set_layers(self, layers: tuple[Layer, ...]) -> None:
+        # A new engine each time, so no packed copy can outlive its weights.
+        self._engine = backend.active.mlp_engine(layers)
+        self._layers = layers
