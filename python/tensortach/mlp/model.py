@@ -12,7 +12,10 @@ from tensortach import backend
 from tensortach.backend import Layer
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
+from tensortach.base.files import StrPath, write_atomically
 from tensortach.mlp.layers import checked_layers, random_layers
+from tensortach.mlp.onnx_export import onnx_model
+from tensortach.mlp.readout import Readout
 
 
 class MLP:
@@ -29,7 +32,7 @@ class MLP:
         activations: Sequence[str] | None = None,
         seed: int | None = 42,
     ) -> None:
-        self._labels: npt.NDArray[Any] | None = None
+        self._readout: Readout | None = None
         self._set_layers(random_layers(layer_sizes, activations, seed))
 
     @classmethod
@@ -41,7 +44,7 @@ class MLP:
     ) -> MLP:
         """A model with copies of these arrays; `weights[i]` has shape (inputs, outputs)."""
         mlp = cls.__new__(cls)
-        mlp._labels = None
+        mlp._readout = None
         mlp._set_layers(checked_layers(weights, biases, activations))
         return mlp
 
@@ -58,11 +61,17 @@ class MLP:
     __call__ = forward
 
     def predict(self, x: npt.ArrayLike, precision: str = "float32") -> npt.NDArray[Any]:
-        """Each row's class: the source's label where it had any, else the class's index."""
-        scores = self.forward(x, precision)
-        index = scores[..., 0] > 0.5 if scores.shape[-1] == 1 else scores.argmax(axis=-1)
-        index = np.asarray(index, np.int64)
-        return index if self._labels is None else self._labels[index]
+        """Each row's answer, as the source's own `predict` gives it: labels, 0/1 flags or values.
+
+        A model that does not say what it is for gives the index of its largest output. A lone
+        output gives 0 or 1 after a sigmoid, and its value otherwise.
+        """
+        readout = self._readout or Readout.assumed(self._layers[-1])
+        return readout.answers(self.forward(x, precision))
+
+    def to_onnx(self, path: StrPath) -> None:
+        """Write the model as float32 ONNX, from input "x" to output "y", for any batch size."""
+        write_atomically(path, onnx_model(self._layers, self._readout).SerializeToString())
 
     @property
     def layer_sizes(self) -> list[int]:

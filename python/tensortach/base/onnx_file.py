@@ -1,0 +1,96 @@
+"""The one ONNX reader. A file that cannot be used gives one line that says why."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import StrPath
+from tensortach.base.optional import require
+
+if TYPE_CHECKING:
+    import onnx
+
+_PROTOBUF_MAX_BYTES = 2**31 - 1
+_EXPORT_IT = "not ONNX: export the model with torch.onnx.export or skl2onnx"
+_CAUSE_OF_SIGNATURE = {
+    b"version https://git-lfs": "it is a Git LFS pointer, not the model: run git lfs pull",
+    b"PK\x03\x04": f"it is a zip archive, such as torch.save writes, {_EXPORT_IT}",
+    **{bytes([0x80, protocol]): f"it is a Python pickle, {_EXPORT_IT}" for protocol in range(2, 6)},
+}
+
+
+def read_onnx(path: StrPath) -> onnx.ModelProto:
+    """The binary ONNX model at `path`, whatever its extension, with its external data loaded."""
+    try:
+        file = Path(path).expanduser()
+        model = _parse(_content(file))
+        _load_external_data(model, file.parent)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or one_line(error)
+        raise InputError(f"cannot read {os.fspath(path)}: {cause}") from error
+    return model
+
+
+def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that a caller must feed. Older exporters list the weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    weights |= {tensor.values.name for tensor in model.graph.sparse_initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def _content(file: Path) -> bytes:
+    if file.is_dir():
+        raise InputError("it is a folder, not an ONNX file")
+    # A pipe would block, and a device may never end.
+    if file.exists() and not file.is_file():
+        raise InputError("it is not a regular file")
+    if file.stat().st_size > _PROTOBUF_MAX_BYTES:
+        raise InputError("an ONNX file holds at most 2 GiB: save the weights as external data")
+    content = file.read_bytes()
+    if not content:
+        raise InputError("the file is empty")
+    for signature, cause in _CAUSE_OF_SIGNATURE.items():
+        if content.startswith(signature):
+            raise InputError(cause)
+    return content
+
+
+def _parse(content: bytes) -> onnx.ModelProto:
+    model: onnx.ModelProto = require("onnx").ModelProto()
+    damaged = InputError("it is cut off, corrupt or not an ONNX model")
+    try:
+        model.ParseFromString(content)
+    except require("google.protobuf.message").DecodeError as error:
+        raise damaged from error
+    # A file cut between two fields still parses, but the operator sets follow the graph.
+    if not (model.graph.output and model.opset_import):
+        raise damaged
+    return model
+
+
+def _load_external_data(model: onnx.ModelProto, folder: Path) -> None:
+    for tensor in model.graph.initializer:
+        if tensor.data_location == tensor.EXTERNAL:
+            _check_data_file(tensor, folder)
+    load = require("onnx").load_external_data_for_model
+    try:
+        load(model, os.fspath(folder))
+    except Exception as error:  # onnx raises several unrelated types here.
+        raise InputError(f"its external data cannot be loaded: {one_line(error)}") from error
+
+
+def _check_data_file(tensor: onnx.TensorProto, folder: Path) -> None:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    data_file = folder / os.fsdecode(entries.get("location", ""))
+    if not data_file.is_file():
+        raise InputError(f"its external data file {data_file} is missing")
+    needed = int(entries.get("offset", 0)) + int(entries.get("length", 0))
+    size = data_file.stat().st_size
+    if size < needed:
+        raise InputError(
+            f"its external data file {data_file} is cut off: it has {size} bytes, "
+            f"and {tensor.name!r} ends at {needed}"
+        )

@@ -1,0 +1,63 @@
+"""How `predict` turns a model's outputs into answers."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach.backend import Layer
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import InputError, one_line
+
+Task = Literal["classification", "multilabel", "regression"]
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """What a source said about its outputs. `labels` has one for each class."""
+
+    task: Task
+    labels: npt.NDArray[Any] | None = None
+
+    @classmethod
+    def assumed(cls, last_layer: Layer) -> Readout:
+        """For a model that does not say: a lone output is a value unless it is a probability."""
+        is_value = len(last_layer.bias) == 1 and last_layer.activation != "sigmoid"
+        return cls("regression" if is_value else "classification")
+
+    def answers(self, outputs: FloatArray) -> npt.NDArray[Any]:
+        is_single = outputs.shape[-1] == 1
+        if self.task == "regression":
+            return outputs[..., 0] if is_single else outputs
+        if self.task == "multilabel":
+            return (outputs > 0.5).astype(np.int64)
+        index = np.asarray(outputs[..., 0] > 0.5 if is_single else outputs.argmax(-1), np.int64)
+        return index if self.labels is None else self.labels[index]
+
+    def to_json(self) -> str:
+        if self.labels is None:
+            return json.dumps({"task": self.task})
+        labels, dtype = self.labels.tolist(), self.labels.dtype.str
+        try:
+            return json.dumps({"task": self.task, "labels": labels, "dtype": dtype})
+        except TypeError as error:
+            raise InputError(f"only numbers and text can be saved as labels: {error}") from error
+
+    @classmethod
+    def from_json(cls, text: str, outputs: int) -> Readout:
+        """The inverse of `to_json`, for a model with this many outputs."""
+        try:
+            fields = json.loads(text)
+            task = fields["task"]
+            labels = np.array(fields["labels"], fields["dtype"]) if "labels" in fields else None
+        except (ValueError, TypeError, KeyError, OverflowError, SyntaxError) as error:
+            raise InputError(f"the stored labels are corrupt: {one_line(error)}") from error
+        if task not in get_args(Task) or (
+            labels is not None and labels.shape != (max(outputs, 2),)
+        ):
+            raise InputError(f"the stored task and labels do not fit a model of {outputs} outputs")
+        return cls(task, labels)
