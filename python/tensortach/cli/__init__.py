@@ -1,0 +1,48 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import tensortach
+from tensortach.base.errors import UserError
+from tensortach.cli import race
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("race")(race.race_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tensortach {tensortach.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Honest benchmarks for neural networks, and a fast engine for small ones."""
+
+
+def main() -> None:
+    # Unwinding, where the default is to die at once, removes workers and scratch files.
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, frame: sys.exit(128 + received))
+    try:
+        app(prog_name="tensortach")
+    except UserError as error:
+        print(f"tensortach: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""How anything is timed: the loop, the schedule of workers, the machine. It knows no model."""

@@ -1,0 +1,1 @@
+"""What users hand in: models, valid inputs for them, and data files."""

@@ -1,0 +1,125 @@
+"""The record: plain dicts that are the same in Python and in JSON. See docs/record.md."""
+
+from typing import Literal, TypedDict
+
+FORMAT = "tensortach.run"
+VERSION = 1
+
+Status = Literal["ok", "skipped", "failed"]
+
+
+class Machine(TypedDict):
+    cpu: str | None
+    architecture: str
+    logical_cpus: int
+    usable_cpus: int
+    pinned_cpus: list[int] | None
+    system: str
+    python: str
+    numpy: str
+    backend: str
+    isa: str | None
+    unmeasured: dict[str, str]
+
+
+class Git(TypedDict):
+    sha: str | None
+    dirty: bool | None
+    reason: str | None
+
+
+class ModelInput(TypedDict):
+    name: str
+    dtype: str
+    row_shape: list[int]
+
+
+class Model(TypedDict):
+    name: str
+    random_weights: bool
+    inputs: list[ModelInput]
+    data: str | None
+
+
+class Latency(TypedDict):
+    median: float
+    mean: float
+    p90: float
+    p99: float
+    max: float
+
+
+class Speedup(TypedDict):
+    """The other's time over this one's. One process gives no interval."""
+
+    ratio: float
+    low: float | None
+    high: float | None
+
+
+class OutputError(TypedDict):
+    relative: float
+    top1_agreement: float | None
+    rows: int
+
+
+class Cost(TypedDict):
+    params: int | None
+    macs: int | None
+    flops: int | None
+    uncounted: list[str] | None
+
+
+class Memory(TypedDict):
+    peak_bytes: int | None
+
+
+class Energy(TypedDict):
+    joules: float | None
+    source: str | None
+
+
+class Measurement(TypedDict):
+    name: str
+    runtime: str
+    runtime_version: str | None
+    precision: str
+    device: str
+    batch_size: int
+    threads: int | None
+    status: Status
+    reason: str | None
+    samples_s: list[list[float]]
+    samples_per_round: list[list[int]]
+    calls_per_sample: int
+    latency_s: Latency | None
+    items_per_s: float | None
+    speedup: Speedup | None
+    error: OutputError | None
+    cost: Cost
+    memory: Memory
+    energy: Energy
+    unmeasured: dict[str, str]
+
+
+class Verdict(TypedDict):
+    """Measurements are given by name."""
+
+    batch_size: int
+    reference: str | None
+    recommended: str | None
+    tied_with: list[str]
+    rejected: dict[str, str]
+    summary: str
+
+
+class Record(TypedDict):
+    format: str
+    version: int
+    created: str
+    machine: Machine
+    git: Git
+    model: Model
+    measurements: list[Measurement]
+    verdicts: list[Verdict]
+    notes: list[str]

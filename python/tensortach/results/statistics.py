@@ -1,0 +1,91 @@
+"""Every statistic of the product, as a pure function."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach.results.record import Latency, Speedup
+
+Blocks = Sequence[Sequence[Sequence[float]]]
+"""Seconds per call, by process, then by round."""
+
+CONFIDENCE = 0.95
+
+# A coarse clock can read zero for a call, and zero has no logarithm.
+_SHORTEST_S = 1e-9
+
+
+def latency(samples_s: Sequence[float]) -> Latency:
+    """p90 and p99 are times that a call really took, not interpolations."""
+    samples = np.maximum(samples_s, _SHORTEST_S)
+    p90, p99 = np.quantile(samples, [0.9, 0.99], method="inverted_cdf")
+    return {
+        "median": float(np.median(samples)),
+        "mean": float(samples.mean()),
+        "p90": float(p90),
+        "p99": float(p99),
+        "max": float(samples.max()),
+    }
+
+
+def speedup(blocks: Blocks, baseline: Blocks, confidence: float = CONFIDENCE) -> Speedup:
+    """The baseline's time over ours, with a t interval across processes.
+
+    Calls within a process are not independent, so each pair of processes gives one number: the
+    median over rounds of the log-ratio of that round's two medians.
+    """
+    log_ratios = [
+        float(np.median(_log_medians(theirs) - _log_medians(ours)))
+        for ours, theirs in zip(blocks, baseline, strict=True)
+    ]
+    centre, count = float(np.mean(log_ratios)), len(log_ratios)
+    if count < 2:
+        return {"ratio": math.exp(centre), "low": None, "high": None}
+    margin = t_critical(confidence, count - 1) * float(np.std(log_ratios, ddof=1)) / count**0.5
+    return {
+        "ratio": math.exp(centre),
+        "low": math.exp(centre - margin),
+        "high": math.exp(centre + margin),
+    }
+
+
+def is_faster(ratio: Speedup) -> bool:
+    """Whether the whole interval lies above 1."""
+    return ratio["low"] is not None and ratio["low"] > 1
+
+
+def is_tie(ratio: Speedup) -> bool:
+    """Whether the interval, if there is one, leaves open who is faster."""
+    return not is_faster(ratio) and (ratio["high"] is None or ratio["high"] >= 1)
+
+
+def t_critical(confidence: float, degrees: int) -> float:
+    """The t for which Student's distribution has `confidence` of its mass within +-t."""
+    # With t = sqrt(degrees) tan(angle), the angle's density goes as cos(angle)^(degrees - 1).
+    angles = np.linspace(0, math.pi / 2, 8193)
+    density = np.cos((angles[:-1] + angles[1:]) / 2) ** (degrees - 1)
+    mass = np.concatenate([[0], np.cumsum(density)]) / density.sum()
+    return math.sqrt(degrees) * math.tan(np.interp(confidence, mass, angles))
+
+
+def relative_error(values: npt.NDArray[Any], reference: npt.NDArray[Any]) -> float:
+    """Relative L2. Against a reference of all zeros, any difference counts as 1."""
+    exact = reference.astype(np.float64).ravel()
+    distance = np.linalg.norm(values.astype(np.float64).ravel() - exact)
+    size = np.linalg.norm(exact)
+    return float(distance / size) if size else float(distance > 0)
+
+
+def top1_agreement(scores: npt.NDArray[Any], reference: npt.NDArray[Any]) -> float:
+    """The share of rows that choose the same class. One column is a probability, cut at 0.5."""
+    if reference.shape[1] == 1:
+        return float(np.mean((scores > 0.5) == (reference > 0.5)))
+    return float(np.mean(scores.argmax(axis=1) == reference.argmax(axis=1)))
+
+
+def _log_medians(blocks: Sequence[Sequence[float]]) -> npt.NDArray[np.float64]:
+    medians = np.array([np.median(block) for block in blocks], np.float64)
+    return np.log(np.maximum(medians, _SHORTEST_S))

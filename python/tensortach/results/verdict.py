@@ -1,0 +1,76 @@
+"""What to ship."""
+
+from collections.abc import Sequence
+
+from tensortach.results import units
+from tensortach.results.measurement import by_speed, speedup_over
+from tensortach.results.record import Measurement, Verdict
+from tensortach.results.statistics import is_faster
+
+MAX_RELATIVE_ERROR = 0.05
+MIN_TOP1_AGREEMENT = 0.99
+
+# Errors below this come from the order of float32 sums, and are no reason to prefer a row.
+_ROUNDING_ERROR = 1e-5
+
+
+def decide(batch_size: int, rows: Sequence[Measurement], reference: Measurement | None) -> Verdict:
+    """The fastest accurate row of one batch size; among rows tied for that, the most accurate."""
+    ranked = by_speed(rows)
+    rejected = {row["name"]: flaw for row in ranked if (flaw := _flaw(row))}
+    fit = [row for row in ranked if row["name"] not in rejected]
+    verdict: Verdict = {
+        "batch_size": batch_size,
+        "reference": reference["name"] if reference else None,
+        "recommended": None,
+        "tied_with": [],
+        "rejected": rejected,
+        "summary": f"At batch {batch_size} there is nothing to recommend: no row ran accurately.",
+    }
+    if not fit:
+        return verdict
+    leaders = [row for row in fit if not is_faster(speedup_over(fit[0], row))]
+    choice = min(leaders, key=lambda row: (_loss(row), row is not reference))
+    ties = [row for row in leaders if row is not choice]
+    verdict["recommended"] = choice["name"]
+    verdict["tied_with"] = [row["name"] for row in ties]
+    verdict["summary"] = _summary(choice, ties, _rival(choice, fit, reference))
+    return verdict
+
+
+def _flaw(row: Measurement) -> str | None:
+    error = row["error"]
+    if error is None:
+        return "its outputs were not checked"
+    if error["relative"] > MAX_RELATIVE_ERROR:
+        return f"its error of {error['relative']:.2%} is above {MAX_RELATIVE_ERROR:.0%}"
+    agreement = error["top1_agreement"]
+    if agreement is not None and agreement < MIN_TOP1_AGREEMENT:
+        return f"its top-1 agreement of {units.share(agreement)} is below {MIN_TOP1_AGREEMENT:.0%}"
+    return None
+
+
+def _loss(row: Measurement) -> float:
+    return max(row["error"]["relative"] if row["error"] else 0, _ROUNDING_ERROR)
+
+
+def _rival(
+    choice: Measurement, fit: Sequence[Measurement], reference: Measurement | None
+) -> Measurement | None:
+    """The reference; where that is the chosen runtime's own, the best of another runtime."""
+    others = [row for row in fit if row["runtime"] != choice["runtime"]]
+    if reference and reference is not choice and reference["latency_s"]:
+        return others[0] if others and reference["runtime"] == choice["runtime"] else reference
+    return others[0] if others else None
+
+
+def _summary(choice: Measurement, ties: Sequence[Measurement], rival: Measurement | None) -> str:
+    text = f"At batch {choice['batch_size']}, ship {choice['name']}"
+    if choice["latency_s"]:
+        text += f": {units.duration(choice['latency_s']['median'])} a call"
+    if rival and not any(rival is row for row in ties):
+        text += f", {units.times(speedup_over(choice, rival))} as fast as {rival['name']}"
+    if ties:
+        names = " and ".join(row["name"] for row in ties)
+        text += f". It is tied with {names} on speed, and no less accurate"
+    return text + "."

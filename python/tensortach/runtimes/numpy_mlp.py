@@ -1,0 +1,66 @@
+"""An MLP in plain NumPy, written as a careful user would: in place wherever that is possible."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tensortach.backend.numpy_activations import ACTIVATE
+from tensortach.base.arrays import FloatArray
+from tensortach.base.optional import is_installed, require
+from tensortach.mlp import MLP
+from tensortach.models.inputs import Array, Feed
+from tensortach.runtimes.adapter import Call, Runtime, Settings, flat_rows
+
+_ZERO = np.zeros((), np.float32)
+
+
+def blas_threads() -> int | None:
+    """NumPy cannot say how many threads its BLAS has; threadpoolctl can."""
+    if not is_installed("threadpoolctl"):
+        return None
+    pools = require("threadpoolctl").threadpool_info()
+    return max((pool["num_threads"] for pool in pools if pool["user_api"] == "blas"), default=None)
+
+
+def _softmax(x: FloatArray) -> FloatArray:
+    x -= np.maximum.reduce(x, 1, keepdims=True)
+    np.exp(x, out=x)
+    x /= np.add.reduce(x, 1, keepdims=True)
+    return x
+
+
+_ACTIVATE: dict[str, Callable[[FloatArray], FloatArray]] = ACTIVATE | {
+    "relu": lambda x: np.maximum(x, _ZERO, out=x),
+    "tanh": lambda x: np.tanh(x, out=x),
+    "softmax": _softmax,
+}
+
+
+class NumpySession:
+    """Its BLAS takes the number of threads from the environment, when NumPy is imported."""
+
+    def __init__(self, mlp: MLP, precision: str, threads: int) -> None:
+        self._width = mlp.layer_sizes[0]
+        self._layers = [
+            (weights.copy(), bias.copy(), _ACTIVATE[name])
+            for weights, bias, name in zip(mlp.weights, mlp.biases, mlp.activations, strict=True)
+        ]
+
+    def bind(self, feed: Feed) -> Call:
+        return Call(self._forward, (flat_rows(feed, self._width),))
+
+    def outputs(self, result: Array) -> list[Array]:
+        return [result]
+
+    def read_back(self) -> Settings:
+        return Settings(self._layers[0][0].dtype.name, blas_threads(), np.__version__)
+
+    def _forward(self, x: FloatArray) -> FloatArray:
+        for weights, bias, activate in self._layers:
+            x = x.dot(weights)
+            x += bias
+            x = activate(x)
+        return x
+
+
+RUNTIME = Runtime("numpy", "mlp", ("float32",), (), NumpySession, races_by_default=False)
