@@ -47,6 +47,21 @@ class MLP:
         mlp._set_layers(checked_layers(weights, biases, activations))
         return mlp
 
+    @classmethod
+    def from_model(cls, source: object) -> MLP:
+        """A trained model: an ONNX path or ModelProto, a torch module or a scikit-learn MLP.
+
+        Scalers and batch norm are folded into the weights, and the result is checked against
+        `source` on sample inputs. What is not an MLP raises a ValueError that names the node.
+        """
+        # Here, so that `import tensortach` does not pay for the importers.
+        from tensortach.mlp.importers import import_model
+
+        mlp = cls.__new__(cls)
+        layers, mlp._readout = import_model(source)
+        mlp._set_layers(layers)
+        return mlp
+
     def forward(
         self, x: npt.ArrayLike, precision: str = "float32", out: FloatArray | None = None
     ) -> FloatArray:

@@ -1,0 +1,38 @@
+"""Small ONNX graphs, for forms that the installed exporters do not write."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+
+def graph_model(lines, shape=("batch", 4), opset=17, outputs=("y",), **constants):
+    """A model from lines such as "h = Relu(x)". A constant given as a tuple is random."""
+    generator = np.random.default_rng(0)
+    text = f'<ir_version: 8, opset_import: ["" : {opset}]> g () => () {{ {" ".join(lines)} }}'
+    model = onnx.parser.parse_model(text)
+    graph = model.graph
+    graph.input.append(helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape))
+    for name in outputs:
+        graph.output.add(name=name)
+    for name, value in constants.items():
+        array = generator.standard_normal(value) if isinstance(value, tuple) else np.array(value)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        graph.initializer.append(numpy_helper.from_array(array, name))
+    for node in graph.node:
+        node.name = node.output[0]
+    return model
+
+
+def run_onnx(model, x):
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    session = onnxruntime.InferenceSession(source)
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+def normal_rows(*shape):
+    return np.random.default_rng(1).standard_normal(shape, np.float32)
+
+
+def assert_within_1e5(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5, equal_nan=False)
