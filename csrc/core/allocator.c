@@ -1,0 +1,78 @@
+#include "core/allocator.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "core/error.h"
+#include "core/sizes.h"
+#include "tensortach/memory.h"
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+/* Lies in the cache line before each block. */
+typedef struct {
+    tach_allocator source;
+    size_t bytes;
+} block_header;
+_Static_assert(sizeof(block_header) <= TACH_CACHE_LINE, "the header must fit its line");
+
+static void *system_allocate(void *context, size_t bytes, size_t alignment) {
+    (void)context;
+    void *block = NULL;
+    if (posix_memalign(&block, bytes >= HUGE_PAGE ? HUGE_PAGE : alignment, bytes) != 0) return NULL;
+    /* Large weights are read in strides that miss the TLB on small pages. Only a hint. */
+    if (bytes >= HUGE_PAGE) (void)madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return block;
+}
+
+static void system_release(void *context, void *block, size_t bytes) {
+    (void)context;
+    (void)bytes;
+    free(block);
+}
+
+static tach_allocator current = {system_allocate, system_release, NULL};
+static atomic_size_t bytes_in_use;
+static atomic_size_t allocations;
+
+tach_status tach_set_allocator(const tach_allocator *allocator) {
+    if (allocator && (!allocator->allocate || !allocator->release)) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "an allocator needs both allocate and release");
+    }
+    current = allocator ? *allocator : (tach_allocator){system_allocate, system_release, NULL};
+    return TACH_OK;
+}
+
+void *tach_allocate(size_t count, size_t size) {
+    size_t wanted = 0;
+    if (__builtin_mul_overflow(count, size, &wanted) || wanted > SIZE_MAX / 2) {
+        return TACH_FAIL(NULL, "out of memory: cannot allocate %zu items of %zu bytes", count,
+                         size);
+    }
+    const size_t bytes = TACH_CACHE_LINE + tach_round_up(wanted, TACH_CACHE_LINE);
+    block_header *header = current.allocate(current.context, bytes, TACH_CACHE_LINE);
+    if (!header) return TACH_FAIL(NULL, "out of memory: cannot allocate %zu bytes", bytes);
+    if ((uintptr_t)header % TACH_CACHE_LINE != 0) {
+        current.release(current.context, header, bytes);
+        return TACH_FAIL(NULL, "the allocator gave a block that is not aligned to %zu bytes",
+                         TACH_CACHE_LINE);
+    }
+    *header = (block_header){current, bytes};
+    atomic_fetch_add_explicit(&bytes_in_use, bytes, memory_order_relaxed);
+    atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
+    return (char *)header + TACH_CACHE_LINE;
+}
+
+void tach_release(void *block) {
+    if (!block) return;
+    void *start = (char *)block - TACH_CACHE_LINE;
+    const block_header header = *(block_header *)start;
+    atomic_fetch_sub_explicit(&bytes_in_use, header.bytes, memory_order_relaxed);
+    header.source.release(header.source.context, start, header.bytes);
+}
+
+size_t tach_memory_in_use(void) { return atomic_load(&bytes_in_use); }
+
+size_t tach_allocation_count(void) { return atomic_load(&allocations); }

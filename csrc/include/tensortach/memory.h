@@ -1,0 +1,24 @@
+/* Every byte that the library holds comes from one counting allocator. */
+#ifndef TENSORTACH_MEMORY_H
+#define TENSORTACH_MEMORY_H
+
+#include <stddef.h>
+
+#include "tensortach/status.h"
+
+typedef struct tach_allocator {
+    /* Returns NULL on failure. `alignment` is a power of two that divides `bytes`. */
+    void *(*allocate)(void *context, size_t bytes, size_t alignment);
+    void (*release)(void *context, void *block, size_t bytes);
+    void *context;
+} tach_allocator;
+
+/* Takes later blocks from a copy of `allocator`; NULL restores the default. Each block goes back
+ * to the allocator that it came from. No other thread may be in the library meanwhile. */
+TACH_API tach_status tach_set_allocator(const tach_allocator *allocator);
+
+/* The bytes held now, and the number of blocks ever allocated, over all threads. */
+TACH_API size_t tach_memory_in_use(void);
+TACH_API size_t tach_allocation_count(void);
+
+#endif

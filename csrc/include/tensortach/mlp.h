@@ -1,0 +1,52 @@
+/* Inference with a multilayer perceptron.
+ *
+ * A model is read-only while it runs, so threads share it, each with its own workspace. */
+#ifndef TENSORTACH_MLP_H
+#define TENSORTACH_MLP_H
+
+#include <stddef.h>
+
+#include "tensortach/status.h"
+#include "tensortach/types.h"
+
+typedef struct tach_mlp tach_mlp;
+typedef struct tach_workspace tach_workspace;
+
+/* y = activation(x * weights + bias) */
+typedef struct tach_layer {
+    size_t inputs;
+    size_t outputs;
+    const float *weights; /* `inputs` rows of `outputs` finite values */
+    const float *bias;    /* `outputs` finite values, or NULL for zeros */
+    tach_activation activation;
+} tach_layer;
+
+/* Packs a copy of the layers; the caller's arrays are not kept. On failure `*out` is NULL.
+ * Limits: widths up to 2^28; at TACH_INT8 133,144 inputs a layer; at TACH_FLOAT16 weights
+ * within +-65,504. */
+TACH_API tach_status tach_mlp_create(const tach_layer *layers, size_t count,
+                                     tach_precision precision, tach_mlp **out);
+
+/* NULL is allowed. */
+TACH_API void tach_mlp_free(tach_mlp *mlp);
+
+/* The values in a row of x and of y; 0 for NULL. */
+TACH_API size_t tach_mlp_input_size(const tach_mlp *mlp);
+TACH_API size_t tach_mlp_output_size(const tach_mlp *mlp);
+
+/* Scratch memory for one forward pass at a time. It serves any batch, and its size is bounded
+ * whatever the batch. `rows_hint` is the usual batch, or 0 if unknown: a small one saves memory
+ * and slows larger batches. It may outlive `mlp`, and serves other models of the same shape and
+ * precision. On failure `*out` is NULL. */
+TACH_API tach_status tach_workspace_create(const tach_mlp *mlp, size_t rows_hint,
+                                           tach_workspace **out);
+
+/* NULL is allowed. */
+TACH_API void tach_workspace_free(tach_workspace *ws);
+
+/* Runs `rows` contiguous rows of `x` into `y`, which must not overlap it. It allocates nothing,
+ * takes no lock and makes no system call. A NaN in a row of x reaches that row of y only. */
+TACH_API tach_status tach_mlp_forward(const tach_mlp *mlp, tach_workspace *ws, const float *x,
+                                      size_t rows, float *y);
+
+#endif

@@ -1,0 +1,18 @@
+/* How a call fails: a status, and a message that names the cause. */
+#ifndef TENSORTACH_STATUS_H
+#define TENSORTACH_STATUS_H
+
+#include "tensortach/types.h"
+
+typedef enum tach_status {
+    TACH_OK = 0,
+    TACH_INVALID_ARGUMENT = 1,
+    TACH_OUT_OF_MEMORY = 2,
+    /* A sound request that this precision, build or CPU cannot serve. */
+    TACH_UNSUPPORTED = 3
+} tach_status;
+
+/* The message of this thread's latest failure, or "". Valid until its next failure. */
+TACH_API const char *tach_last_error(void);
+
+#endif

@@ -1,0 +1,13 @@
+/* The whole C API of tensortach, for C11 and C++.
+ *
+ * The library never aborts, prints or changes the caller's floating-point mode. */
+#ifndef TENSORTACH_TENSORTACH_H
+#define TENSORTACH_TENSORTACH_H
+
+#include "tensortach/isa.h"
+#include "tensortach/memory.h"
+#include "tensortach/mlp.h"
+#include "tensortach/status.h"
+#include "tensortach/types.h"
+
+#endif

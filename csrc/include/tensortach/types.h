@@ -1,0 +1,30 @@
+/* What the other headers share. The numbers of enum values never change. */
+#ifndef TENSORTACH_TYPES_H
+#define TENSORTACH_TYPES_H
+
+#ifdef __cplusplus
+#define TACH_API extern "C" __attribute__((visibility("default")))
+#else
+#define TACH_API extern __attribute__((visibility("default")))
+#endif
+
+typedef enum tach_precision {
+    TACH_FLOAT32 = 0,
+    /* Weights stored in half; activations and sums in float32. */
+    TACH_FLOAT16 = 1,
+    /* Symmetric +-127, a scale per output column and one per input row, exact int32 sums. */
+    TACH_INT8 = 2
+} tach_precision;
+
+typedef enum tach_activation {
+    TACH_IDENTITY = 0,
+    TACH_RELU = 1,
+    TACH_SIGMOID = 2,
+    TACH_TANH = 3,
+    TACH_GELU = 4,      /* with erf */
+    TACH_GELU_TANH = 5, /* the tanh approximation */
+    TACH_SILU = 6,
+    TACH_SOFTMAX = 7 /* over each row */
+} tach_activation;
+
+#endif

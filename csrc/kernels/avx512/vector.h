@@ -1,0 +1,60 @@
+/* The operations of portable/vector.h in AVX-512. Only v_dot_bytes needs VNNI. */
+#ifndef TACH_KERNELS_AVX512_VECTOR_H
+#define TACH_KERNELS_AVX512_VECTOR_H
+
+#include <immintrin.h>
+
+#define LANES ((size_t)16)
+#include "kernels/simd/types.h"
+
+#define FLOAT_TILE_ROWS 6
+#define FLOAT_TILE_VECTORS 4
+#define INT8_TILE_ROWS 6
+#define INT8_TILE_VECTORS 4
+#define INT8_INPUT_SHIFT 128
+
+TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
+
+TACH_INLINE vfloat v_if_less(vfloat a, vfloat b, vfloat yes, vfloat no) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+TACH_INLINE vfloat v_max(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
+
+TACH_INLINE vint v_max_int(vint a, vint b) {
+    return (vint)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
+TACH_INLINE vfloat v_swap_lanes(vfloat v, size_t distance) {
+    if (distance == 8) return _mm512_shuffle_f32x4(v, v, 0x4e);
+    if (distance == 4) return _mm512_shuffle_f32x4(v, v, 0xb1);
+    return distance == 2 ? _mm512_permute_ps(v, 0x4e) : _mm512_permute_ps(v, 0xb1);
+}
+
+TACH_INLINE __mmask16 first_lanes(size_t count) { return (__mmask16)((1U << count) - 1); }
+
+TACH_INLINE vfloat v_load_first(const float *source, size_t count, vfloat others) {
+    return _mm512_mask_loadu_ps(others, first_lanes(count), source);
+}
+
+TACH_INLINE void v_store_first(float *target, size_t count, vfloat v) {
+    _mm512_mask_storeu_ps(target, first_lanes(count), v);
+}
+
+TACH_INLINE vfloat v_load_half(const void *source) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(source));
+}
+
+TACH_INLINE void v_store_bytes(char *target, vuint v) {
+    const __m128i bytes = _mm512_cvtepi32_epi8((__m512i)v);
+    memcpy(target, &bytes, LANES);
+}
+
+/* The sums wrap, so taking the shift off afterwards is exact. In assembly because GCC 12 copies
+ * and spills the sums around the intrinsic. */
+TACH_INLINE vuint v_dot_bytes(vuint sums, vuint inputs, vuint weights) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
+}
+
+#endif

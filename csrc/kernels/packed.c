@@ -1,0 +1,109 @@
+#include "kernels/packed.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "core/allocator.h"
+
+/* The columns of a layer that go into one panel. */
+typedef struct {
+    const float *weights;
+    size_t inputs;
+    size_t stride;
+    size_t columns;
+} column_slice;
+
+static uint32_t bits_of(float value) {
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Weight decay leaves subnormal numbers in trained models, and they are slow on many CPUs. */
+static float without_subnormal(float value) { return fabsf(value) < FLT_MIN ? 0.0f : value; }
+
+/* Rounds to nearest, ties to even. `value` is within half's range. */
+static uint16_t to_half(float value) {
+    const uint32_t sign = (bits_of(value) >> 16) & 0x8000;
+    const float size = fabsf(value);
+    /* Floats near 0.5 are spaced like half's subnormal numbers, so the addition rounds. */
+    if (size < 0x1p-14f) return (uint16_t)(sign | (bits_of(size + 0.5f) - bits_of(0.5f)));
+    const uint32_t rebiased = bits_of(size) - ((127 - 15) << 23);
+    return (uint16_t)(sign | (rebiased + 0xfff + ((rebiased >> 13) & 1)) >> 13);
+}
+
+static void pack_float32(column_slice slice, float *steps) {
+    for (size_t k = 0; k < slice.inputs; k++) {
+        for (size_t c = 0; c < slice.columns; c++) {
+            steps[k * TACH_PANEL_COLUMNS + c] =
+                without_subnormal(slice.weights[k * slice.stride + c]);
+        }
+    }
+}
+
+static void pack_float16(column_slice slice, uint16_t *steps) {
+    for (size_t k = 0; k < slice.inputs; k++) {
+        for (size_t c = 0; c < slice.columns; c++) {
+            steps[k * TACH_PANEL_COLUMNS + c] = to_half(slice.weights[k * slice.stride + c]);
+        }
+    }
+}
+
+static void pack_int8(column_slice slice, tach_panel_header *header, int8_t *steps) {
+    float peak[TACH_PANEL_COLUMNS];
+    float inverse[TACH_PANEL_COLUMNS];
+    for (size_t c = 0; c < slice.columns; c++) peak[c] = TACH_SMALLEST_PEAK;
+    for (size_t k = 0; k < slice.inputs; k++) {
+        for (size_t c = 0; c < slice.columns; c++) {
+            const float size = fabsf(slice.weights[k * slice.stride + c]);
+            peak[c] = size > peak[c] ? size : peak[c];
+        }
+    }
+    for (size_t c = 0; c < slice.columns; c++) {
+        header->scale[c] = peak[c] / 127.0f;
+        inverse[c] = 127.0f / peak[c];
+    }
+    for (size_t k = 0; k < slice.inputs; k++) {
+        int8_t *step = steps + k / TACH_INT8_STEP_INPUTS * tach_step_bytes(TACH_INT8);
+        for (size_t c = 0; c < slice.columns; c++) {
+            const float scaled = slice.weights[k * slice.stride + c] * inverse[c];
+            const int8_t whole = (int8_t)(scaled + TACH_ROUNDER - TACH_ROUNDER);
+            step[c * TACH_INT8_STEP_INPUTS + k % TACH_INT8_STEP_INPUTS] = whole;
+            header->sum[c] += whole;
+        }
+    }
+}
+
+static void pack_panel(const tach_layer *layer, size_t first, tach_precision precision,
+                       void *panel) {
+    const column_slice slice = {layer->weights + first, layer->inputs, layer->outputs,
+                                tach_min(TACH_PANEL_COLUMNS, layer->outputs - first)};
+    float *bias = panel;
+    for (size_t c = 0; layer->bias && c < slice.columns; c++) {
+        bias[c] = without_subnormal(layer->bias[first + c]);
+    }
+    void *steps = (char *)panel + tach_header_bytes(precision);
+    switch (precision) {
+    case TACH_FLOAT32: pack_float32(slice, steps); break;
+    case TACH_FLOAT16: pack_float16(slice, steps); break;
+    case TACH_INT8: pack_int8(slice, panel, steps); break;
+    }
+}
+
+tach_status tach_pack(const tach_layer *layer, tach_precision precision, tach_packed *out) {
+    const size_t steps = precision == TACH_INT8
+                             ? tach_divide_up(layer->inputs, TACH_INT8_STEP_INPUTS)
+                             : layer->inputs;
+    const size_t panel_bytes = tach_round_up(
+        tach_header_bytes(precision) + steps * tach_step_bytes(precision), TACH_CACHE_LINE);
+    const size_t panel_count = tach_divide_up(layer->outputs, TACH_PANEL_COLUMNS);
+    char *panels = tach_allocate(panel_count, panel_bytes);
+    if (!panels) return TACH_OUT_OF_MEMORY;
+    for (size_t p = 0; p < panel_count; p++) {
+        memset(panels + p * panel_bytes, 0, panel_bytes);
+        pack_panel(layer, p * TACH_PANEL_COLUMNS, precision, panels + p * panel_bytes);
+    }
+    *out = (tach_packed){precision, layer->inputs, layer->outputs, steps, panel_bytes, panels};
+    return TACH_OK;
+}

@@ -1,0 +1,58 @@
+/* A layer's weights in the order that the kernels read them. It is the same on every ISA.
+ *
+ * Output columns are cut into panels of 16, zero-padded. A panel is a header, then a step for each
+ * four bytes of an input row:
+ *
+ *             header                            step
+ *   float32   bias[16]                          float[16]      one input's weights
+ *   float16   bias[16]                          half[16]       one input's weights
+ *   int8      bias[16], scale[16], sum[16]      int8[16][4]    four inputs' weights
+ */
+#ifndef TACH_KERNELS_PACKED_H
+#define TACH_KERNELS_PACKED_H
+
+#include <stdint.h>
+
+#include "core/sizes.h"
+#include "tensortach/mlp.h"
+
+#define TACH_PANEL_COLUMNS ((size_t)16)
+#define TACH_INT8_STEP_INPUTS ((size_t)4)
+#define TACH_INT8_MAX_INPUTS ((size_t)INT32_MAX / 127 / 127)
+/* Keeps 127 / peak finite, so that zeros quantize to zeros. */
+#define TACH_SMALLEST_PEAK 0x1p-100f
+/* Adding this to a small float rounds it, and leaves the integer in the low bits. */
+#define TACH_ROUNDER 0x1.8p23f
+
+typedef struct {
+    float bias[TACH_PANEL_COLUMNS];
+    float scale[TACH_PANEL_COLUMNS];
+    /* Of the column's integers: kernels that shift their inputs by 128 take it off again. */
+    int32_t sum[TACH_PANEL_COLUMNS];
+} tach_panel_header;
+
+typedef struct {
+    tach_precision precision;
+    size_t inputs;
+    size_t outputs;
+    size_t steps;
+    size_t panel_bytes;
+    char *panels;
+} tach_packed;
+
+static inline size_t tach_header_bytes(tach_precision precision) {
+    return precision == TACH_INT8 ? sizeof(tach_panel_header) : offsetof(tach_panel_header, scale);
+}
+
+static inline size_t tach_step_bytes(tach_precision precision) {
+    return TACH_PANEL_COLUMNS * (precision == TACH_FLOAT16 ? 2 : 4);
+}
+
+static inline size_t tach_packed_bytes(const tach_packed *packed) {
+    return tach_divide_up(packed->outputs, TACH_PANEL_COLUMNS) * packed->panel_bytes;
+}
+
+/* The caller has checked that the layer fits the precision, and releases `out->panels`. */
+tach_status tach_pack(const tach_layer *layer, tach_precision precision, tach_packed *out);
+
+#endif

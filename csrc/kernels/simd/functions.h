@@ -1,0 +1,70 @@
+/* The activation functions of a vector. NaN in gives NaN out. */
+#ifndef TACH_KERNELS_SIMD_FUNCTIONS_H
+#define TACH_KERNELS_SIMD_FUNCTIONS_H
+
+#include "kernels/packed.h"
+
+/* exp(x) = power * (1 + rest) */
+typedef struct {
+    vfloat power;
+    vfloat rest;
+} v_exp_parts;
+
+/* For x in [-87, 0]. */
+TACH_INLINE v_exp_parts v_split_exp(vfloat x) {
+    /* The exponent's bias rides along, so a shift turns the rounded value into 2^n. */
+    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f);
+    const vfloat rounded = v_fma(x, v_splat(1.44269504f), rounder);
+    const vfloat n = rounded - rounder;
+    /* ln 2 in two parts, the first short enough that its product with n is exact. */
+    const vfloat r = v_fma(n, v_splat(-1.42860682e-6f), v_fma(n, v_splat(-0x1.62e4p-1f), x));
+    /* Taylor's series to r^7, within 1e-8 for |r| <= ln 2 / 2, in pairs for a shorter chain. */
+    const vfloat square = r * r;
+    const vfloat terms23 = v_fma(r, v_splat(1.0f / 6), v_splat(1.0f / 2));
+    const vfloat terms45 = v_fma(r, v_splat(1.0f / 120), v_splat(1.0f / 24));
+    const vfloat terms67 = v_fma(r, v_splat(1.0f / 5040), v_splat(1.0f / 720));
+    const vfloat higher = v_fma(v_fma(terms67, square, terms45), square, terms23);
+    return (v_exp_parts){(vfloat)((vuint)rounded << 23), v_fma(higher, square, r)};
+}
+
+/* For x <= 0. Results that would be subnormal, and so slow, are zero. */
+TACH_INLINE vfloat v_exp_nonpositive(vfloat x) {
+    const vfloat lowest = v_splat(-87.0f);
+    const v_exp_parts parts = v_split_exp(v_max(lowest, x));
+    return v_if_less(x, lowest, v_splat(0.0f), parts.power * (parts.rest + 1.0f));
+}
+
+TACH_INLINE vfloat v_relu(vfloat x) { return v_max(v_splat(0.0f), x); }
+
+TACH_INLINE vfloat v_sigmoid(vfloat x) {
+    const vfloat e = v_exp_nonpositive(-v_abs(x));
+    return v_if_less(x, v_splat(0.0f), e, v_splat(1.0f)) / (1.0f + e);
+}
+
+/* From m = exp(-2|x|) - 1, which keeps its digits near zero. */
+TACH_INLINE vfloat v_tanh(vfloat x) {
+    const v_exp_parts parts = v_split_exp(v_max(v_splat(-40.0f), -2.0f * v_abs(x)));
+    const vfloat m = v_fma(parts.power, parts.rest, parts.power - 1.0f);
+    return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
+}
+
+/* Abramowitz and Stegun 7.1.26 gives erfc within 1.5e-7. */
+TACH_INLINE vfloat v_gelu(vfloat x) {
+    const vfloat t = 1.0f / v_fma(v_abs(x), v_splat(0.3275911f * 0.70710678f), v_splat(1.0f));
+    vfloat series = v_fma(t, v_splat(1.061405429f), v_splat(-1.453152027f));
+    series = v_fma(t, series, v_splat(1.421413741f));
+    series = v_fma(t, series, v_splat(-0.284496736f));
+    series = v_fma(t, series, v_splat(0.254829592f));
+    const vfloat tail = 0.5f * t * series * v_exp_nonpositive(-0.5f * x * x);
+    return x * v_if_less(x, v_splat(0.0f), tail, 1.0f - tail);
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x. */
+TACH_INLINE vfloat v_gelu_tanh(vfloat x) {
+    const float slope = 2 * 0.7978845608f;
+    return x * v_sigmoid(x * v_fma(x * x, v_splat(slope * 0.044715f), v_splat(slope)));
+}
+
+TACH_INLINE vfloat v_silu(vfloat x) { return x * v_sigmoid(x); }
+
+#endif

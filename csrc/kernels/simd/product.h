@@ -1,0 +1,93 @@
+/* The tiled and the one-row kernel: each picks the tile that fits what is left of its block. */
+#ifndef TACH_KERNELS_SIMD_PRODUCT_H
+#define TACH_KERNELS_SIMD_PRODUCT_H
+
+#include "kernels/simd/activate.h"
+#include "kernels/simd/tile.h"
+
+#define STREAMED_VECTORS ((size_t)4)
+
+/* Runs `statement` with `name` set to `value`, 1 to `limit`, as a constant. */
+#define CONSTANT_CASE(n, name, limit, statement)                                                   \
+    case n:                                                                                        \
+        if ((n) <= (limit)) {                                                                      \
+            const size_t name = n;                                                                 \
+            statement;                                                                             \
+        }                                                                                          \
+        break;
+#define WITH_CONSTANT(name, value, limit, statement)                                               \
+    switch (value) {                                                                               \
+        CONSTANT_CASE(1, name, limit, statement)                                                   \
+        CONSTANT_CASE(2, name, limit, statement)                                                   \
+        CONSTANT_CASE(3, name, limit, statement)                                                   \
+        CONSTANT_CASE(4, name, limit, statement)                                                   \
+        CONSTANT_CASE(5, name, limit, statement)                                                   \
+        CONSTANT_CASE(6, name, limit, statement)                                                   \
+        CONSTANT_CASE(7, name, limit, statement)                                                   \
+        CONSTANT_CASE(8, name, limit, statement)                                                   \
+    default: break;                                                                                \
+    }
+
+TACH_INLINE void activate_stored(const tach_block *block, size_t row, size_t rows) {
+    if (block->activation == TACH_IDENTITY || block->activation == TACH_RELU) return;
+    activate(block->activation, block->y + row * block->y_stride, rows, block->columns,
+             block->y_stride);
+}
+
+TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, size_t vectors,
+                                 const tach_block *block) {
+    for (size_t row = 0; row < block->rows; row += tile_rows) {
+        const size_t left = tach_min(tile_rows, block->rows - row);
+        WITH_CONSTANT(rows, left, tile_rows,
+                      run_tile((tile_shape){precision, rows, vectors, 1}, block, row, 0))
+        activate_stored(block, row, left);
+    }
+}
+
+/* Two multiply-adds start each cycle and take four, so a row wants eight sums under way. */
+TACH_INLINE size_t splits_for(size_t vectors) {
+    return vectors >= 6 ? 1 : vectors >= 3 ? 2 : 8 / vectors;
+}
+
+/* L2 gives a cache line a cycle at best. Four sums of a whole line each take just that, and
+ * measure 7% faster than eight, whose loads overtake the prefetcher. */
+TACH_INLINE bool streams_whole_lines(tach_precision precision, const tach_block *block) {
+    const size_t steps_in_l1 = ((size_t)32 << 10) / (STREAMED_VECTORS * TACH_CACHE_LINE);
+    return sizeof(vfloat) == TACH_CACHE_LINE && precision == TACH_FLOAT32 &&
+           block->end_step > steps_in_l1;
+}
+
+TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
+    size_t column = 0;
+    if (streams_whole_lines(precision, block)) {
+        for (; column + STREAMED_VECTORS * LANES <= block->columns;
+             column += STREAMED_VECTORS * LANES) {
+            run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1}, block, 0, column);
+        }
+    }
+    for (; column < block->columns; column += MAX_TILE_VECTORS * LANES) {
+        const size_t left =
+            tach_min(MAX_TILE_VECTORS, tach_divide_up(block->columns - column, LANES));
+        WITH_CONSTANT(
+            vectors, left, MAX_TILE_VECTORS,
+            run_tile((tile_shape){precision, 1, vectors, splits_for(vectors)}, block, 0, column))
+    }
+    activate_stored(block, 0, 1);
+}
+
+/* Defines the tach_product_kernels `name`. `restrict` lets the block's fields stay in registers
+ * across vector stores. */
+#define DEFINE_PRODUCT_KERNELS(name, precision, tile_rows, tile_vectors, quantizer)                \
+    static void name##_tiles(const tach_block *restrict block) {                                   \
+        WITH_CONSTANT(vectors, tach_divide_up(block->columns, LANES), tile_vectors,                \
+                      run_tile_column(precision, tile_rows, vectors, block))                       \
+    }                                                                                              \
+    static void name##_row(const tach_block *restrict block) { run_row(precision, block); }        \
+    const tach_product_kernels name = {(tile_vectors) * LANES, name##_tiles, name##_row, quantizer}
+
+#define DEFINE_FLOAT_KERNELS(name, precision)                                                      \
+    DEFINE_PRODUCT_KERNELS(name, precision, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, NULL)
+#define DEFINE_INT8_KERNELS(name)                                                                  \
+    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, quantize)
+
+#endif

@@ -1,0 +1,44 @@
+/* Vectors of LANES 32-bit values, with the compiler's own operators.
+ *
+ * The headers in this folder are written once and compiled for each ISA. An ISA's vector.h sets
+ * LANES, includes this file, and adds the operations that portable/vector.h describes. */
+#ifndef TACH_KERNELS_SIMD_TYPES_H
+#define TACH_KERNELS_SIMD_TYPES_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Tile sizes are arguments, and constant only once inlined: then the loops unroll into registers.
+ */
+#define TACH_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define TACH_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define TACH_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+typedef float vfloat __attribute__((vector_size(LANES * 4)));
+typedef int32_t vint __attribute__((vector_size(LANES * 4)));
+typedef uint32_t vuint __attribute__((vector_size(LANES * 4)));
+
+/* Subtracting zero changes no value, not even -0, so only the broadcast is left. */
+TACH_INLINE vfloat v_splat(float value) { return value - (vfloat){0}; }
+
+TACH_INLINE vfloat v_splat_bits(const void *source) {
+    uint32_t bits = 0;
+    memcpy(&bits, source, sizeof bits);
+    return (vfloat)(bits + (vuint){0});
+}
+
+TACH_INLINE vfloat v_load(const void *source) {
+    vfloat v;
+    memcpy(&v, source, sizeof v);
+    return v;
+}
+
+TACH_INLINE void v_store(void *target, vfloat v) { memcpy(target, &v, sizeof v); }
+
+TACH_INLINE vfloat v_abs(vfloat v) { return (vfloat)((vuint)v & 0x7fffffffU); }
+
+#endif

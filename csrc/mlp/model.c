@@ -1,0 +1,121 @@
+/* Checking layers and packing them into a model. */
+#include "mlp/model.h"
+
+#include <math.h>
+
+#include "core/allocator.h"
+#include "core/error.h"
+#include "kernels/dense.h"
+
+#define MAX_WIDTH ((size_t)1 << 28)
+/* From here on a float rounds to half's infinity. */
+#define HALF_OVERFLOW 65520.0f
+
+/* The first value that is NaN or at least `limit` in size, or NULL. */
+static const float *first_beyond(const float *values, size_t count, float limit) {
+    for (size_t i = 0; i < count; i++) {
+        if (!(fabsf(values[i]) < limit)) return values + i;
+    }
+    return NULL;
+}
+
+static tach_status check_shape(const tach_layer *layers, size_t index, tach_precision precision) {
+    const tach_layer *layer = &layers[index];
+    if (layer->inputs - 1 >= MAX_WIDTH || layer->outputs - 1 >= MAX_WIDTH) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "layer %zu is %zu x %zu, but widths are 1 to %zu",
+                         index, layer->inputs, layer->outputs, MAX_WIDTH);
+    }
+    if (index > 0 && layer->inputs != layers[index - 1].outputs) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT,
+                         "layer %zu takes %zu inputs, but the layer before it gives %zu", index,
+                         layer->inputs, layers[index - 1].outputs);
+    }
+    if (!layer->weights) return TACH_FAIL(TACH_INVALID_ARGUMENT, "layer %zu has no weights", index);
+    if ((unsigned)layer->activation > TACH_SOFTMAX) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "layer %zu has the unknown activation %d", index,
+                         (int)layer->activation);
+    }
+    if (precision == TACH_INT8 && layer->inputs > TACH_INT8_MAX_INPUTS) {
+        return TACH_FAIL(TACH_UNSUPPORTED,
+                         "layer %zu has %zu inputs, but int8 sums are exact only up to %zu: "
+                         "use float32 or float16",
+                         index, layer->inputs, TACH_INT8_MAX_INPUTS);
+    }
+    return TACH_OK;
+}
+
+static tach_status check_values(const tach_layer *layer, size_t index, tach_precision precision) {
+    const float limit = precision == TACH_FLOAT16 ? HALF_OVERFLOW : INFINITY;
+    const float *weight = first_beyond(layer->weights, layer->inputs * layer->outputs, limit);
+    if (weight && isfinite(*weight)) {
+        return TACH_FAIL(TACH_UNSUPPORTED,
+                         "layer %zu has a weight of %g, beyond float16's largest value, 65504: "
+                         "use float32 or int8",
+                         index, (double)*weight);
+    }
+    if (weight || (layer->bias && first_beyond(layer->bias, layer->outputs, INFINITY))) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "layer %zu has a %s that is NaN or infinite", index,
+                         weight ? "weight" : "bias");
+    }
+    return TACH_OK;
+}
+
+static tach_status add_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
+    tach_packed_layer *packed = &mlp->layers[mlp->layer_count];
+    TACH_TRY(check_values(layer, mlp->layer_count, precision));
+    TACH_TRY(tach_pack(layer, precision, &packed->weights));
+    packed->activation = layer->activation;
+    tach_row_needs *needs = &mlp->needs;
+    if (mlp->layer_count > 0) {
+        /* An odd number of cache lines, so that a tile's rows fall in different cache sets. */
+        const size_t lines = tach_divide_up(layer->inputs, TACH_PANEL_COLUMNS) | 1;
+        needs->hidden_stride = tach_max(needs->hidden_stride, lines * TACH_PANEL_COLUMNS);
+    }
+    needs->scratch_bytes =
+        tach_max(needs->scratch_bytes, tach_dense_scratch_bytes(&packed->weights));
+    mlp->weight_bytes += tach_packed_bytes(&packed->weights);
+    mlp->layer_count++;
+    return TACH_OK;
+}
+
+tach_status tach_mlp_create(const tach_layer *layers, size_t count, tach_precision precision,
+                            tach_mlp **out) {
+    if (!out) return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_mlp_create: out is NULL");
+    *out = NULL;
+    if (!layers || count == 0) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT,
+                         "tach_mlp_create: a model needs at least one layer");
+    }
+    if ((unsigned)precision > TACH_INT8) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "unknown precision %d", (int)precision);
+    }
+    for (size_t i = 0; i < count; i++) TACH_TRY(check_shape(layers, i, precision));
+    /* Chooses the kernels now, so that no forward pass has to. */
+    const tach_kernels *kernels = NULL;
+    TACH_TRY(tach_active_kernels(&kernels));
+
+    tach_mlp *mlp = tach_allocate(1, sizeof *mlp + count * sizeof mlp->layers[0]);
+    if (!mlp) return TACH_OUT_OF_MEMORY;
+    *mlp = (tach_mlp){0};
+    for (size_t i = 0; i < count; i++) {
+        const tach_status status = add_layer(mlp, &layers[i], precision);
+        if (status != TACH_OK) {
+            tach_mlp_free(mlp);
+            return status;
+        }
+    }
+    *out = mlp;
+    return TACH_OK;
+}
+
+void tach_mlp_free(tach_mlp *mlp) {
+    for (size_t i = 0; mlp && i < mlp->layer_count; i++)
+        tach_release(mlp->layers[i].weights.panels);
+    tach_release(mlp);
+}
+
+size_t tach_mlp_input_size(const tach_mlp *mlp) { return mlp ? mlp->layers[0].weights.inputs : 0; }
+
+size_t tach_mlp_output_size(const tach_mlp *mlp) {
+    return mlp ? mlp->layers[mlp->layer_count - 1].weights.outputs : 0;
+}

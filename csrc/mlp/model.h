@@ -1,0 +1,34 @@
+/* What the opaque handles hold. */
+#ifndef TACH_MLP_MODEL_H
+#define TACH_MLP_MODEL_H
+
+#include "kernels/packed.h"
+#include "tensortach/mlp.h"
+
+typedef struct {
+    tach_packed weights;
+    tach_activation activation;
+} tach_packed_layer;
+
+/* What a forward pass needs for each row in flight. */
+typedef struct {
+    size_t hidden_stride;
+    size_t scratch_bytes;
+} tach_row_needs;
+
+struct tach_mlp {
+    tach_row_needs needs;
+    size_t weight_bytes;
+    size_t layer_count;
+    tach_packed_layer layers[];
+};
+
+struct tach_workspace {
+    tach_row_needs room;
+    size_t block_rows;
+    /* Layers read one and write the other. */
+    float *hidden[2];
+    void *scratch;
+};
+
+#endif

@@ -1,0 +1,70 @@
+#include "support.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void fail_check(const char *file, int line, const char *condition) {
+    (void)fprintf(stderr, "%s:%d: failed: %s\nlast error: %s\n", file, line, condition,
+                  tach_last_error());
+    abort();
+}
+
+float *random_values(size_t count, float scale) {
+    static uint32_t state = 1;
+    float *values = malloc(count * sizeof *values);
+    CHECK(values);
+    for (size_t i = 0; i < count; i++) {
+        state = state * 1664525U + 1013904223U;
+        values[i] = ((float)(state >> 8) * 0x1p-23f - 1.0f) * scale;
+    }
+    return values;
+}
+
+test_layers random_layers(const size_t *widths, size_t count, tach_activation hidden,
+                          tach_activation last) {
+    test_layers made = {.count = count};
+    CHECK(count <= COUNT(made.layers));
+    for (size_t i = 0; i < count; i++) {
+        const size_t inputs = widths[i], outputs = widths[i + 1];
+        made.layers[i] =
+            (tach_layer){inputs, outputs, random_values(inputs * outputs, 2 / sqrtf((float)inputs)),
+                         random_values(outputs, 1), i + 1 < count ? hidden : last};
+    }
+    return made;
+}
+
+void free_layers(test_layers *layers) {
+    for (size_t i = 0; i < layers->count; i++) {
+        free((void *)layers->layers[i].weights);
+        free((void *)layers->layers[i].bias);
+    }
+}
+
+test_layers sample_layers(void) {
+    const size_t widths[] = {SAMPLE_INPUTS, 70, 19, SAMPLE_OUTPUTS};
+    return random_layers(widths, COUNT(widths) - 1, TACH_RELU, TACH_SOFTMAX);
+}
+
+tach_mlp *sample_mlp(tach_precision precision) {
+    test_layers sample = sample_layers();
+    tach_mlp *mlp = NULL;
+    CHECK_OK(tach_mlp_create(sample.layers, sample.count, precision, &mlp));
+    free_layers(&sample);
+    return mlp;
+}
+
+void for_each_kernel(void (*test)(tach_precision)) {
+    const char *const isas[] = {"portable", "avx2", "avx512"};
+    for (size_t i = 0; i < COUNT(isas); i++) {
+        if (tach_set_isa(isas[i]) != TACH_OK) {
+            CHECK(i > 0);
+            continue;
+        }
+        printf("ISA %s\n", isas[i]);
+        test(TACH_FLOAT32);
+        test(TACH_FLOAT16);
+        test(TACH_INT8);
+    }
+}
