@@ -1,8 +1,46 @@
-from hypothesis import settings
+import importlib
 
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tensortach import backend
+from tensortach.backend.numpy_backend import NumpyBackend
+from tensortach.base.errors import UnsupportedModelError
 from tensortach.base.optional import disable_telemetry
 
 disable_telemetry()
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    # Fixtures only choose the backend, which every example may share.
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["numpy", "portable", "avx2", "avx512"])
+def each_backend(request, monkeypatch):
+    """Models made in the test run on NumPy, or on one ISA of the extension."""
+    if request.param == "numpy":
+        monkeypatch.setattr(backend, "active", NumpyBackend())
+        yield request.param
+        return
+    core = request.getfixturevalue("core")
+    default = core.get_isa()
+    try:
+        core.set_isa(request.param)
+    except UnsupportedModelError as error:
+        pytest.skip(str(error))
+    yield request.param
+    core.set_isa(default)
+
+
+@pytest.fixture
+def core():
+    if not backend.HAS_C_BACKEND:
+        pytest.skip("needs the extension")
+    return importlib.import_module("tensortach.backend._core")

@@ -19,7 +19,7 @@ def _choose() -> Backend:
             RuntimeWarning,
             stacklevel=2,
         )
-    if wanted == "numpy" or importlib.util.find_spec("tensortach._core") is None:
+    if wanted == "numpy" or importlib.util.find_spec("tensortach.backend._core") is None:
         return NumpyBackend()
     try:
         from tensortach.backend.compiled import CompiledBackend

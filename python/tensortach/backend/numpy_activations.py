@@ -24,7 +24,8 @@ def _gelu(x: FloatArray) -> FloatArray:
 
 def _gelu_tanh(x: FloatArray) -> FloatArray:
     # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
-    return x * _sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+    u = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+    return x * _sigmoid(np.asarray(2 * u, np.float32))
 
 
 def _softmax(x: FloatArray) -> FloatArray:

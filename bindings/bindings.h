@@ -1,0 +1,21 @@
+#ifndef TACH_BINDINGS_H
+#define TACH_BINDINGS_H
+
+#include <pybind11/pybind11.h>
+
+#include "tensortach/tensortach.h"
+
+namespace py = pybind11;
+
+// Throws the Python exception for a failed call, with the library's message.
+[[noreturn]] void raise_status(tach_status status);
+
+inline void check(tach_status status) {
+    if (status != TACH_OK) raise_status(status);
+}
+
+void bind_isa(py::module_ &module);
+void bind_memory(py::module_ &module);
+void bind_mlp(py::module_ &module);
+
+#endif

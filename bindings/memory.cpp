@@ -1,0 +1,6 @@
+#include "bindings.h"
+
+void bind_memory(py::module_ &module) {
+    module.def("memory_in_use", tach_memory_in_use);
+    module.def("allocation_count", tach_allocation_count);
+}

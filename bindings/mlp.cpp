@@ -1,0 +1,150 @@
+// A small model runs in less time than pybind11 takes to dispatch a call, so the forward function
+// uses CPython's own fast calling convention. Whatever is not a clean array goes to Python to be
+// converted or refused.
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include <array>
+#include <memory>
+#include <tuple>
+#include <vector>
+
+#include "raw_array.h"
+
+namespace {
+
+using FloatArray = py::array_t<float, py::array::c_style>;
+using LayerArrays = std::tuple<FloatArray, FloatArray, int>;
+using ModelPointer = std::unique_ptr<tach_mlp, decltype(&tach_mlp_free)>;
+using WorkspacePointer = std::unique_ptr<tach_workspace, decltype(&tach_workspace_free)>;
+
+// Some ten microseconds of work. Taking the GIL back can cost more than a shorter call does.
+constexpr size_t macs_worth_releasing_the_gil = 500'000;
+
+struct Packed {
+    ModelPointer model{nullptr, tach_mlp_free};
+    // A call takes one and puts it back, both under the GIL.
+    std::vector<WorkspacePointer> idle_workspaces;
+};
+
+std::vector<tach_layer> layers_over(const std::vector<LayerArrays> &arrays) {
+    if (arrays.empty()) throw py::value_error("no layers");
+    std::vector<tach_layer> layers;
+    for (const auto &[weights, bias, activation] : arrays) {
+        if (weights.ndim() != 2 || weights.size() == 0 || bias.size() != weights.shape(1)) {
+            throw py::value_error("malformed layer");
+        }
+        layers.push_back({size_t(weights.shape(0)), size_t(weights.shape(1)), weights.data(),
+                          bias.data(), tach_activation(activation)});
+    }
+    return layers;
+}
+
+class Engine {
+  public:
+    explicit Engine(std::vector<LayerArrays> arrays) : arrays_(std::move(arrays)) {
+        size_t macs = 0;
+        for (const tach_layer &layer : layers_) macs += layer.inputs * layer.outputs;
+        most_rows_under_gil_ = macs_worth_releasing_the_gil / std::max<size_t>(macs, 1);
+    }
+
+    py::object forward(py::handle x, py::handle precision, py::handle out) {
+        Packed &packed = packed_at(precision);
+        py::object converted;
+        if (!inputs_.holds(x) || !(out.is_none() || is_clean_out(out, x))) {
+            converted = arguments_.attr("forward_input")(x, out, inputs_.width(), outputs_.width());
+            x = converted;
+        }
+        py::object y =
+            out.is_none() ? outputs_.result_for(x) : py::reinterpret_borrow<py::object>(out);
+        run(packed, values_of(x), rows_of(x), values_of(y));
+        return y;
+    }
+
+  private:
+    bool is_clean_out(py::handle out, py::handle x) const {
+        if (!outputs_.can_receive(out, x)) return false;
+        const auto x_start = uintptr_t(values_of(x)), out_start = uintptr_t(values_of(out));
+        return out_start - x_start >= inputs_.bytes_for(x) &&
+               x_start - out_start >= outputs_.bytes_for(x);
+    }
+
+    Packed &packed_at(py::handle precision) {
+        for (size_t i = 0; i < packed_.size(); i++) {
+            if (precision.is(known_names_[i])) return packed_[i];
+        }
+        const auto index = arguments_.attr("precision_index")(precision).cast<size_t>();
+        Packed &packed = packed_.at(index);
+        if (!packed.model) {
+            tach_mlp *model = nullptr;
+            check(tach_mlp_create(layers_.data(), layers_.size(), tach_precision(index), &model));
+            packed.model.reset(model);
+        }
+        known_names_[index] = py::reinterpret_borrow<py::object>(precision);
+        return packed;
+    }
+
+    void run(Packed &packed, const float *x, size_t rows, float *y) const {
+        const tach_mlp *model = packed.model.get();
+        auto &idle = packed.idle_workspaces;
+        if (idle.empty()) {
+            tach_workspace *created = nullptr;
+            check(tach_workspace_create(model, 0, &created));
+            idle.push_back(WorkspacePointer(created, tach_workspace_free));
+        }
+        if (rows <= most_rows_under_gil_) {
+            check(tach_mlp_forward(model, idle.back().get(), x, rows, y));
+            return;
+        }
+        WorkspacePointer workspace = std::move(idle.back());
+        idle.pop_back();
+        // No scoped guard: at exit CPython unwinds a daemon thread from inside this call, which
+        // would abort in a destructor.
+        PyThreadState *thread = PyEval_SaveThread();
+        const tach_status status = tach_mlp_forward(model, workspace.get(), x, rows, y);
+        PyEval_RestoreThread(thread);
+        idle.push_back(std::move(workspace));
+        check(status);
+    }
+
+    std::vector<LayerArrays> arrays_;
+    std::vector<tach_layer> layers_ = layers_over(arrays_);
+    RowArrays inputs_{layers_.front().inputs};
+    RowArrays outputs_{layers_.back().outputs};
+    size_t most_rows_under_gil_ = 0;
+    // The string that last named each precision; it is set once that precision is packed.
+    std::array<py::object, 3> known_names_;
+    std::array<Packed, 3> packed_;
+    py::object arguments_ = py::module_::import("tensortach.backend.arguments");
+};
+
+PyObject *forward(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count) {
+    if (count != 3) return PyErr_Format(PyExc_TypeError, "forward takes x, precision and out");
+    auto *engine = static_cast<Engine *>(PyCapsule_GetPointer(capsule, nullptr));
+    try {
+        return engine->forward(arguments[0], arguments[1], arguments[2]).release().ptr();
+    } catch (py::error_already_set &error) {
+        error.restore();
+    } catch (const std::bad_alloc &) {
+        PyErr_NoMemory();
+    } catch (const std::exception &error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
+}
+
+py::object mlp_forward(std::vector<LayerArrays> layers) {
+    static PyMethodDef method = {
+        "forward", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(forward)),
+        METH_FASTCALL, nullptr};
+    auto engine = std::make_unique<Engine>(std::move(layers));
+    const py::capsule owner(engine.get(), [](void *owned) { delete static_cast<Engine *>(owned); });
+    std::ignore = engine.release();
+    PyObject *function = PyCFunction_New(&method, owner.ptr());
+    if (!function) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(function);
+}
+
+} // namespace
+
+void bind_mlp(py::module_ &module) { module.def("mlp_forward", mlp_forward, py::arg("layers")); }
