@@ -1,0 +1,10 @@
+# Sourced by each slow check, which can also be run alone after `make build`.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+tools="$PWD/.venv/test/bin"
+
+need_packages() {
+  dpkg -s "$@" >/dev/null 2>&1 && return
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}

@@ -1,0 +1,67 @@
+# Each target makes the virtual environment that it needs, under .venv/.
+PYTHON ?= python3
+RACE_ENV := $(CURDIR)/.venv/race
+TEST_ENV := $(CURDIR)/.venv/test
+PACKAGE_FILES := $(shell find csrc bindings python -type f -not -name '*.pyc') CMakeLists.txt
+C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp')
+
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+with_tools := PATH="$(TEST_ENV)/bin:$$PATH"
+
+.PHONY: race test build bench lint format sanitize clean
+
+# make race ARGS="model.onnx --batch-size 32"
+race: .venv/race/installed
+	@"$(RACE_ENV)/bin/tensortach" race $(ARGS)
+
+test: build
+	$(with_tools) ctest --test-dir build/dev --output-on-failure
+	$(with_tools) python tests/check_extension.py build/dev/bindings
+	$(with_tools) pytest $(ARGS)
+
+# The extension, installed editable, and the C tests.
+build: .venv/test/installed
+	$(with_tools) pip install --quiet --no-build-isolation --no-deps --editable . \
+		-Cbuild-dir=build/dev -Cinstall.strip=false \
+		-Ccmake.define.TENSORTACH_BUILD_TESTS=ON -Ccmake.define.TENSORTACH_WERROR=$(if $(CI),ON,OFF)
+
+bench: build
+	$(with_tools) python tests/benchmarks/inference.py $(ARGS)
+
+lint: build
+	$(with_tools) ruff check
+	$(with_tools) ruff format --check
+	$(with_tools) mypy
+	$(with_tools) lint-imports
+	$(with_tools) clang-format --dry-run --Werror $(C_FILES)
+	$(with_tools) python -c "import json; [print(unit['file']) for unit in json.load(open('build/dev/compile_commands.json'))]" \
+		| $(with_tools) xargs -d '\n' -P 2 -n 1 clang-tidy --quiet -p build/dev
+
+format: .venv/test/installed
+	$(with_tools) ruff check --fix-only
+	$(with_tools) ruff format
+	$(with_tools) clang-format -i $(C_FILES)
+
+# The C tests, built without Python, under sanitizers.
+SANITIZERS ?= address,undefined
+sanitize: .venv/test/installed
+	$(with_tools) cmake -S . -B build/$(SANITIZERS) -G Ninja -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_C_FLAGS="-O1 -g1" -DTENSORTACH_BUILD_TESTS=ON -DTENSORTACH_SANITIZE=$(SANITIZERS)
+	$(with_tools) cmake --build build/$(SANITIZERS)
+	$(with_tools) ctest --test-dir build/$(SANITIZERS) --output-on-failure
+
+clean:
+	rm -rf .venv build
+
+.venv/race/installed: pyproject.toml $(PACKAGE_FILES)
+	$(PYTHON) -m venv "$(RACE_ENV)"
+	"$(RACE_ENV)/bin/pip" install --quiet ".[onnx]"
+	touch $@
+
+# Dependency groups need pip 25.1. They go first, so that their pins decide the versions.
+.venv/test/installed: pyproject.toml
+	$(PYTHON) -m venv "$(TEST_ENV)"
+	$(with_tools) pip install --quiet "pip>=25.1"
+	$(with_tools) pip install --quiet --group build --group test --group lint
+	$(with_tools) pip install --quiet --no-build-isolation --editable ".[onnx,openvino]" -Cbuild-dir=build/dev
+	touch $@
