@@ -44,5 +44,5 @@ def main() -> None:
     try:
         app(prog_name="tensortach")
     except UserError as error:
-        print(f"tensortach: {error}", file=sys.stderr)
+        print("tensortach:", *str(error).splitlines(), file=sys.stderr)
         sys.exit(2)

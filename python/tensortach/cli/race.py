@@ -9,7 +9,7 @@ import typer
 def race_command(
     model: Annotated[
         str | None,
-        typer.Argument(metavar="[MODEL]", help="An ONNX file. Default: a built-in random MLP."),
+        typer.Argument(metavar="MODEL", help="An ONNX file. Default: a built-in random MLP."),
     ] = None,
     batch_size: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Rows a call; repeatable. Default: 1.")

@@ -42,7 +42,7 @@ class Plan:
     """Heats and rounds beyond their minimum are run only while their budget lasts."""
 
     heats: int = 6
-    min_heats: int = 3
+    min_heats: int = 4
     budget_s: float = 8.0
     rounds: int = 15
     min_rounds: int = 3

@@ -1,0 +1,156 @@
+"""The command line, as a shell sees it."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import tensortach as tt
+from race_helpers import NanSession, faulty, quick_race
+from tensortach import bench, cli
+
+COMMAND = [sys.executable, "-m", "tensortach"]
+SMALL_RACE = ["race", "--runtime", "tensortach", "--precision", "float32"]
+
+
+@pytest.fixture
+def exit_status(monkeypatch, tmp_path):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tensortach", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code
+
+    return run
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return result
+
+
+def status_of(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status()
+    return psutil.STATUS_DEAD
+
+
+def test_version_and_help(exit_status, capsys):
+    assert exit_status("--version") == 0
+    assert capsys.readouterr().out == f"tensortach {tt.__version__}\n"
+    assert exit_status("--help") == 0
+    assert "race" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("missing.onnx", "missing.onnx: No such file"),
+        ("empty.onnx", "empty.onnx: the file is empty"),
+        ("cut.onnx", "cut.onnx: it is cut off"),
+        ("good.onnx --data wide.npy", "wide.npy has shape (2, 9)"),
+        ("--runtime tvm", "unknown runtime 'tvm'"),
+        ("--precision int4", "unknown precision 'int4'"),
+        ("--batch-size 0", "a batch size must be"),
+        ("--threads 0", "the number of threads must be"),
+        ("--threads 100000", "usable CPUs"),
+        ("--save .", "it is a folder"),
+        ("--save good.onnx/record.json", "cannot write good.onnx/record.json"),
+        ("good.onnx --save good.onnx", "it is an input"),
+    ],
+)
+def test_bad_input_gives_one_line_before_any_worker(
+    arguments, cause, exit_status, capsys, tmp_path, monkeypatch
+):
+    tt.MLP([4, 3]).to_onnx("good.onnx")
+    (tmp_path / "cut.onnx").write_bytes((tmp_path / "good.onnx").read_bytes()[:100])
+    (tmp_path / "empty.onnx").touch()
+    np.save("wide.npy", np.zeros((2, 9)))
+    monkeypatch.delattr("tensortach.measure.schedule.Schedule.run")
+    assert exit_status("race", *arguments.split()) == 2
+    out, err = capsys.readouterr()
+    assert (out, len(err.splitlines())) == ("", 1)
+    assert cause in err
+
+
+@pytest.mark.parametrize("arguments", [["--batch-size", "many"], ["--fast"]])
+def test_what_does_not_parse_gives_the_usage(arguments, exit_status, capsys):
+    assert exit_status("race", *arguments) == 2
+    assert arguments[-1] in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_a_failed_row_gives_exit_1_and_the_table(exit_status, capsys, monkeypatch):
+    record = quick_race(None, None, [1], ["tensortach"], ["float32"], [faulty("nan", NanSession)])
+    monkeypatch.setattr(bench, "race", lambda *arguments, **options: record)
+    assert exit_status("race") == 1
+    out = capsys.readouterr().out
+    assert "with random weights" in out
+    assert "nan float32: failed: its outputs hold NaN" in out
+
+
+def test_json_is_the_saved_record_and_nothing_else(tmp_path):
+    (tmp_path / "typer.py").write_text("raise SystemExit('shadowed')")
+    command = [*COMMAND, *SMALL_RACE, "--json", "--save", "new/record.json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout == (tmp_path / "new/record.json").read_text()
+    record = json.loads(done.stdout)
+    assert (record["format"], record["version"]) == ("tensortach.run", 1)
+    assert record["machine"]["backend"] == tt.backend.active.name
+    (row,) = record["measurements"]
+    assert len(row["samples_s"]) >= 4
+    assert row["memory"]["peak_bytes"] is None
+    assert row["unmeasured"]["memory"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads a terminal as Linux does")
+def test_progress_goes_to_a_terminal_on_stderr():
+    screen, terminal = os.openpty()
+    environment = {**os.environ, "TERM": "xterm"}
+    with subprocess.Popen(
+        [*COMMAND, *SMALL_RACE], stdout=subprocess.PIPE, stderr=terminal, env=environment
+    ) as race:
+        os.close(terminal)
+        shown = b""
+        with os.fdopen(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):
+            while True:
+                shown += stream.read(4096)
+        assert b"batch 1: timing" in shown
+        assert b"timing" not in race.stdout.read()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties a child to its parent's life")
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_no_worker_outlives_the_race(number, status, tmp_path):
+    with psutil.Popen(
+        [*COMMAND, "race", "--runtime", "tensortach"],
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        # A test run started in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as race:
+        wait_for(lambda: psutil.STATUS_STOPPED in map(status_of, race.children()))
+        workers = race.children()
+        os.killpg(race.pid, number)
+        assert (race.wait(), race.stderr.read().strip()) == (status, b"")
+    gone = {psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE}
+    assert wait_for(lambda: set(map(status_of, workers)) <= gone)
+    if number != signal.SIGKILL:
+        assert list(tmp_path.iterdir()) == []
