@@ -62,6 +62,7 @@ def test_version_and_help(exit_status, capsys):
         ("missing.onnx", "missing.onnx: No such file"),
         ("empty.onnx", "empty.onnx: the file is empty"),
         ("cut.onnx", "cut.onnx: it is cut off"),
+        ("garbled.onnx", "garbled.onnx: it is corrupt"),
         ("good.onnx --data wide.npy", "wide.npy has shape (2, 9)"),
         ("--runtime tvm", "unknown runtime 'tvm'"),
         ("--precision int4", "unknown precision 'int4'"),
@@ -77,7 +78,9 @@ def test_bad_input_gives_one_line_before_any_worker(
     arguments, cause, exit_status, capsys, tmp_path, monkeypatch
 ):
     tt.MLP([4, 3]).to_onnx("good.onnx")
-    (tmp_path / "cut.onnx").write_bytes((tmp_path / "good.onnx").read_bytes()[:100])
+    good = (tmp_path / "good.onnx").read_bytes()
+    (tmp_path / "cut.onnx").write_bytes(good[:100])
+    (tmp_path / "garbled.onnx").write_bytes(good.replace(b"Softmax", b"Soft\xffax"))
     (tmp_path / "empty.onnx").touch()
     np.save("wide.npy", np.zeros((2, 9)))
     monkeypatch.delattr("tensortach.measure.schedule.Schedule.run")
@@ -90,7 +93,7 @@ def test_bad_input_gives_one_line_before_any_worker(
 @pytest.mark.parametrize("arguments", [["--batch-size", "many"], ["--fast"]])
 def test_what_does_not_parse_gives_the_usage(arguments, exit_status, capsys):
     assert exit_status("race", *arguments) == 2
-    assert arguments[-1] in capsys.readouterr().err.splitlines()[-1]
+    assert arguments[0] in capsys.readouterr().err.splitlines()[-1]
 
 
 def test_a_failed_row_gives_exit_1_and_the_table(exit_status, capsys, monkeypatch):

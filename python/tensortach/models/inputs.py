@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from tensortach.base.errors import InputError
+
 Array = npt.NDArray[Any]
 Feed = dict[str, Array]
 
@@ -16,6 +18,7 @@ MAX_BYTES = 256 * 2**20
 
 _GENERATED_ROWS = 1024
 _GENERATED_BYTES = 32 * 2**20
+_LARGEST_ROW_BYTES = 2**32
 _IMAGE_CHANNELS, _IMAGE_SIDE, _SEQUENCE_LENGTH = 3, 224, 32
 
 
@@ -63,6 +66,8 @@ def generate_rows(specs: Sequence[InputSpec]) -> Rows:
     """Seeded random rows that the model accepts."""
     shapes = [_concrete_shape(spec) for spec in specs]
     row_bytes = sum(8 * math.prod(shape) for shape in shapes)
+    if row_bytes > _LARGEST_ROW_BYTES:
+        raise InputError(f"one row of the model's inputs, of shapes {shapes}, is too large to make")
     count = max(2, min(_GENERATED_ROWS, _GENERATED_BYTES // max(row_bytes, 1)))
     generator = np.random.default_rng(0)
     arrays = {

@@ -82,8 +82,9 @@ class OnnxModel:
 
     def __init__(self, path: StrPath) -> None:
         self._graph: onnx.ModelProto = read_onnx(path)
-        self._mlp = _import_mlp(path)
         self.name = os.fspath(path)
+        onnx_graph.check_names(self._graph, self.name)
+        self._mlp = _import_mlp(path)
         self.inputs = onnx_graph.input_specs(self._graph)
         self.classifier = onnx_graph.is_classifier(self._graph)
         self.notes: list[str] = []

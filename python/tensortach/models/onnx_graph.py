@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from tensortach.base.errors import InputError
 from tensortach.base.onnx_file import graph_inputs
-from tensortach.base.optional import require
 from tensortach.models.inputs import InputSpec
 
 if TYPE_CHECKING:
@@ -22,6 +21,16 @@ _DTYPES |= {9: "bool", 12: "uint32", 13: "uint64"}
 _KEEPS_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _INTEGER_PRODUCTS = {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv", "QGemm"}
 _INTEGER_PRODUCTS |= {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "QAttention"}
+
+
+def check_names(model: onnx.ModelProto, path: str) -> None:
+    """Protobuf parses a damaged name without complaint, and hands it over as bytes."""
+    graph = model.graph
+    names: list[object] = [value.name for value in (*graph.input, *graph.output)]
+    for node in all_nodes(graph):
+        names += [node.op_type, *node.input, *node.output]
+    if any(isinstance(name, bytes) for name in names):
+        raise InputError(f"cannot read {path}: it is corrupt: a name in its graph is not text")
 
 
 def input_specs(model: onnx.ModelProto) -> list[InputSpec]:
@@ -82,21 +91,18 @@ def drop_label_tail(model: onnx.ModelProto) -> bool:
     if not _has_label_tail(model):
         return False
     graph = model.graph
-    scores = [value for value in graph.output if value.type.tensor_type.elem_type in _FLOATS]
+    scores = [v.name for v in graph.output if v.type.tensor_type.elem_type in _FLOATS]
     tails = [node for node in graph.node if node.op_type == "ZipMap"]
     if not scores and not tails:
         tails = [node for node in graph.node if node.op_type == "ArgMax"][-1:]
-    # The type is left to inference, which knows whether the scores are float or double.
-    names = [value.name for value in scores] + [node.input[0] for node in tails if node.input]
-    if not names:
+    scores += [name for node in tails for name in node.input[:1]]
+    if not scores:
         return False
     del graph.output[:]
-    graph.output.extend(require("onnx").ValueInfoProto(name=name) for name in dict.fromkeys(names))
+    # The runtimes infer the type, which may be float or double.
+    for name in dict.fromkeys(scores):
+        graph.output.add(name=name)
     _remove_unused(graph)
-    inferred = require("onnx.shape_inference").infer_shapes(model).graph
-    types = {value.name: value.type.tensor_type.elem_type for value in inferred.output}
-    for value in graph.output:
-        value.type.tensor_type.elem_type = types.get(value.name) or 1
     return True
 
 

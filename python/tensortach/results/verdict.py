@@ -71,6 +71,7 @@ def _summary(choice: Measurement, ties: Sequence[Measurement], rival: Measuremen
     if rival and not any(rival is row for row in ties):
         text += f", {units.times(speedup_over(choice, rival))} as fast as {rival['name']}"
     if ties:
-        names = " and ".join(row["name"] for row in ties)
+        *first, last = (row["name"] for row in ties)
+        names = f"{', '.join(first)} and {last}" if first else last
         text += f". It is tied with {names} on speed, and no less accurate"
     return text + "."
