@@ -16,7 +16,7 @@ static void quantize_rows(const tach_product_kernels *products, const tach_dense
                           tach_block *block) {
     const size_t row_bytes = quantized_row_bytes(job->weights);
     char *bytes = job->scratch;
-    float *scales = (float *)job->scratch + job->rows * row_bytes / sizeof(float);
+    float *scales = (float *)(bytes + job->rows * row_bytes);
     for (size_t r = 0; r < job->rows; r++) {
         scales[r] = products->quantize(job->x + r * job->x_stride, job->weights->inputs,
                                        bytes + r * row_bytes);

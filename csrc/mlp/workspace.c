@@ -29,7 +29,7 @@ tach_status tach_workspace_create(const tach_mlp *mlp, size_t rows_hint, tach_wo
     const size_t header_bytes = tach_round_up(sizeof(tach_workspace), TACH_CACHE_LINE);
     tach_workspace *ws = tach_allocate(1, header_bytes + rows * row_bytes);
     if (!ws) return TACH_OUT_OF_MEMORY;
-    float *first = (float *)ws + header_bytes / sizeof(float);
+    float *first = (float *)((char *)ws + header_bytes);
     const size_t buffer_values = rows * needs.hidden_stride;
     *ws = (tach_workspace){
         .room = needs,

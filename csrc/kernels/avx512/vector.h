@@ -31,7 +31,7 @@ TACH_INLINE vfloat v_swap_lanes(vfloat v, size_t distance) {
     return distance == 2 ? _mm512_permute_ps(v, 0x4e) : _mm512_permute_ps(v, 0xb1);
 }
 
-TACH_INLINE __mmask16 first_lanes(size_t count) { return (__mmask16)((1U << count) - 1); }
+TACH_INLINE __mmask16 first_lanes(size_t count) { return (__mmask16)((1U << (count & 31)) - 1); }
 
 TACH_INLINE vfloat v_load_first(const float *source, size_t count, vfloat others) {
     return _mm512_mask_loadu_ps(others, first_lanes(count), source);
