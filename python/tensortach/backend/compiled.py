@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from tensortach.backend import _core
+from tensortach.backend.numpy_ops import NumpyOps
+from tensortach.backend.numpy_training import NumpyMlpTrainer
 from tensortach.backend.protocol import ACTIVATIONS, Layer, MlpEngine
+from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
 
 
 class CompiledMlpEngine:
@@ -16,6 +19,7 @@ class CompiledMlpEngine:
 
 class CompiledBackend:
     name = "compiled"
+    ops = NumpyOps()
 
     @property
     def isa(self) -> str:
@@ -23,3 +27,6 @@ class CompiledBackend:
 
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine:
         return CompiledMlpEngine(layers)
+
+    def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer:
+        return NumpyMlpTrainer(self.ops, layers, options)

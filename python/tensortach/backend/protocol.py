@@ -5,11 +5,15 @@ from typing import NamedTuple, Protocol
 
 import numpy.typing as npt
 
+from tensortach.backend.ops_protocol import Ops
+from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
 from tensortach.base.arrays import FloatArray
 
 # Both in the order of the C enums.
 PRECISIONS = ("float32", "float16", "int8")
 ACTIVATIONS = ("identity", "relu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "softmax")
+# Their gradient needs the input; the others' needs only the output.
+SAVES_INPUT = ("gelu", "gelu_tanh", "silu")
 
 
 class Layer(NamedTuple):
@@ -36,4 +40,9 @@ class Backend(Protocol):
     def isa(self) -> str | None:
         """The instruction set of our kernels; None where NumPy does the work."""
 
+    @property
+    def ops(self) -> Ops: ...
+
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine: ...
+
+    def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer: ...
