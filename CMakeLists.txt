@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20...4.0)
 project(tensortach LANGUAGES C CXX)
 
 option(TENSORTACH_BUILD_TESTS "Build the C tests" OFF)
+option(TENSORTACH_USE_NVTX "Show regions and kernels in Nsight Systems" ON)
 option(TENSORTACH_WERROR "Treat warnings as errors" OFF)
 set(TENSORTACH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "kernel_scope.h"
 #include "raw_array.h"
 
 namespace {
@@ -92,6 +93,7 @@ class Engine {
             check(tach_workspace_create(model, 0, &created));
             idle.push_back(WorkspacePointer(created, tach_workspace_free));
         }
+        const KernelScope scope;
         if (rows <= most_rows_under_gil_) {
             check(tach_mlp_forward(model, idle.back().get(), x, rows, y));
             return;

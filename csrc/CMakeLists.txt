@@ -18,7 +18,30 @@ target_include_directories(tensortach PUBLIC include PRIVATE .)
 target_compile_definitions(tensortach PRIVATE _DEFAULT_SOURCE)
 # A multiply and an add are fused only where the code says so: int8 results depend on it.
 target_compile_options(tensortach PRIVATE -ffp-contract=off ${TENSORTACH_WARNINGS})
-target_link_libraries(tensortach PRIVATE m)
+find_package(Threads REQUIRED)
+target_link_libraries(tensortach PRIVATE m Threads::Threads)
 set_target_properties(tensortach PROPERTIES
   C_VISIBILITY_PRESET hidden
   POSITION_INDEPENDENT_CODE ON)
+
+if(TENSORTACH_USE_NVTX)
+  # The headers come with the nvidia-nvtx wheel, in whichever folder Python imports from, or with CUDA.
+  find_package(Python QUIET COMPONENTS Interpreter)
+  if(Python_Interpreter_FOUND)
+    execute_process(COMMAND "${Python_EXECUTABLE}" -c "import sys; print(*filter(None, sys.path), sep=';', end='')"
+      OUTPUT_VARIABLE python_path)
+  endif()
+  find_path(TENSORTACH_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
+    HINTS ${python_path} ENV CUDA_PATH PATHS /usr/local/cuda
+    PATH_SUFFIXES nvidia/cu13/include nvidia/nvtx/include include)
+  if(EXISTS "${TENSORTACH_NVTX_INCLUDE_DIR}/nvtx3/nvToolsExt.h")
+    message(STATUS "NVTX: ${TENSORTACH_NVTX_INCLUDE_DIR}")
+    target_include_directories(tensortach SYSTEM PRIVATE "${TENSORTACH_NVTX_INCLUDE_DIR}")
+    target_compile_definitions(tensortach PRIVATE TACH_USE_NVTX)
+    target_link_libraries(tensortach PRIVATE ${CMAKE_DL_LIBS})
+  else()
+    unset(TENSORTACH_NVTX_INCLUDE_DIR CACHE)
+    message(STATUS "NVTX: no headers, so Nsight Systems will show no regions. "
+      "Run pip install nvidia-nvtx, or set TENSORTACH_NVTX_INCLUDE_DIR.")
+  endif()
+endif()

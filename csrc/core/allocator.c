@@ -35,7 +35,14 @@ static void system_release(void *context, void *block, size_t bytes) {
 
 static tach_allocator current = {system_allocate, system_release, NULL};
 static atomic_size_t bytes_in_use;
+static atomic_size_t peak_bytes;
 static atomic_size_t allocations;
+
+static void raise_peak(size_t bytes) {
+    size_t seen = atomic_load(&peak_bytes);
+    while (bytes > seen && !atomic_compare_exchange_weak(&peak_bytes, &seen, bytes)) {
+    }
+}
 
 tach_status tach_set_allocator(const tach_allocator *allocator) {
     if (allocator && (!allocator->allocate || !allocator->release)) {
@@ -60,7 +67,7 @@ void *tach_allocate(size_t count, size_t size) {
                          TACH_CACHE_LINE);
     }
     *header = (block_header){current, bytes};
-    atomic_fetch_add_explicit(&bytes_in_use, bytes, memory_order_relaxed);
+    raise_peak(atomic_fetch_add(&bytes_in_use, bytes) + bytes);
     atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
     return (char *)header + TACH_CACHE_LINE;
 }
@@ -76,3 +83,11 @@ void tach_release(void *block) {
 size_t tach_memory_in_use(void) { return atomic_load(&bytes_in_use); }
 
 size_t tach_allocation_count(void) { return atomic_load(&allocations); }
+
+size_t tach_memory_peak(void) { return atomic_load(&peak_bytes); }
+
+size_t tach_reset_memory_peak(void) {
+    const size_t ended = atomic_exchange(&peak_bytes, 0);
+    raise_peak(atomic_load(&bytes_in_use));
+    return ended;
+}

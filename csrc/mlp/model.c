@@ -2,10 +2,12 @@
 #include "mlp/model.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "core/allocator.h"
 #include "core/error.h"
 #include "kernels/dense.h"
+#include "profiler/nvtx.h"
 
 #define MAX_WIDTH ((size_t)1 << 28)
 /* From here on a float rounds to half's infinity. */
@@ -60,11 +62,21 @@ static tach_status check_values(const tach_layer *layer, size_t index, tach_prec
     return TACH_OK;
 }
 
+static void name_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
+    static const char *const activations[] = {"identity", "relu",      "sigmoid", "tanh",
+                                              "gelu",     "gelu_tanh", "silu",    "softmax"};
+    static const char *const precisions[] = {"float32", "float16", "int8"};
+    (void)snprintf(mlp->names[mlp->layer_count], sizeof *mlp->names, "mlp layer %zu: %zux%zu %s %s",
+                   mlp->layer_count, layer->inputs, layer->outputs, activations[layer->activation],
+                   precisions[precision]);
+}
+
 static tach_status add_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
     tach_packed_layer *packed = &mlp->layers[mlp->layer_count];
     TACH_TRY(check_values(layer, mlp->layer_count, precision));
     TACH_TRY(tach_pack(layer, precision, &packed->weights));
     packed->activation = layer->activation;
+    name_layer(mlp, layer, precision);
     tach_row_needs *needs = &mlp->needs;
     if (mlp->layer_count > 0) {
         /* An odd number of cache lines, so that a tile's rows fall in different cache sets. */
@@ -90,13 +102,15 @@ tach_status tach_mlp_create(const tach_layer *layers, size_t count, tach_precisi
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "unknown precision %d", (int)precision);
     }
     for (size_t i = 0; i < count; i++) TACH_TRY(check_shape(layers, i, precision));
-    /* Chooses the kernels now, so that no forward pass has to. */
+    /* Chooses the kernels and looks for an NVTX tool now, so that no forward pass has to. */
     const tach_kernels *kernels = NULL;
     TACH_TRY(tach_active_kernels(&kernels));
+    (void)tach_nvtx_attach();
 
-    tach_mlp *mlp = tach_allocate(1, sizeof *mlp + count * sizeof mlp->layers[0]);
+    const size_t layer_bytes = sizeof(tach_packed_layer) + sizeof(tach_layer_name);
+    tach_mlp *mlp = tach_allocate(1, sizeof *mlp + count * layer_bytes);
     if (!mlp) return TACH_OUT_OF_MEMORY;
-    *mlp = (tach_mlp){0};
+    *mlp = (tach_mlp){.names = (tach_layer_name *)(mlp->layers + count)};
     for (size_t i = 0; i < count; i++) {
         const tach_status status = add_layer(mlp, &layers[i], precision);
         if (status != TACH_OK) {

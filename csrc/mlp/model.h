@@ -10,6 +10,9 @@ typedef struct {
     tach_activation activation;
 } tach_packed_layer;
 
+/* What a profile calls a layer, as in "mlp layer 0: 784x128 relu float32". */
+typedef char tach_layer_name[80];
+
 /* What a forward pass needs for each row in flight. */
 typedef struct {
     size_t hidden_stride;
@@ -20,6 +23,8 @@ struct tach_mlp {
     tach_row_needs needs;
     size_t weight_bytes;
     size_t layer_count;
+    /* They follow the layers in this block, out of the way of an unwatched pass. */
+    tach_layer_name *names;
     tach_packed_layer layers[];
 };
 

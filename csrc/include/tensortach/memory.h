@@ -21,4 +21,8 @@ TACH_API tach_status tach_set_allocator(const tach_allocator *allocator);
 TACH_API size_t tach_memory_in_use(void);
 TACH_API size_t tach_allocation_count(void);
 
+/* The most bytes held at once since the last reset. The reset returns the peak that it ends. */
+TACH_API size_t tach_memory_peak(void);
+TACH_API size_t tach_reset_memory_peak(void);
+
 #endif

@@ -9,7 +9,9 @@ typedef enum tach_status {
     TACH_INVALID_ARGUMENT = 1,
     TACH_OUT_OF_MEMORY = 2,
     /* A sound request that this precision, build or CPU cannot serve. */
-    TACH_UNSUPPORTED = 3
+    TACH_UNSUPPORTED = 3,
+    /* A file or stream cannot be read or written. */
+    TACH_IO_ERROR = 4
 } tach_status;
 
 /* The message of this thread's latest failure, or "". Valid until its next failure. */

@@ -7,6 +7,7 @@
 #include "tensortach/isa.h"
 #include "tensortach/memory.h"
 #include "tensortach/mlp.h"
+#include "tensortach/profiler.h"
 #include "tensortach/status.h"
 #include "tensortach/types.h"
 

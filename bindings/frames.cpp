@@ -1,0 +1,101 @@
+#include "frames.h"
+
+#include <utility>
+
+#include "kernel_scope.h"
+
+size_t open_frames = 0;
+
+namespace {
+
+PyTypeObject *frame_type;
+PyObject *head_variable;
+
+py::object head() {
+    PyObject *value = nullptr;
+    (void)PyContextVar_Get(head_variable, Py_None, &value);
+    return owned(value);
+}
+
+Frame *first_open(Frame *frame) {
+    while (frame && !frame->path) frame = frame->outer;
+    return frame;
+}
+
+Frame *retained(Frame *frame) {
+    if (frame) Py_INCREF(&frame->object);
+    return frame;
+}
+
+// A loop, since recursion along a long chain would overflow the stack.
+void release(Frame *frame) {
+    while (frame) {
+        Frame *outer =
+            Py_REFCNT(&frame->object) == 1 ? std::exchange(frame->outer, nullptr) : nullptr;
+        Py_DECREF(&frame->object);
+        frame = outer;
+    }
+}
+
+void deallocate(PyObject *object) {
+    Frame *frame = as_frame(object);
+    release(frame->outer);
+    frame->profiler.~SharedProfiler();
+    PyObject_Free(object);
+    Py_DECREF(frame_type);
+}
+
+} // namespace
+
+void prepare_frames() {
+    PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void *>(deallocate)}, {0, nullptr}};
+    PyType_Spec spec = {"tensortach.backend._core.Frame", sizeof(Frame), 0,
+                        Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    frame_type = reinterpret_cast<PyTypeObject *>(owned(PyType_FromSpec(&spec)).release().ptr());
+    head_variable = owned(PyContextVar_New("tensortach.regions", nullptr)).release().ptr();
+}
+
+Frame *innermost_frame() {
+    if (open_frames == 0) return nullptr;
+    const py::object frame = head();
+    return frame.is_none() ? nullptr : first_open(as_frame(frame));
+}
+
+tach_path *path_here(tach_profiler *profiler, const char *name, size_t length) {
+    const Frame *frame = innermost_frame();
+    while (frame && frame->profiler.get() != profiler) frame = frame->outer;
+    return tach_child_path(frame ? frame->path : tach_root_path(profiler), name, length);
+}
+
+py::object open_frame(const SharedProfiler &profiler, tach_path *path) {
+    py::object object = owned(PyType_GenericAlloc(frame_type, 0));
+    Frame *frame = as_frame(object);
+    new (&frame->profiler) SharedProfiler(profiler);
+    frame->outer = retained(innermost_frame());
+    frame->path = path;
+    owned(PyContextVar_Set(head_variable, object.ptr()));
+    open_frames++;
+    return object;
+}
+
+void close_frame(py::handle object) {
+    Frame *frame = as_frame(object);
+    frame->path = nullptr;
+    frame->profiler.reset();
+    open_frames--;
+    // Or regions that overlap in turn would make an endless chain.
+    release(std::exchange(frame->outer, retained(first_open(frame->outer))));
+}
+
+py::object swap_frames(py::handle new_head) {
+    py::object old_head = head();
+    owned(PyContextVar_Set(head_variable, new_head.ptr()));
+    return old_head;
+}
+
+void KernelScope::enter() {
+    const Frame *frame = innermost_frame();
+    if (!frame) return;
+    profiler_ = frame->profiler;
+    previous_ = tach_report_kernels_to(frame->path);
+}

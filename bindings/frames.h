@@ -1,0 +1,53 @@
+// The open regions of a thread or asyncio task: a chain of frames, whose head is a context
+// variable. A frame is closed in place and skipped from then on, so regions may end in any order
+// and context.
+#ifndef TACH_BINDINGS_FRAMES_H
+#define TACH_BINDINGS_FRAMES_H
+
+#include <memory>
+
+#include "bindings.h"
+
+extern "C" {
+#include "core/clock.h"
+#include "profiler/nvtx.h"
+#include "profiler/paths.h"
+}
+
+using SharedProfiler = std::shared_ptr<tach_profiler>;
+
+struct Frame {
+    PyObject object;
+    Frame *outer;
+    // Both are null once the frame is closed.
+    SharedProfiler profiler;
+    tach_path *path;
+};
+
+// Over all threads. The GIL guards it.
+extern __attribute__((visibility("hidden"))) size_t open_frames;
+
+void prepare_frames();
+
+// Null outside any region. The context keeps it alive.
+Frame *innermost_frame();
+
+// The path of a region of that name that opened now.
+tach_path *path_here(tach_profiler *profiler, const char *name, size_t length);
+
+// The new frame is the innermost.
+py::object open_frame(const SharedProfiler &profiler, tach_path *path);
+void close_frame(py::handle frame);
+
+// Makes `head`, a frame or None, this context's chain, and returns the one that it had.
+py::object swap_frames(py::handle head);
+
+inline Frame *as_frame(py::handle frame) { return reinterpret_cast<Frame *>(frame.ptr()); }
+
+// Owns what a call of CPython returned, or throws its error.
+inline py::object owned(PyObject *result) {
+    if (!result) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+}
+
+#endif

@@ -1,0 +1,96 @@
+/* Where the time goes: named regions, nested, with the library's kernels as their children.
+ *
+ * Any number of threads may use a profiler at once. The first call along a path of names
+ * allocates; later ones take no lock, allocate nothing and copy no string. After `fork` the child's
+ * profilers are empty. Under an NVTX tool every region and kernel is also a range in the domain
+ * "tensortach", whether or not a profiler is enabled. */
+#ifndef TENSORTACH_PROFILER_H
+#define TENSORTACH_PROFILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "tensortach/status.h"
+
+typedef struct tach_profiler tach_profiler;
+
+/* Percentiles are within 3.2% of the true ones. */
+typedef struct tach_region_stats {
+    uint64_t calls;
+    /* A call within a region of the same name adds nothing to the name's total. */
+    double total_s;
+    /* The total less that of the regions within. */
+    double self_s;
+    double avg_s, min_s, max_s, p50_s, p99_s;
+    /* As kernels state them; 0 for other regions. */
+    uint64_t flops, bytes;
+} tach_region_stats;
+
+/* What went beyond a limit. The time of a dropped region stays in its parent's own. */
+typedef struct tach_profiler_drops {
+    uint64_t too_deep;       /* a thread keeps 256 regions open */
+    uint64_t too_many_paths; /* a profiler holds 8,192 call paths, memory permitting */
+    uint64_t trace_events;
+} tach_profiler_drops;
+
+/* An enabled profiler, whose trace keeps the first `trace_events` events, at 32 bytes each; 0 is
+ * for no trace. On failure `*out` is NULL. */
+TACH_API tach_status tach_profiler_create(size_t trace_events, tach_profiler **out);
+
+/* None of its regions may be open. NULL is allowed. */
+TACH_API void tach_profiler_free(tach_profiler *profiler);
+
+/* Both apply to regions that begin later, and are on at first. NULL is ignored. */
+TACH_API void tach_profiler_set_enabled(tach_profiler *profiler, bool enabled);
+TACH_API void tach_profiler_set_kernels(tach_profiler *profiler, bool report_kernels);
+TACH_API bool tach_profiler_is_enabled(const tach_profiler *profiler);
+
+/* Zeroes every figure and empties the trace. Known paths stay known, and open regions open. */
+TACH_API void tach_profiler_reset(tach_profiler *profiler);
+
+/* Opens a region within this thread's innermost one of that profiler. `name` is UTF-8 of at most
+ * 1,000 bytes, and is not kept. Unless this fails, the same thread must end the region. */
+TACH_API tach_status tach_profiler_begin(tach_profiler *profiler, const char *name);
+
+/* Ends this thread's innermost region, which must be of that profiler. */
+TACH_API tach_status tach_profiler_end(tach_profiler *profiler);
+
+/* Counts a call that was timed elsewhere, where `begin` would put it. */
+TACH_API tach_status tach_profiler_record(tach_profiler *profiler, const char *name,
+                                          double seconds);
+
+/* A region from here to the end of the block, however that is left. A NULL profiler or a bad name
+ * records nothing. */
+#define TACH_PROFILE_SCOPE(profiler, name)                                                         \
+    __attribute__((cleanup(tach_profiler_leave_scope_), unused)) tach_profiler *const TACH_JOIN_(  \
+        tach_scope_, __COUNTER__) = tach_profiler_enter_scope_(profiler, name)
+
+/* The figures of a name, summed over its call paths; all 0 for a name that never ran. */
+TACH_API tach_status tach_profiler_get(const tach_profiler *profiler, const char *name,
+                                       tach_region_stats *out);
+
+/* The figures of one call path, given as `depth` names from the outermost in. */
+TACH_API tach_status tach_profiler_get_path(const tach_profiler *profiler, const char *const *names,
+                                            size_t depth, tach_region_stats *out);
+
+TACH_API tach_profiler_drops tach_profiler_dropped(const tach_profiler *profiler);
+
+/* The call tree as a table; the profile as JSON; the trace in Chrome's format. Each flushes. */
+TACH_API tach_status tach_profiler_print(const tach_profiler *profiler, FILE *stream);
+TACH_API tach_status tach_profiler_write_json(const tach_profiler *profiler, FILE *stream);
+TACH_API tach_status tach_profiler_write_trace(const tach_profiler *profiler, FILE *stream);
+
+/* Whether the library was built with NVTX. */
+TACH_API bool tach_has_nvtx(void);
+
+/* For TACH_PROFILE_SCOPE only. */
+#define TACH_PASTE_(a, b) a##b
+#define TACH_JOIN_(a, b) TACH_PASTE_(a, b)
+TACH_API tach_profiler *tach_profiler_enter_scope_(tach_profiler *profiler, const char *name);
+static inline void tach_profiler_leave_scope_(tach_profiler *const *entered) {
+    if (*entered) (void)tach_profiler_end(*entered);
+}
+
+#endif

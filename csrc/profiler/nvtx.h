@@ -1,0 +1,19 @@
+/* Ranges in the NVTX domain "tensortach". Also valid C++, within extern "C". */
+#ifndef TACH_PROFILER_NVTX_H
+#define TACH_PROFILER_NVTX_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whether a tool is attached. The first call loads it; the functions below are for after that. */
+bool tach_nvtx_attach(void);
+
+/* Ranges that nest on one thread. */
+void tach_nvtx_push(const char *name);
+void tach_nvtx_pop(void);
+
+/* Ranges that may overlap, and end on another thread. */
+uint64_t tach_nvtx_start(const char *name);
+void tach_nvtx_end(uint64_t range);
+
+#endif

@@ -1,0 +1,151 @@
+/* The call tree and its figures. */
+#include <string.h>
+
+#include "core/allocator.h"
+#include "profiler/state.h"
+
+static size_t slot_of(const tach_path *parent, const char *name, size_t length) {
+    const uint64_t mixer = 0x9e3779b97f4a7c15U;
+    uint64_t hash = (uintptr_t)parent, word = 0;
+    if (length < sizeof word) {
+        for (size_t i = 0; i < length; i++) word = word << 8U | (unsigned char)name[i];
+    } else {
+        for (size_t i = 0; i + sizeof word < length; i += sizeof word) {
+            memcpy(&word, name + i, sizeof word);
+            hash = (hash ^ word) * mixer;
+            hash ^= hash >> 32U;
+        }
+        memcpy(&word, name + length - sizeof word, sizeof word);
+    }
+    return (hash ^ word) * mixer >> (64U - TACH_SLOT_BITS);
+}
+
+static bool is_named(const tach_path *path, const char *name, size_t length) {
+    return path->name_length == length && memcmp(path->name, name, length) == 0;
+}
+
+tach_path *tach_find_path(const tach_path *parent, const char *name, size_t length) {
+    tach_path *path = parent->profiler->slots[slot_of(parent, name, length)];
+    while (path && !(path->parent == parent && is_named(path, name, length)))
+        path = path->next_in_slot;
+    return path;
+}
+
+/* Under the lock. Readers see the path only once it is whole. */
+static tach_path *add_path(tach_path *parent, const char *name, size_t length) {
+    tach_profiler *profiler = parent->profiler;
+    if (profiler->path_count == TACH_MAX_PATHS) return NULL;
+    tach_path *path = tach_allocate(1, sizeof *path + length + 1);
+    if (!path) return NULL;
+    memset(path, 0, sizeof *path + length + 1);
+    path->profiler = profiler;
+    path->parent = parent;
+    path->name = memcpy(path + 1, name, length);
+    path->name_length = length;
+    path->depth = parent->depth + 1;
+    path->min_ns = UINT64_MAX;
+    for (const tach_path *outer = parent; outer->parent; outer = outer->parent)
+        path->is_recursive |= is_named(outer, name, length);
+
+    tach_path *_Atomic *link = &parent->first_child;
+    while (*link) link = &(*link)->next_sibling;
+    *link = path;
+    link = &profiler->slots[slot_of(parent, name, length)];
+    path->next_in_slot = *link;
+    *link = path;
+    profiler->path_count++;
+    return path;
+}
+
+__attribute__((cold, noinline)) static tach_path *first_visit(tach_path *parent, const char *name,
+                                                              size_t length) {
+    tach_profiler *profiler = parent->profiler;
+    if (parent->drops) return parent;
+    if (parent->depth == TACH_MAX_PATH_DEPTH) return &profiler->too_deep_path;
+    const bool is_full = profiler->path_count == TACH_MAX_PATHS;
+    if (!is_full) (void)pthread_mutex_lock(&tach_profiler_lock);
+    tach_path *path = tach_find_path(parent, name, length);
+    if (!is_full) {
+        if (!path) path = add_path(parent, name, length);
+        (void)pthread_mutex_unlock(&tach_profiler_lock);
+    }
+    return path ? path : &profiler->too_many_path;
+}
+
+tach_path *tach_child_path(tach_path *parent, const char *name, size_t length) {
+    tach_path *path = tach_find_path(parent, name, length);
+    return path ? path : first_visit(parent, name, length);
+}
+
+static inline void widen_range(tach_path *path, uint64_t low, uint64_t high) {
+    uint64_t seen = TACH_LOAD(path->min_ns);
+    while (low < seen && !atomic_compare_exchange_weak(&path->min_ns, &seen, low)) {
+    }
+    seen = TACH_LOAD(path->max_ns);
+    while (high > seen && !atomic_compare_exchange_weak(&path->max_ns, &seen, high)) {
+    }
+}
+
+void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t bytes) {
+    if (path->drops) {
+        TACH_ADD(*path->drops, 1);
+        return;
+    }
+    widen_range(path, ns, ns);
+    TACH_ADD(path->total_ns, ns);
+    if (flops) TACH_ADD(path->flops, flops);
+    if (bytes) TACH_ADD(path->bytes, bytes);
+    TACH_ADD(path->buckets[tach_bucket_of(ns)], 1);
+}
+
+void tach_add_tally(tach_path *path, const tach_tally *tally) {
+    if (tally->calls == 0) return;
+    if (path->drops) {
+        TACH_ADD(*path->drops, tally->calls);
+        return;
+    }
+    widen_range(path, tally->min_ns, tally->max_ns);
+    TACH_ADD(path->total_ns, tally->total_ns);
+    TACH_ADD(path->flops, tally->flops);
+    TACH_ADD(path->bytes, tally->bytes);
+    for (unsigned i = 0; i < TACH_BUCKETS; i++) TACH_ADD(path->buckets[i], tally->buckets[i]);
+}
+
+void tach_read_tally(const tach_path *path, tach_tally *out) {
+    out->calls = 0;
+    for (unsigned i = 0; i < TACH_BUCKETS; i++) {
+        out->buckets[i] = TACH_LOAD(path->buckets[i]);
+        out->calls += out->buckets[i];
+    }
+    out->total_ns = TACH_LOAD(path->total_ns);
+    out->max_ns = TACH_LOAD(path->max_ns);
+    const uint64_t min_ns = TACH_LOAD(path->min_ns);
+    out->min_ns = min_ns < out->max_ns ? min_ns : out->max_ns;
+    out->flops = TACH_LOAD(path->flops);
+    out->bytes = TACH_LOAD(path->bytes);
+}
+
+void tach_clear_path(tach_path *path) {
+    for (unsigned i = 0; i < TACH_BUCKETS; i++) TACH_STORE(path->buckets[i], 0);
+    TACH_STORE(path->total_ns, 0);
+    TACH_STORE(path->min_ns, UINT64_MAX);
+    TACH_STORE(path->max_ns, 0);
+    TACH_STORE(path->flops, 0);
+    TACH_STORE(path->bytes, 0);
+}
+
+const tach_path *tach_next_path(const tach_path *path) {
+    const tach_path *next = path->first_child;
+    for (; !next && path; path = path->parent) next = path->next_sibling;
+    return next;
+}
+
+tach_path *tach_root_path(tach_profiler *profiler) { return &profiler->root; }
+
+const tach_path *tach_parent_path(const tach_path *path) { return path->parent; }
+
+const char *tach_path_name(const tach_path *path) { return path->name; }
+
+bool tach_reports_kernels(const tach_path *path) {
+    return TACH_LOAD(path->profiler->reports_kernels);
+}

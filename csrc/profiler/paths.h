@@ -1,0 +1,63 @@
+/* Call paths, for code that keeps track of its own open regions: kernels, and the bindings of a
+ * language whose regions follow tasks and not threads. Also valid C++, within extern "C". */
+#ifndef TACH_PROFILER_PATHS_H
+#define TACH_PROFILER_PATHS_H
+
+#include "tensortach/profiler.h"
+
+#define TACH_MAX_NAME_BYTES 1000U
+#define TACH_MAX_PATHS 8192U
+#define TACH_MAX_PATH_DEPTH 1024U
+/* Sixteen to each power of two, up to three days. */
+#define TACH_BUCKETS 720U
+
+/* A name under a parent. It lives as long as its profiler. */
+typedef struct tach_path tach_path;
+
+typedef struct {
+    uint64_t calls, total_ns, min_ns, max_ns, flops, bytes;
+    uint64_t buckets[TACH_BUCKETS];
+} tach_tally;
+
+typedef struct {
+    const tach_path *path;
+    uint64_t start_ns, duration_ns, thread;
+} tach_event;
+
+tach_path *tach_root_path(tach_profiler *profiler);
+
+/* Never NULL: beyond a limit it is a path that only counts its calls as dropped. */
+tach_path *tach_child_path(tach_path *parent, const char *name, size_t length);
+
+/* One finished call. */
+void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t bytes);
+
+/* A stretch of this thread's time, for the trace. One call may run in several. */
+void tach_trace_stretch(const tach_path *path, uint64_t start_ns, uint64_t duration_ns);
+
+void tach_read_tally(const tach_path *path, tach_tally *out);
+void tach_add_tally(tach_path *path, const tach_tally *tally);
+void tach_add_drops(tach_profiler *profiler, tach_profiler_drops drops);
+
+/* Walks depth first, siblings in the order of their first call. It starts from the root, and ends
+ * with NULL. */
+const tach_path *tach_next_path(const tach_path *path);
+const tach_path *tach_parent_path(const tach_path *path);
+const char *tach_path_name(const tach_path *path);
+
+/* An index below the count gives false while another thread is still writing that event. */
+size_t tach_event_count(const tach_profiler *profiler);
+bool tach_read_event(const tach_profiler *profiler, size_t index, tach_event *out);
+
+/* Until the matching call of tach_stop_reporting, this thread's kernels are children of `path`.
+ * The first returns what the second takes. */
+tach_path *tach_report_kernels_to(tach_path *path);
+void tach_stop_reporting(tach_path *previous);
+
+bool tach_reports_kernels(const tach_path *path);
+
+/* The forks between the first process and this one. A region that was open across a fork is
+ * counted by the parent alone. */
+unsigned tach_fork_count(void);
+
+#endif

@@ -1,0 +1,68 @@
+/* The call tree as a table. Names come last, so that none can disturb the columns. */
+#include <inttypes.h>
+
+#include "core/error.h"
+#include "core/sizes.h"
+#include "profiler/summary.h"
+
+#define MAX_INDENT ((size_t)40)
+
+static void print_time(FILE *stream, double seconds) {
+    static const char *const units[] = {"s ", "ms", "us", "ns"};
+    size_t unit = 0;
+    for (; seconds < 1 && unit < 3; unit++) seconds *= 1000;
+    const int decimals = seconds < 10 ? 2 : seconds < 100;
+    (void)fprintf(stream, " %6.*f %s", decimals, seconds, units[unit]);
+}
+
+static void print_row(FILE *stream, const tach_path *path, double whole_s) {
+    tach_summary summary;
+    tach_summarize_path(path, &summary);
+    const tach_region_stats stats = tach_stats_of(&summary);
+    (void)fprintf(stream, "%10" PRIu64 " %5.1f%%", stats.calls,
+                  whole_s > 0 ? 100 * stats.total_s / whole_s : 0);
+    print_time(stream, stats.total_s);
+    print_time(stream, stats.self_s);
+    print_time(stream, stats.p50_s);
+    print_time(stream, stats.p99_s);
+    if (stats.flops && stats.total_s > 0) {
+        (void)fprintf(stream, " %8.1f", (double)stats.flops / stats.total_s / 1e9);
+    } else {
+        (void)fprintf(stream, " %8s", "");
+    }
+    (void)fprintf(stream, "%*s", 2 * (int)tach_min(path->depth, MAX_INDENT), "");
+    for (const unsigned char *c = (const unsigned char *)path->name; *c; c++)
+        (void)fprintf(stream, *c < 0x20 || *c == 0x7f ? "\\x%02x" : "%c", *c);
+    (void)fputc('\n', stream);
+}
+
+/* The time of the outermost paths that have any: those above them are still open. */
+static double whole_seconds(const tach_profiler *profiler) {
+    uint64_t whole_ns = 0;
+    size_t counted_depth = SIZE_MAX;
+    for (const tach_path *path = profiler->root.first_child; path; path = tach_next_path(path)) {
+        if (path->depth > counted_depth) continue;
+        const uint64_t ns = TACH_LOAD(path->total_ns);
+        whole_ns += ns;
+        counted_depth = ns ? path->depth : SIZE_MAX;
+    }
+    return (double)whole_ns / 1e9;
+}
+
+tach_status tach_profiler_print(const tach_profiler *profiler, FILE *stream) {
+    TACH_TRY(tach_check_report(profiler, stream));
+    const double whole_s = whole_seconds(profiler);
+    (void)fprintf(stream, "%10s %6s %9s %9s %9s %9s %8s  region\n", "calls", "share", "total",
+                  "self", "p50", "p99", "GFLOP/s");
+    for (const tach_path *path = tach_next_used_path(&profiler->root); path;
+         path = tach_next_used_path(path))
+        print_row(stream, path, whole_s);
+    const tach_profiler_drops drops = tach_profiler_dropped(profiler);
+    if (drops.too_deep || drops.too_many_paths || drops.trace_events) {
+        (void)fprintf(stream,
+                      "dropped: %" PRIu64 " calls nested too deep, %" PRIu64
+                      " calls on too many paths, %" PRIu64 " trace events\n",
+                      drops.too_deep, drops.too_many_paths, drops.trace_events);
+    }
+    return tach_flush_report(stream);
+}

@@ -1,0 +1,84 @@
+/* What a profiler holds. Threads share the call tree, which only grows, and add to its figures
+ * atomically: so a thread may exit at any time, and a report needs no lock. */
+#ifndef TACH_PROFILER_STATE_H
+#define TACH_PROFILER_STATE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "profiler/paths.h"
+
+#define TACH_SLOT_BITS 11U
+
+/* Figures order nothing, so they need no fences. */
+#define TACH_LOAD(value) atomic_load_explicit(&(value), memory_order_relaxed)
+#define TACH_STORE(value, to) atomic_store_explicit(&(value), to, memory_order_relaxed)
+#define TACH_ADD(value, more) atomic_fetch_add_explicit(&(value), more, memory_order_relaxed)
+
+typedef _Atomic uint64_t tach_counter;
+
+struct tach_path {
+    tach_profiler *profiler;
+    tach_path *parent;
+    const char *name;
+    size_t name_length;
+    size_t depth;
+    /* Set only in the paths that stand for all regions beyond a limit. */
+    tach_counter *drops;
+    tach_path *next_in_slot;
+    /* An ancestor has the same name. */
+    bool is_recursive;
+    tach_path *_Atomic first_child, *_Atomic next_sibling;
+    tach_counter total_ns, min_ns, max_ns, flops, bytes;
+    tach_counter buckets[TACH_BUCKETS];
+};
+
+typedef struct {
+    /* Written last; NULL until then. */
+    const tach_path *_Atomic path;
+    tach_counter start_ns, duration_ns, thread;
+} tach_trace_slot;
+
+enum { TACH_RECORDS = 1U, TACH_ANNOTATES = 2U };
+
+struct tach_profiler {
+    /* One word, so that a region with nothing to do takes one branch. */
+    atomic_uint mode;
+    atomic_bool reports_kernels;
+    /* It counts among tach_kernel_watchers. */
+    atomic_bool is_watching;
+    tach_profiler *next_alive;
+    tach_trace_slot *trace;
+    size_t trace_capacity;
+    /* A hash table of paths, by parent and name. */
+    tach_path *_Atomic slots[1U << TACH_SLOT_BITS];
+    atomic_size_t path_count;
+    tach_counter events_offered, events_dropped_elsewhere, too_deep, too_many_paths;
+    tach_path root, too_deep_path, too_many_path;
+};
+
+/* Guards the making of paths, and the list of profilers. It is held across a fork. */
+extern pthread_mutex_t tach_profiler_lock;
+
+/* NULL if there is none. */
+tach_path *tach_find_path(const tach_path *parent, const char *name, size_t length);
+void tach_clear_path(tach_path *path);
+void tach_clear_trace(tach_profiler *profiler);
+
+/* In the child, for the thread that forked. */
+void tach_disown_open_regions(void);
+void tach_forget_thread_id(void);
+
+static inline unsigned tach_bucket_of(uint64_t ns) {
+    if (ns < 16) return (unsigned)ns;
+    const unsigned shift = 59U - (unsigned)__builtin_clzll(ns);
+    const unsigned bucket = shift * 16 + (unsigned)(ns >> shift);
+    return bucket < TACH_BUCKETS ? bucket : TACH_BUCKETS - 1;
+}
+
+static inline uint64_t tach_bucket_middle(unsigned bucket) {
+    if (bucket < 32) return bucket;
+    return (uint64_t)(2 * (16 + bucket % 16) + 1) << (bucket / 16 - 2);
+}
+
+#endif

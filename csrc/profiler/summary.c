@@ -1,0 +1,118 @@
+#include "profiler/summary.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/sizes.h"
+
+void tach_summarize_path(const tach_path *path, tach_summary *out) {
+    tach_read_tally(path, &out->tally);
+    out->recursive_ns = 0;
+    out->self_ns = out->tally.total_ns;
+    for (const tach_path *child = path->first_child; child; child = child->next_sibling)
+        out->self_ns -= tach_min(out->self_ns, TACH_LOAD(child->total_ns));
+}
+
+void tach_add_to_name(const tach_path *path, tach_summary *summary) {
+    tach_summary own;
+    tach_summarize_path(path, &own);
+    if (own.tally.calls == 0) return;
+    tach_tally *sum = &summary->tally;
+    sum->min_ns = sum->calls ? tach_min(sum->min_ns, own.tally.min_ns) : own.tally.min_ns;
+    sum->max_ns = tach_max(sum->max_ns, own.tally.max_ns);
+    sum->calls += own.tally.calls;
+    sum->total_ns += own.tally.total_ns;
+    sum->flops += own.tally.flops;
+    sum->bytes += own.tally.bytes;
+    for (unsigned i = 0; i < TACH_BUCKETS; i++) sum->buckets[i] += own.tally.buckets[i];
+    summary->self_ns += own.self_ns;
+    if (path->is_recursive) summary->recursive_ns += own.tally.total_ns;
+}
+
+/* By nearest rank. The two extreme ranks are known exactly. */
+static uint64_t percentile_ns(const tach_tally *tally, uint64_t percent) {
+    const uint64_t rank = tach_divide_up(tally->calls * percent, 100);
+    if (rank == tally->calls) return tally->max_ns;
+    if (rank == 1) return tally->min_ns;
+    unsigned bucket = 0;
+    for (uint64_t seen = tally->buckets[0]; seen < rank && bucket + 1 < TACH_BUCKETS;)
+        seen += tally->buckets[++bucket];
+    return tach_min(tach_max(tach_bucket_middle(bucket), tally->min_ns), tally->max_ns);
+}
+
+static double seconds(uint64_t ns) { return (double)ns / 1e9; }
+
+tach_region_stats tach_stats_of(const tach_summary *summary) {
+    const tach_tally *tally = &summary->tally;
+    if (tally->calls == 0) return (tach_region_stats){0};
+    return (tach_region_stats){
+        .calls = tally->calls,
+        /* While the outermost call is still open, the own times say more. */
+        .total_s = seconds(tach_max(tally->total_ns - summary->recursive_ns, summary->self_ns)),
+        .self_s = seconds(summary->self_ns),
+        .avg_s = (double)tally->total_ns / (double)tally->calls / 1e9,
+        .min_s = seconds(tally->min_ns),
+        .max_s = seconds(tally->max_ns),
+        .p50_s = seconds(percentile_ns(tally, 50)),
+        .p99_s = seconds(percentile_ns(tally, 99)),
+        .flops = tally->flops,
+        .bytes = tally->bytes,
+    };
+}
+
+static bool is_used(const tach_path *top) {
+    const tach_path *path = top;
+    do {
+        if (TACH_LOAD(path->min_ns) != UINT64_MAX) return true;
+        path = tach_next_path(path);
+    } while (path && path->depth > top->depth);
+    return false;
+}
+
+const tach_path *tach_next_used_path(const tach_path *path) {
+    do path = tach_next_path(path);
+    while (path && !is_used(path));
+    return path;
+}
+
+tach_status tach_profiler_get(const tach_profiler *profiler, const char *name,
+                              tach_region_stats *out) {
+    if (!profiler || !name || !out)
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_profiler_get: an argument is NULL");
+    tach_summary summary = {0};
+    for (const tach_path *path = profiler->root.first_child; path; path = tach_next_path(path)) {
+        if (strcmp(path->name, name) == 0) tach_add_to_name(path, &summary);
+    }
+    *out = tach_stats_of(&summary);
+    return TACH_OK;
+}
+
+tach_status tach_profiler_get_path(const tach_profiler *profiler, const char *const *names,
+                                   size_t depth, tach_region_stats *out) {
+    if (!profiler || !names || !out)
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_profiler_get_path: an argument is NULL");
+    const tach_path *path = &profiler->root;
+    for (size_t i = 0; path && i < depth; i++) {
+        if (!names[i])
+            return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_profiler_get_path: name %zu is NULL", i);
+        path = tach_find_path(path, names[i], strlen(names[i]));
+    }
+    tach_summary summary = {0};
+    if (path) tach_summarize_path(path, &summary);
+    *out = tach_stats_of(&summary);
+    return TACH_OK;
+}
+
+tach_status tach_check_report(const tach_profiler *profiler, const FILE *stream) {
+    if (profiler && stream) return TACH_OK;
+    return TACH_FAIL(TACH_INVALID_ARGUMENT, "a report's %s is NULL",
+                     stream ? "profiler" : "stream");
+}
+
+tach_status tach_flush_report(FILE *stream) {
+    if (fflush(stream) == 0 && !ferror(stream)) return TACH_OK;
+    char reason[128] = "";
+    (void)strerror_r(errno, reason, sizeof reason);
+    return TACH_FAIL(TACH_IO_ERROR, "cannot write the profile: %s", reason);
+}

@@ -1,0 +1,29 @@
+/* From tallies to the figures that reports show. */
+#ifndef TACH_PROFILER_SUMMARY_H
+#define TACH_PROFILER_SUMMARY_H
+
+#include "profiler/state.h"
+
+/* Of one or more paths. It starts as zeros. */
+typedef struct {
+    tach_tally tally;
+    uint64_t self_ns;
+    /* The part of the total that lies within another of these paths. */
+    uint64_t recursive_ns;
+} tach_summary;
+
+void tach_summarize_path(const tach_path *path, tach_summary *out);
+
+/* Adds one of the paths of a name. */
+void tach_add_to_name(const tach_path *path, tach_summary *summary);
+
+tach_region_stats tach_stats_of(const tach_summary *summary);
+
+/* Like tach_next_path, but skips a path if neither it nor any below it has a call. */
+const tach_path *tach_next_used_path(const tach_path *path);
+
+/* The start and the end of a function that writes a report. */
+tach_status tach_check_report(const tach_profiler *profiler, const FILE *stream);
+tach_status tach_flush_report(FILE *stream);
+
+#endif
