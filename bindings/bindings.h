@@ -17,5 +17,7 @@ inline void check(tach_status status) {
 void bind_isa(py::module_ &module);
 void bind_memory(py::module_ &module);
 void bind_mlp(py::module_ &module);
+void bind_profiler(py::module_ &module);
+void bind_timer(py::module_ &module);
 
 #endif

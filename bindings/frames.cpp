@@ -11,12 +11,6 @@ namespace {
 PyTypeObject *frame_type;
 PyObject *head_variable;
 
-py::object head() {
-    PyObject *value = nullptr;
-    (void)PyContextVar_Get(head_variable, Py_None, &value);
-    return owned(value);
-}
-
 Frame *first_open(Frame *frame) {
     while (frame && !frame->path) frame = frame->outer;
     return frame;
@@ -55,9 +49,15 @@ void prepare_frames() {
     head_variable = owned(PyContextVar_New("tensortach.regions", nullptr)).release().ptr();
 }
 
+py::object current_frames() {
+    PyObject *value = nullptr;
+    (void)PyContextVar_Get(head_variable, Py_None, &value);
+    return owned(value);
+}
+
 Frame *innermost_frame() {
     if (open_frames == 0) return nullptr;
-    const py::object frame = head();
+    const py::object frame = current_frames();
     return frame.is_none() ? nullptr : first_open(as_frame(frame));
 }
 
@@ -88,7 +88,7 @@ void close_frame(py::handle object) {
 }
 
 py::object swap_frames(py::handle new_head) {
-    py::object old_head = head();
+    py::object old_head = current_frames();
     owned(PyContextVar_Set(head_variable, new_head.ptr()));
     return old_head;
 }

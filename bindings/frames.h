@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "bindings.h"
+#include "raw_calls.h"
 
 extern "C" {
 #include "core/clock.h"
@@ -39,15 +39,12 @@ tach_path *path_here(tach_profiler *profiler, const char *name, size_t length);
 py::object open_frame(const SharedProfiler &profiler, tach_path *path);
 void close_frame(py::handle frame);
 
-// Makes `head`, a frame or None, this context's chain, and returns the one that it had.
+// The head of this context's chain: a frame, open or not, or None.
+py::object current_frames();
+
+// Makes `head` this context's chain, and returns the one that it had.
 py::object swap_frames(py::handle head);
 
 inline Frame *as_frame(py::handle frame) { return reinterpret_cast<Frame *>(frame.ptr()); }
-
-// Owns what a call of CPython returned, or throws its error.
-inline py::object owned(PyObject *result) {
-    if (!result) throw py::error_already_set();
-    return py::reinterpret_steal<py::object>(result);
-}
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "kernel_scope.h"
 #include "raw_array.h"
+#include "raw_calls.h"
 
 namespace {
 
@@ -123,28 +124,15 @@ class Engine {
 PyObject *forward(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count) {
     if (count != 3) return PyErr_Format(PyExc_TypeError, "forward takes x, precision and out");
     auto *engine = static_cast<Engine *>(PyCapsule_GetPointer(capsule, nullptr));
-    try {
-        return engine->forward(arguments[0], arguments[1], arguments[2]).release().ptr();
-    } catch (py::error_already_set &error) {
-        error.restore();
-    } catch (const std::bad_alloc &) {
-        PyErr_NoMemory();
-    } catch (const std::exception &error) {
-        PyErr_SetString(PyExc_RuntimeError, error.what());
-    }
-    return nullptr;
+    return guarded([&] { return engine->forward(arguments[0], arguments[1], arguments[2]); });
 }
 
 py::object mlp_forward(std::vector<LayerArrays> layers) {
-    static PyMethodDef method = {
-        "forward", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(forward)),
-        METH_FASTCALL, nullptr};
+    static PyMethodDef method = {"forward", as_method(forward), METH_FASTCALL, nullptr};
     auto engine = std::make_unique<Engine>(std::move(layers));
-    const py::capsule owner(engine.get(), [](void *owned) { delete static_cast<Engine *>(owned); });
+    const py::capsule owner(engine.get(), [](void *held) { delete static_cast<Engine *>(held); });
     std::ignore = engine.release();
-    PyObject *function = PyCFunction_New(&method, owner.ptr());
-    if (!function) throw py::error_already_set();
-    return py::reinterpret_steal<py::object>(function);
+    return owned(PyCFunction_New(&method, owner.ptr()));
 }
 
 } // namespace

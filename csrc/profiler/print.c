@@ -7,26 +7,16 @@
 
 #define MAX_INDENT ((size_t)40)
 
-static void print_time(FILE *stream, double seconds) {
-    static const char *const units[] = {"s ", "ms", "us", "ns"};
-    size_t unit = 0;
-    for (; seconds < 1 && unit < 3; unit++) seconds *= 1000;
-    const int decimals = seconds < 10 ? 2 : seconds < 100;
-    (void)fprintf(stream, " %6.*f %s", decimals, seconds, units[unit]);
-}
-
 static void print_row(FILE *stream, const tach_path *path, double whole_s) {
     tach_summary summary;
     tach_summarize_path(path, &summary);
     const tach_region_stats stats = tach_stats_of(&summary);
     (void)fprintf(stream, "%10" PRIu64 " %5.1f%%", stats.calls,
                   whole_s > 0 ? 100 * stats.total_s / whole_s : 0);
-    print_time(stream, stats.total_s);
-    print_time(stream, stats.self_s);
-    print_time(stream, stats.p50_s);
-    print_time(stream, stats.p99_s);
+    (void)fprintf(stream, " %11.3f %11.3f %11.2f %11.2f", stats.total_s * 1e3, stats.self_s * 1e3,
+                  stats.p50_s * 1e6, stats.p99_s * 1e6);
     if (stats.flops && stats.total_s > 0) {
-        (void)fprintf(stream, " %8.1f", (double)stats.flops / stats.total_s / 1e9);
+        (void)fprintf(stream, " %8.2f", (double)stats.flops / stats.total_s / 1e9);
     } else {
         (void)fprintf(stream, " %8s", "");
     }
@@ -52,8 +42,8 @@ static double whole_seconds(const tach_profiler *profiler) {
 tach_status tach_profiler_print(const tach_profiler *profiler, FILE *stream) {
     TACH_TRY(tach_check_report(profiler, stream));
     const double whole_s = whole_seconds(profiler);
-    (void)fprintf(stream, "%10s %6s %9s %9s %9s %9s %8s  region\n", "calls", "share", "total",
-                  "self", "p50", "p99", "GFLOP/s");
+    (void)fprintf(stream, "%10s %6s %11s %11s %11s %11s %8s  region\n", "calls", "share",
+                  "total ms", "self ms", "p50 us", "p99 us", "GFLOP/s");
     for (const tach_path *path = tach_next_used_path(&profiler->root); path;
          path = tach_next_used_path(path))
         print_row(stream, path, whole_s);

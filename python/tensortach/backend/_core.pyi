@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 
 import numpy.typing as npt
 
+from tensortach.backend.recording import protocol
 from tensortach.base.arrays import FloatArray
 
 def get_isa() -> str: ...
@@ -11,3 +12,11 @@ def allocation_count() -> int: ...
 def mlp_forward(
     layers: Sequence[tuple[FloatArray, FloatArray, int]],
 ) -> Callable[[npt.ArrayLike, str, FloatArray | None], FloatArray]: ...
+
+# backend/recording/protocol.py describes these.
+Recorder: type[protocol.Recorder]
+Timer: type[protocol.Timer]
+
+def kernel_timer(name: str, flops: int, bytes_moved: int, /) -> protocol.Timer | None: ...
+def has_nvtx() -> bool: ...
+def reset_memory_peak() -> int: ...

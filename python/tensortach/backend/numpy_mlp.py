@@ -7,7 +7,8 @@ import numpy.typing as npt
 
 from tensortach.backend.arguments import forward_input, precision_index
 from tensortach.backend.numpy_activations import ACTIVATE
-from tensortach.backend.protocol import Layer
+from tensortach.backend.protocol import PRECISIONS, Layer
+from tensortach.backend.recording import Intermittent, intermittent_kernel
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import UnsupportedModelError
 
@@ -17,6 +18,7 @@ _INT8_MAX_INPUTS = (2**31 - 1) // 127**2
 # Keeps 127 / peak finite, so that zeros quantize to zeros.
 _SMALLEST_PEAK = np.float32(2.0**-100)
 _BLOCK_ROWS = 1024
+_BYTES_PER_WEIGHT = (4, 2, 1)
 
 
 def _quantize(values: FloatArray, axis: int) -> tuple[npt.NDArray[np.float64], FloatArray]:
@@ -66,6 +68,10 @@ class NumpyMlpEngine:
         self._inputs = len(layers[0].weights)
         self._outputs = len(layers[-1].bias)
         self._affines: dict[int, list[Affine]] = {}
+        self._labels = [
+            f"mlp layer {index}: {len(weights)}x{len(bias)} {activation} "
+            for index, (weights, bias, activation) in enumerate(layers)
+        ]
 
     def forward(self, x: npt.ArrayLike, precision: str, out: FloatArray | None, /) -> FloatArray:
         # Like the C kernels, let NaN and infinity flow through without a warning.
@@ -73,17 +79,34 @@ class NumpyMlpEngine:
             return self._forward(x, precision, out)
 
     def _forward(self, x: npt.ArrayLike, precision: str, out: FloatArray | None) -> FloatArray:
-        affines = self._affines_at(precision_index(precision))
+        index = precision_index(precision)
+        affines = self._affines_at(index)
         x = forward_input(x, out, self._inputs, self._outputs)
         if out is None:
             out = np.empty((*x.shape[:-1], self._outputs), np.float32)
         rows, results = x.reshape(-1, self._inputs), np.asarray(out).reshape(-1, self._outputs)
+        regions = self._regions(index, len(rows))
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = rows[start : start + _BLOCK_ROWS]
-            for affine, layer in zip(affines, self._layers, strict=True):
-                block = ACTIVATE[layer.activation](affine(block))
+            for affine, layer, region in zip(affines, self._layers, regions, strict=True):
+                with region:
+                    block = ACTIVATE[layer.activation](affine(block))
             results[start : start + _BLOCK_ROWS] = block
+        for region in regions:
+            region.finish()
         return out
+
+    def _regions(self, precision: int, rows: int) -> list[Intermittent]:
+        """With the names, FLOPs and bytes of csrc/mlp/forward.c."""
+        return [
+            intermittent_kernel(
+                label + PRECISIONS[precision],
+                2 * rows * weights.size,
+                weights.size * _BYTES_PER_WEIGHT[precision]
+                + 4 * (len(bias) + rows * sum(weights.shape)),
+            )
+            for label, (weights, bias, _) in zip(self._labels, self._layers, strict=True)
+        ]
 
     def _affines_at(self, precision: int) -> list[Affine]:
         if precision not in self._affines:

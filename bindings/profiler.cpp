@@ -1,0 +1,122 @@
+// The compiled side of backend/recording/protocol.py, but for the Timer.
+#include <pybind11/stl.h>
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "recorder.h"
+
+namespace {
+
+using Histogram = std::map<unsigned, uint64_t>;
+// The name, the depth, then a tally's fields.
+using PathTally = std::tuple<std::string, size_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t,
+                             uint64_t, Histogram>;
+using Drops = std::tuple<uint64_t, uint64_t, uint64_t>;
+
+SharedProfiler new_profiler(bool enabled, bool kernels, size_t trace_events) {
+    tach_profiler *profiler = nullptr;
+    check(tach_profiler_create(trace_events, &profiler));
+    tach_profiler_set_enabled(profiler, enabled);
+    tach_profiler_set_kernels(profiler, kernels);
+    return {profiler, tach_profiler_free};
+}
+
+bool is_enabled(const Recorder &self) { return tach_profiler_is_enabled(self.profiler.get()); }
+
+// Paths can be forgotten only while no open region points at one.
+void reset(Recorder &self) {
+    if (self.profiler.use_count() > 1) {
+        tach_profiler_reset(self.profiler.get());
+    } else {
+        self.profiler = new_profiler(is_enabled(self), self.kernels, self.trace_events);
+    }
+}
+
+void record(Recorder &self, const std::string &name, uint64_t ns) {
+    if (!is_enabled(self)) return;
+    tach_count_call(path_here(self.profiler.get(), name.data(), name.size()), ns, 0, 0);
+}
+
+std::vector<PathTally> paths(const Recorder &self) {
+    std::vector<PathTally> found;
+    std::vector<const tach_path *> ancestors{tach_root_path(self.profiler.get())};
+    for (const tach_path *path = tach_next_path(ancestors[0]); path; path = tach_next_path(path)) {
+        while (ancestors.back() != tach_parent_path(path)) ancestors.pop_back();
+        tach_tally tally;
+        tach_read_tally(path, &tally);
+        Histogram histogram;
+        for (unsigned i = 0; i < TACH_BUCKETS; i++) {
+            if (tally.buckets[i]) histogram[i] = tally.buckets[i];
+        }
+        found.emplace_back(tach_path_name(path), ancestors.size() - 1, tally.calls, tally.total_ns,
+                           tally.min_ns, tally.max_ns, tally.flops, tally.bytes, histogram);
+        ancestors.push_back(path);
+    }
+    return found;
+}
+
+void add(Recorder &self, const std::vector<PathTally> &tallies, const Drops &drops) {
+    std::vector<tach_path *> ancestors{tach_root_path(self.profiler.get())};
+    for (const auto &[name, depth, calls, total, low, high, flops, bytes, histogram] : tallies) {
+        ancestors.push_back(tach_child_path(ancestors.at(depth), name.data(), name.size()));
+        ancestors.erase(ancestors.begin() + ptrdiff_t(depth) + 1, ancestors.end() - 1);
+        tach_tally tally{calls, total, low, high, flops, bytes, {}};
+        for (const auto &[bucket, count] : histogram)
+            tally.buckets[std::min(bucket, TACH_BUCKETS - 1)] += count;
+        tach_add_tally(ancestors.back(), &tally);
+    }
+    tach_add_drops(self.profiler.get(),
+                   {std::get<0>(drops), std::get<1>(drops), std::get<2>(drops)});
+}
+
+py::tuple names_down_to(const tach_path *path) {
+    py::list names;
+    for (; tach_parent_path(path); path = tach_parent_path(path))
+        names.insert(0, tach_path_name(path));
+    return {names};
+}
+
+py::list events(const Recorder &self) {
+    // Held, since making Python objects may run code that resets the recorder.
+    const SharedProfiler profiler = self.profiler;
+    std::unordered_map<const tach_path *, py::object> names;
+    py::list found;
+    for (size_t i = 0, count = tach_event_count(profiler.get()); i < count; i++) {
+        tach_event event;
+        if (!tach_read_event(profiler.get(), i, &event)) continue;
+        py::object &path = names[event.path];
+        if (!path) path = names_down_to(event.path);
+        found.append(py::make_tuple(path, event.start_ns, event.duration_ns, event.thread));
+    }
+    return found;
+}
+
+Drops dropped(const Recorder &self) {
+    const tach_profiler_drops drops = tach_profiler_dropped(self.profiler.get());
+    return {drops.too_deep, drops.too_many_paths, drops.trace_events};
+}
+
+} // namespace
+
+void bind_profiler(py::module_ &module) {
+    prepare_frames();
+    module.def("has_nvtx", tach_has_nvtx);
+    py::class_<Recorder>(module, "Recorder")
+        .def(py::init([](bool enabled, bool kernels, size_t trace_events) {
+            return Recorder{trace_events, kernels, new_profiler(enabled, kernels, trace_events)};
+        }))
+        .def_property("enabled", is_enabled,
+                      [](Recorder &self, bool enabled) {
+                          tach_profiler_set_enabled(self.profiler.get(), enabled);
+                      })
+        .def("reset", reset)
+        .def("record", record)
+        .def("paths", paths)
+        .def("add", add)
+        .def("events", events)
+        .def("dropped", dropped);
+}

@@ -1,0 +1,34 @@
+// For functions that CPython calls directly, without pybind11's dispatch.
+#ifndef TACH_BINDINGS_RAW_CALLS_H
+#define TACH_BINDINGS_RAW_CALLS_H
+
+#include "bindings.h"
+
+// Owns what a call of CPython returned, or throws its error.
+inline py::object owned(PyObject *result) {
+    if (!result) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+}
+
+// The object that `body` returns, or null with its exception set as Python's error.
+template <typename Body> PyObject *guarded(const Body &body) {
+    try {
+        return body().release().ptr();
+    } catch (py::error_already_set &error) {
+        error.restore();
+    } catch (const py::builtin_exception &error) {
+        error.set_error();
+    } catch (const std::bad_alloc &) {
+        PyErr_NoMemory();
+    } catch (const std::exception &error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
+}
+
+// For a PyMethodDef with METH_FASTCALL.
+inline PyCFunction as_method(PyObject *(*function)(PyObject *, PyObject *const *, Py_ssize_t)) {
+    return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+#endif

@@ -1,0 +1,288 @@
+// The Timer of backend/recording/protocol.py. A plain CPython type, since pybind11's dispatch would
+// cost several times what the region does.
+#include <cstring>
+#include <utility>
+
+#include "recorder.h"
+
+namespace {
+
+// Stack ranges show nested in an NVTX tool, but only the others may overlap.
+enum class Range { none, on_stack, overlapping };
+enum class Phase { idle, running, paused };
+
+class Region {
+  public:
+    py::object name;
+    // Null in a kernel's region, which goes to the profiler of the innermost frame.
+    py::object recorder_owner;
+    const Recorder *recorder = nullptr;
+    uint64_t flops = 0, bytes = 0;
+
+    ~Region() {
+        if (frame_) close_frame(frame_);
+        if (range_ == Range::overlapping) tach_nvtx_end(range_id_);
+    }
+
+    void start(Range range) {
+        if (phase_ != Phase::idle) refuse("is already running");
+        if (!name) throw py::type_error("Timer.__init__ was not called");
+        Py_ssize_t length = 0;
+        text_ = PyUnicode_AsUTF8AndSize(name.ptr(), &length);
+        if (!text_) throw py::error_already_set();
+        open(size_t(length));
+        elapsed_ns_ = 0;
+        forks_ = tach_fork_count();
+        begin_stretch(range);
+    }
+
+    void stop() {
+        if (phase_ == Phase::idle) refuse("is not running: start it before you stop it");
+        if (phase_ == Phase::running) end_stretch();
+        phase_ = Phase::idle;
+        if (is_counted()) tach_count_call(as_frame(frame_)->path, elapsed_ns_, flops, bytes);
+        if (frame_) close_frame(std::exchange(frame_, {}));
+        other_frames_ = {};
+    }
+
+    void resume(Range range) {
+        if (phase_ == Phase::paused) {
+            other_frames_ = swap_frames(other_frames_);
+            begin_stretch(range);
+            return;
+        }
+        py::object callers_frames = current_frames();
+        start(range);
+        other_frames_ = std::move(callers_frames);
+    }
+
+    void pause() {
+        if (phase_ != Phase::running || !other_frames_) refuse("was not resumed");
+        end_stretch();
+        phase_ = Phase::paused;
+        other_frames_ = swap_frames(other_frames_);
+    }
+
+    double elapsed_s() const {
+        return double(elapsed_ns_ + (phase_ == Phase::running ? tach_ns_since(start_ns_) : 0)) /
+               1e9;
+    }
+
+    bool is_idle() const { return phase_ == Phase::idle; }
+
+    [[noreturn]] void refuse(const char *reason) const {
+        const py::object error = py::module_::import("tensortach.base.errors").attr("InputError");
+        PyErr_Format(error.ptr(), "the timer %R %s", name ? name.ptr() : Py_None, reason);
+        throw py::error_already_set();
+    }
+
+  private:
+    void open(size_t length) {
+        if (recorder) {
+            tach_profiler *profiler = recorder->profiler.get();
+            if (!tach_profiler_is_enabled(profiler)) return;
+            frame_ = open_frame(recorder->profiler, path_here(profiler, text_, length));
+            return;
+        }
+        const Frame *outer = innermost_frame();
+        if (outer && tach_reports_kernels(outer->path))
+            frame_ = open_frame(outer->profiler, tach_child_path(outer->path, text_, length));
+    }
+
+    bool is_counted() const { return frame_ && forks_ == tach_fork_count(); }
+
+    void begin_stretch(Range range) {
+        range_ = range;
+        if (range == Range::on_stack) tach_nvtx_push(text_);
+        if (range == Range::overlapping) range_id_ = tach_nvtx_start(text_);
+        phase_ = Phase::running;
+        start_ns_ = tach_now_ns();
+    }
+
+    void end_stretch() {
+        const uint64_t ns = tach_ns_since(start_ns_);
+        elapsed_ns_ += ns;
+        if (is_counted()) tach_trace_stretch(as_frame(frame_)->path, start_ns_, ns);
+        if (range_ == Range::on_stack) tach_nvtx_pop();
+        if (range_ == Range::overlapping) tach_nvtx_end(range_id_);
+        range_ = Range::none;
+    }
+
+    const char *text_ = nullptr;
+    py::object frame_;
+    // The caller's while this runs, and this region's own while it is paused.
+    py::object other_frames_;
+    uint64_t start_ns_ = 0, elapsed_ns_ = 0, range_id_ = 0;
+    unsigned forks_ = 0;
+    Phase phase_ = Phase::idle;
+    Range range_ = Range::none;
+};
+
+struct Timer {
+    PyObject object;
+    Region region;
+};
+
+PyTypeObject *timer_type;
+PyObject *recorder_attribute, *global_profiler_method;
+
+Region &region_of(PyObject *timer) { return reinterpret_cast<Timer *>(timer)->region; }
+
+Range range_that(bool may_overlap) {
+    if (!tach_nvtx_attach()) return Range::none;
+    return may_overlap ? Range::overlapping : Range::on_stack;
+}
+
+// A `with` block nests, unless it is in code that can be suspended.
+Range range_for_block() {
+    if (!tach_nvtx_attach()) return Range::none;
+    PyFrameObject *caller = PyEval_GetFrame();
+    if (!caller) return Range::on_stack;
+    const py::object code = owned(reinterpret_cast<PyObject *>(PyFrame_GetCode(caller)));
+    constexpr unsigned suspends = unsigned{CO_GENERATOR} | CO_COROUTINE | CO_ASYNC_GENERATOR;
+    return range_that(code.attr("co_flags").cast<unsigned>() & suspends);
+}
+
+bool is_clean_name(PyObject *name) {
+    Py_ssize_t length = 0;
+    const char *text =
+        PyUnicode_CheckExact(name) ? PyUnicode_AsUTF8AndSize(name, &length) : nullptr;
+    if (!text) PyErr_Clear();
+    return text && length <= TACH_MAX_NAME_BYTES && std::strlen(text) == size_t(length);
+}
+
+// `Timer(name)` and `Timer(profiler, name)`. All else goes to Python, to be converted or refused.
+bool take_plain_arguments(PyObject *self, PyObject *arguments) {
+    const Py_ssize_t count = PyTuple_GET_SIZE(arguments);
+    if (count < 1 || count > 2 || !is_clean_name(PyTuple_GET_ITEM(arguments, count - 1)))
+        return false;
+    const py::object profiler =
+        count == 2 ? py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(arguments, 0))
+                   : owned(PyObject_CallMethodNoArgs(self, global_profiler_method));
+    PyObject *recorder = PyObject_GetAttr(profiler.ptr(), recorder_attribute);
+    if (!recorder) {
+        PyErr_Clear();
+        return false;
+    }
+    region_of(self).recorder_owner = owned(recorder);
+    region_of(self).name =
+        py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(arguments, count - 1));
+    return true;
+}
+
+int initialize(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    PyObject *done = guarded([&] {
+        Region &region = region_of(self);
+        if (!region.is_idle()) region.refuse("is already running");
+        region.recorder = nullptr;
+        if (keywords || !take_plain_arguments(self, arguments)) {
+            const py::object convert = py::handle(self).attr("_arguments");
+            const py::tuple converted = owned(PyObject_Call(convert.ptr(), arguments, keywords));
+            region.recorder_owner = converted[0];
+            region.name = converted[1];
+        }
+        region.recorder = &region.recorder_owner.cast<const Recorder &>();
+        return py::none();
+    });
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+PyObject *allocate(PyTypeObject *type, PyObject *, PyObject *) {
+    PyObject *self = type->tp_alloc(type, 0);
+    if (self) new (&region_of(self)) Region;
+    return self;
+}
+
+void deallocate(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    region_of(self).~Region();
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+PyObject *started(PyObject *self, Range (*range)()) {
+    return guarded([&] {
+        region_of(self).start(range());
+        return py::reinterpret_borrow<py::object>(self);
+    });
+}
+
+PyObject *enter(PyObject *self, PyObject *) { return started(self, range_for_block); }
+
+PyObject *start(PyObject *self, PyObject *) {
+    return started(self, [] { return range_that(true); });
+}
+
+PyObject *leave(PyObject *self, PyObject *const *, Py_ssize_t) {
+    return guarded([&] {
+        if (!region_of(self).is_idle()) region_of(self).stop();
+        return py::none();
+    });
+}
+
+PyObject *stop(PyObject *self, PyObject *) {
+    return guarded([&] {
+        region_of(self).stop();
+        return py::float_(region_of(self).elapsed_s());
+    });
+}
+
+PyObject *resume(PyObject *self, PyObject *may_overlap) {
+    return guarded([&] {
+        region_of(self).resume(range_that(may_overlap == Py_True));
+        return py::none();
+    });
+}
+
+PyObject *pause(PyObject *self, PyObject *) {
+    return guarded([&] {
+        region_of(self).pause();
+        return py::none();
+    });
+}
+
+PyObject *elapsed_s(PyObject *self, void *) {
+    return PyFloat_FromDouble(region_of(self).elapsed_s());
+}
+
+py::object kernel_timer(const py::str &name, uint64_t flops, uint64_t bytes) {
+    if (!innermost_frame() && !tach_nvtx_attach()) return py::none();
+    tach_clock_start();
+    py::object timer = owned(allocate(timer_type, nullptr, nullptr));
+    Region &region = region_of(timer.ptr());
+    region.name = name;
+    region.flops = flops;
+    region.bytes = bytes;
+    return timer;
+}
+
+} // namespace
+
+void bind_timer(py::module_ &module) {
+    static PyMethodDef methods[] = {
+        {"__enter__", enter, METH_NOARGS, nullptr},
+        {"__exit__", as_method(leave), METH_FASTCALL, nullptr},
+        {"start", start, METH_NOARGS, "Open the region, and return the timer."},
+        {"stop", stop, METH_NOARGS, "Record the region, and return its seconds."},
+        {"_resume", resume, METH_O, nullptr},
+        {"_pause", pause, METH_NOARGS, nullptr},
+        {}};
+    static PyGetSetDef properties[] = {
+        {"elapsed_s", elapsed_s, nullptr, "The seconds so far, or of the latest run.", nullptr},
+        {}};
+    PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(allocate)},
+                           {Py_tp_init, reinterpret_cast<void *>(initialize)},
+                           {Py_tp_dealloc, reinterpret_cast<void *>(deallocate)},
+                           {Py_tp_methods, methods},
+                           {Py_tp_getset, properties},
+                           {}};
+    PyType_Spec spec = {"tensortach.backend._core.Timer", sizeof(Timer), 0, Py_TPFLAGS_BASETYPE,
+                        slots};
+    const py::object type = owned(PyType_FromSpec(&spec));
+    timer_type = reinterpret_cast<PyTypeObject *>(type.inc_ref().ptr());
+    recorder_attribute = owned(PyUnicode_InternFromString("_recorder")).release().ptr();
+    global_profiler_method = owned(PyUnicode_InternFromString("_global_profiler")).release().ptr();
+    module.attr("Timer") = type;
+    module.def("kernel_timer", kernel_timer);
+}

@@ -1,0 +1,56 @@
+"""Region recording, on the C profiler or in pure Python."""
+
+import importlib
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import cast
+
+from tensortach import backend
+from tensortach.backend.recording.protocol import Implementation, Timer
+
+__all__ = ["Intermittent", "implementation", "intermittent_kernel", "kernel_region"]
+
+_UNWATCHED = nullcontext()
+
+
+@cache
+def implementation() -> Implementation:
+    """Chosen at first use, since the backends import this package before one of them is chosen."""
+    name = "_core" if backend.HAS_C_BACKEND else "recording.pure"
+    return cast(Implementation, importlib.import_module(f"tensortach.backend.{name}"))
+
+
+def kernel_region(name: str, flops: int, bytes_moved: int) -> AbstractContextManager[object]:
+    """Report a `with` block as a child of the innermost open Timer, and to an NVTX tool."""
+    return implementation().kernel_timer(name, flops, bytes_moved) or _UNWATCHED
+
+
+class Intermittent:
+    """One call that runs in stretches, each a `with` block. `finish` records their sum."""
+
+    __slots__ = ("_may_overlap", "_timer")
+
+    def __init__(self, timer: Timer | None, may_overlap: bool = False) -> None:
+        self._timer = timer
+        self._may_overlap = may_overlap
+
+    def __enter__(self) -> None:
+        if self._timer:
+            self._timer._resume(self._may_overlap)
+
+    def __exit__(self, *exception: object) -> None:
+        if self._timer:
+            self._timer._pause()
+
+    def finish(self) -> None:
+        if self._timer:
+            self._timer.__exit__()
+
+
+_UNWATCHED_STRETCHES = Intermittent(None)
+
+
+def intermittent_kernel(name: str, flops: int, bytes_moved: int) -> Intermittent:
+    """Like `kernel_region`, for a kernel that takes turns with others."""
+    timer = implementation().kernel_timer(name, flops, bytes_moved)
+    return Intermittent(timer) if timer else _UNWATCHED_STRETCHES

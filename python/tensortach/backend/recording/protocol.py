@@ -1,0 +1,115 @@
+"""What a region recorder offers. The compiled one and the pure-Python one answer alike."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+# As in csrc/profiler/paths.h.
+MAX_NAME_BYTES = 1000
+MAX_PATHS = 8192
+MAX_DEPTH = 1024
+BUCKETS = 720
+
+_Self = TypeVar("_Self")
+
+
+def bucket_of(ns: int) -> int:
+    """A histogram has sixteen buckets to each power of two."""
+    shift = max(0, ns.bit_length() - 5)
+    return min(shift * 16 + (ns >> shift), BUCKETS - 1)
+
+
+def bucket_middle(bucket: int) -> int:
+    return bucket if bucket < 32 else (2 * (16 + bucket % 16) + 1) << (bucket // 16 - 2)
+
+
+class PathTally(NamedTuple):
+    """One call path. In a list, its parent is the nearest one before it with a lesser depth."""
+
+    name: str
+    depth: int
+    calls: int
+    total_ns: int
+    min_ns: int
+    max_ns: int
+    flops: int
+    bytes: int
+    histogram: dict[int, int]
+
+
+class Drops(NamedTuple):
+    too_deep: int
+    too_many_paths: int
+    trace_events: int
+
+
+Event = tuple[tuple[str, ...], int, int, int]
+"""A call path's names, the start and the duration in nanoseconds, and the thread's id."""
+
+
+class Recorder(Protocol):
+    """Holds a call tree and a trace. It trusts its arguments, and a forked child finds it empty."""
+
+    enabled: bool
+
+    def __init__(self, enabled: bool, kernels: bool, trace_events: int, /) -> None: ...
+
+    def record(self, name: str, ns: int, /) -> None:
+        """Count a call within the innermost open region of this recorder."""
+
+    def reset(self) -> None:
+        """Zero everything, and forget the paths too unless a region is open."""
+
+    def paths(self) -> Iterable[tuple[Any, ...]]:
+        """The fields of a `PathTally` for each known path, depth first."""
+
+    def add(self, paths: Sequence[PathTally], drops: Drops, /) -> None: ...
+
+    def events(self) -> list[Event]: ...
+
+    def dropped(self) -> tuple[int, int, int]: ...
+
+
+class Timer(Protocol):
+    """A region of the current thread or asyncio task.
+
+    The public subclass says what the arguments mean: `_arguments(...)` gives the recorder and the
+    name. As a short cut, an implementation may take `_recorder` from a first argument, or from
+    `_global_profiler()`.
+    """
+
+    @property
+    def elapsed_s(self) -> float: ...
+
+    def start(self: _Self) -> _Self: ...
+
+    def stop(self) -> float: ...
+
+    def __enter__(self: _Self) -> _Self: ...
+
+    def __exit__(self, *exception: object) -> None:
+        """Stop, unless already stopped."""
+
+    def _resume(self, may_overlap: bool, /) -> None:
+        """Start, or go on. `may_overlap` says that other regions may start or end meanwhile."""
+
+    def _pause(self) -> None:
+        """Stop the clock, and give the caller back the open regions that it had at `_resume`."""
+
+
+class Implementation(Protocol):
+    @property
+    def Recorder(self) -> type[Recorder]: ...
+
+    @property
+    def Timer(self) -> type[Timer]: ...
+
+    def kernel_timer(self, name: str, flops: int, bytes_moved: int, /) -> Any:
+        """A Timer for the profiler of the innermost open region; None if nobody is watching."""
+
+    def has_nvtx(self) -> bool: ...
+
+    def memory_in_use(self) -> int:
+        """The bytes that the C library holds."""
+
+    def reset_memory_peak(self) -> int:
+        """The most bytes that the C library held since the last call."""

@@ -1,0 +1,223 @@
+"""The recorder that needs no compiler. protocol.py says what each part does."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from time import perf_counter_ns
+from typing import Any, ClassVar, TypeVar
+
+from tensortach.backend.recording.protocol import Drops, Event, PathTally
+from tensortach.backend.recording.pure_nvtx import attached_tool, has_nvtx, open_range
+from tensortach.backend.recording.pure_tree import Path, Tree
+from tensortach.base.errors import InputError
+
+__all__ = ["Recorder", "Timer", "has_nvtx", "kernel_timer", "memory_in_use", "reset_memory_peak"]
+
+_SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
+_Self = TypeVar("_Self", bound="Timer")
+
+
+class _Frame:
+    """An open region. It is closed in place, so regions may end in any order and context."""
+
+    __slots__ = ("is_counted", "outer", "path", "tree")
+
+    def __init__(self, tree: Tree, path: Path) -> None:
+        self.outer = _innermost()
+        self.tree = tree
+        self.path = path
+        self.is_counted = True
+        _open_frames.add(self)
+        _head.set(self)
+
+    def close(self) -> None:
+        _open_frames.discard(self)
+        # Or regions that overlap in turn would make an endless chain.
+        self.outer = _first_open(self.outer)
+
+
+_head: ContextVar[_Frame | None] = ContextVar("tensortach.regions", default=None)
+_open_frames: set[_Frame] = set()
+_recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
+
+
+def _first_open(frame: _Frame | None) -> _Frame | None:
+    while frame and frame not in _open_frames:
+        frame = frame.outer
+    return frame
+
+
+def _innermost() -> _Frame | None:
+    return _first_open(_head.get()) if _open_frames else None
+
+
+def _path_here(tree: Tree, name: str) -> Path:
+    frame = _innermost()
+    while frame and frame.tree is not tree:
+        frame = _first_open(frame.outer)
+    return tree.child(frame.path if frame else tree.root, name)
+
+
+def _start_child() -> None:
+    """What the parent has counted, or has open, is the parent's to report."""
+    for frame in list(_open_frames):
+        frame.is_counted = False
+    for recorder in _recorders:
+        recorder.tree.lock = threading.RLock()
+        recorder.tree.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_child)
+
+
+class Recorder:
+    def __init__(self, enabled: bool, kernels: bool, trace_events: int, /) -> None:
+        self.enabled = enabled
+        self.tree = Tree(kernels, trace_events)
+        _recorders.add(self)
+
+    def record(self, name: str, ns: int, /) -> None:
+        if self.enabled:
+            tree = self.tree
+            tree.count_call(_path_here(tree, name), ns)
+
+    def reset(self) -> None:
+        if any(frame.tree is self.tree for frame in list(_open_frames)):
+            self.tree.clear()
+        else:
+            self.tree = Tree(self.tree.reports_kernels, self.tree.trace_capacity)
+
+    def paths(self) -> list[PathTally]:
+        return self.tree.paths()
+
+    def add(self, paths: Sequence[PathTally], drops: Drops, /) -> None:
+        self.tree.add(paths, drops)
+
+    def events(self) -> list[Event]:
+        return self.tree.events()
+
+    def dropped(self) -> Drops:
+        return self.tree.dropped()
+
+
+class Timer:
+    _arguments: ClassVar[Callable[..., tuple[Any, str]]]
+    # None in a kernel's region, which goes to the tree of the innermost frame.
+    _target: Recorder | None = None
+    _name = ""
+    _cost = (0, 0)
+    _frame: _Frame | None = None
+    # The caller's while this runs, and this region's own while it is paused.
+    _other_frames: _Frame | None = None
+    _end_range: Callable[[], object] | None = None
+    _is_open = False
+    _start_ns: int | None = None
+    _elapsed_ns = 0
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self._target, self._name = self._arguments(*arguments, **keywords)
+
+    def __del__(self) -> None:
+        if self._frame:
+            self._frame.close()
+
+    @property
+    def elapsed_s(self) -> float:
+        """The seconds so far, or of the latest run."""
+        running_ns = 0 if self._start_ns is None else perf_counter_ns() - self._start_ns
+        return (self._elapsed_ns + running_ns) / 1e9
+
+    def start(self: _Self) -> _Self:
+        """Open the region, and return the timer."""
+        self._open()
+        self._begin_stretch(may_overlap=True)
+        return self
+
+    def stop(self) -> float:
+        """Record the region, and return its seconds."""
+        self._end_stretch()
+        if not self._is_open:
+            raise InputError(
+                f"the timer {self._name!r} is not running: start it before you stop it"
+            )
+        frame, self._frame, self._other_frames, self._is_open = self._frame, None, None, False
+        if frame:
+            if frame.is_counted:
+                frame.tree.count_call(frame.path, self._elapsed_ns, *self._cost)
+            frame.close()
+        return self._elapsed_ns / 1e9
+
+    def __enter__(self: _Self) -> _Self:
+        self._open()
+        # A `with` block nests, unless it is in code that can be suspended.
+        self._begin_stretch(bool(attached_tool() and sys._getframe(1).f_code.co_flags & _SUSPENDS))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_open:
+            self.stop()
+
+    def _resume(self, may_overlap: bool, /) -> None:
+        callers_frames = _head.get()
+        if self._is_open:
+            _head.set(self._other_frames)
+        else:
+            self._open()
+        self._other_frames = callers_frames
+        self._begin_stretch(may_overlap)
+
+    def _pause(self) -> None:
+        self._end_stretch()
+        own_frames = _head.get()
+        _head.set(self._other_frames)
+        self._other_frames = own_frames
+
+    def _open(self) -> None:
+        if self._is_open:
+            raise InputError(f"the timer {self._name!r} is already running")
+        self._is_open, self._elapsed_ns = True, 0
+        if self._target:
+            if self._target.enabled:
+                tree = self._target.tree
+                self._frame = _Frame(tree, _path_here(tree, self._name))
+        elif (outer := _innermost()) and outer.tree.reports_kernels:
+            self._frame = _Frame(outer.tree, outer.tree.child(outer.path, self._name))
+
+    def _begin_stretch(self, may_overlap: bool) -> None:
+        if tool := attached_tool():
+            self._end_range = open_range(tool, self._name, may_overlap)
+        self._start_ns = perf_counter_ns()
+
+    def _end_stretch(self) -> None:
+        if self._start_ns is None:
+            return
+        ns = perf_counter_ns() - self._start_ns
+        self._elapsed_ns += ns
+        if self._frame and self._frame.is_counted:
+            self._frame.tree.trace_stretch(self._frame.path, self._start_ns, ns)
+        if self._end_range:
+            self._end_range()
+        self._start_ns = self._end_range = None
+
+
+def kernel_timer(name: str, flops: int, bytes_moved: int, /) -> Timer | None:
+    if not _innermost() and not attached_tool():
+        return None
+    timer = Timer.__new__(Timer)
+    timer._name, timer._cost = name, (int(flops), int(bytes_moved))
+    return timer
+
+
+def memory_in_use() -> int:
+    return 0
+
+
+def reset_memory_peak() -> int:
+    return 0

@@ -1,0 +1,124 @@
+"""The call tree and the trace in pure Python: the readable twin of csrc/profiler/."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+
+from tensortach.backend.recording.protocol import (
+    MAX_DEPTH,
+    MAX_PATHS,
+    Drops,
+    Event,
+    PathTally,
+    bucket_of,
+)
+
+
+class Path:
+    def __init__(self, names: tuple[str, ...], drop_reason: str | None = None) -> None:
+        self.names = names
+        # Set only in the paths that stand for all regions beyond a limit.
+        self.drop_reason = drop_reason
+        self.children: dict[str, Path] = {}
+        self.clear()
+
+    def clear(self) -> None:
+        self.calls = self.total_ns = self.min_ns = self.max_ns = self.flops = self.bytes = 0
+        self.histogram: Counter[int] = Counter()
+
+    def add(self, calls: int, ns: int, low: int, high: int, flops: int, bytes_moved: int) -> None:
+        self.min_ns = min(self.min_ns, low) if self.calls else low
+        self.max_ns = max(self.max_ns, high)
+        self.calls += calls
+        self.total_ns += ns
+        self.flops += flops
+        self.bytes += bytes_moved
+
+    def tally(self) -> PathTally:
+        figures = self.calls, self.total_ns, self.min_ns, self.max_ns, self.flops, self.bytes
+        return PathTally(self.names[-1], len(self.names) - 1, *figures, dict(self.histogram))
+
+
+_TOO_DEEP = Path((), "too_deep")
+_TOO_MANY = Path((), "too_many_paths")
+
+
+class Tree:
+    def __init__(self, kernels: bool, trace_events: int) -> None:
+        self.root = Path(())
+        self.reports_kernels = kernels
+        self.trace_capacity = trace_events
+        # Re-entrant, since the garbage collector may end a generator's region at any moment.
+        self.lock = threading.RLock()
+        self._paths: list[Path] = []
+        self._events: list[Event] = []
+        self._drops: Counter[str] = Counter()
+
+    def child(self, parent: Path, name: str) -> Path:
+        return parent.children.get(name) or self._first_visit(parent, name)
+
+    def _first_visit(self, parent: Path, name: str) -> Path:
+        if parent.drop_reason:
+            return parent
+        if len(parent.names) == MAX_DEPTH:
+            return _TOO_DEEP
+        with self.lock:
+            if name not in parent.children and len(self._paths) < MAX_PATHS:
+                parent.children[name] = Path((*parent.names, name))
+                self._paths.append(parent.children[name])
+            return parent.children.get(name, _TOO_MANY)
+
+    def count_call(self, path: Path, ns: int, flops: int = 0, bytes_moved: int = 0) -> None:
+        with self.lock:
+            if path.drop_reason:
+                self._drops[path.drop_reason] += 1
+                return
+            path.add(1, ns, ns, ns, flops, bytes_moved)
+            path.histogram[bucket_of(ns)] += 1
+
+    def trace_stretch(self, path: Path, start_ns: int, ns: int) -> None:
+        if not self.trace_capacity or path.drop_reason:
+            return
+        with self.lock:
+            if len(self._events) < self.trace_capacity:
+                self._events.append((path.names, start_ns, ns, threading.get_native_id()))
+            else:
+                self._drops["trace_events"] += 1
+
+    def clear(self) -> None:
+        with self.lock:
+            for path in self._paths:
+                path.clear()
+            self._events.clear()
+            self._drops.clear()
+
+    def add(self, tallies: Sequence[PathTally], drops: Drops) -> None:
+        ancestors = [self.root]
+        with self.lock:
+            for name, depth, calls, ns, low, high, flops, bytes_moved, histogram in tallies:
+                path = self.child(ancestors[depth], name)
+                ancestors[depth + 1 :] = [path]
+                if path.drop_reason:
+                    self._drops[path.drop_reason] += calls
+                elif calls:
+                    path.add(calls, ns, low, high, flops, bytes_moved)
+                    path.histogram.update(histogram)
+            self._drops.update(drops._asdict())
+
+    def paths(self) -> list[PathTally]:
+        found = []
+        with self.lock:
+            waiting = list(reversed(self.root.children.values()))
+            while waiting:
+                path = waiting.pop()
+                found.append(path.tally())
+                waiting += reversed(path.children.values())
+        return found
+
+    def events(self) -> list[Event]:
+        return self._events.copy()
+
+    def dropped(self) -> Drops:
+        return Drops(*(self._drops[reason] for reason in Drops._fields))

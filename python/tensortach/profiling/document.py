@@ -1,0 +1,103 @@
+"""A profile as JSON, in the format that csrc/profiler/json.c writes too."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tensortach.backend.recording.protocol import BUCKETS, Drops, PathTally
+from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import StrPath
+from tensortach.profiling.figures import PathSummary, by_name
+from tensortach.profiling.limits import checked_name, checked_ns
+
+FORMAT = "tensortach.profile"
+VERSION = 1
+# More than the largest profile: every path, with every bucket in use.
+_MAX_FILE_BYTES = 256 << 20
+_MAX_COUNT = 2**64 - 1
+
+
+def to_json(paths: Sequence[PathSummary], drops: Drops) -> str:
+    """The tree is a flat list with depths, since JSON readers refuse deep nesting."""
+    tree = [
+        {
+            **vars(path.stats()),
+            "depth": path.tally.depth,
+            "histogram": sorted(path.tally.histogram.items()),
+        }
+        for path in paths
+    ]
+    return (
+        f'{{"format": "{FORMAT}", "version": {VERSION},\n'
+        f'"profiler": {json_lines([vars(stats) for stats in by_name(paths)])},\n'
+        f'"tree": {json_lines(tree)},\n'
+        f'"dropped": {json.dumps(drops._asdict())}}}'
+    )
+
+
+def json_lines(rows: Sequence[object]) -> str:
+    """A JSON list with a line for each row."""
+    return "[" + ",".join("\n" + json.dumps(row, allow_nan=False) for row in rows) + "]"
+
+
+def read(source: StrPath) -> tuple[list[PathTally], Drops]:
+    """A profile from JSON text or a file, checked whole."""
+    is_text = isinstance(source, str) and source.lstrip().startswith("{")
+    label = "the text" if is_text else os.fspath(source)
+    try:
+        document = json.loads(os.fspath(source) if is_text else _contents(Path(source)))
+        return _profile_in(document)
+    except OSError as error:
+        raise InputError(f"cannot read {label}: {error.strerror or error}") from error
+    except KeyError as error:
+        raise InputError(f"{label} is not a whole profile: it lacks {error}") from error
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{label} is not a usable profile: {one_line(error)}") from error
+
+
+def _contents(path: Path) -> bytes:
+    with path.expanduser().open("rb") as stream:
+        contents = stream.read(_MAX_FILE_BYTES + 1)
+    if len(contents) > _MAX_FILE_BYTES:
+        raise ValueError(f"it is larger than {_MAX_FILE_BYTES >> 20} MiB")
+    return contents
+
+
+def _profile_in(document: Any) -> tuple[list[PathTally], Drops]:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'its "format" is not "{FORMAT}"')
+    if document["version"] != VERSION:
+        raise ValueError(f"it has version {document['version']!r}, and only {VERSION} is known")
+    tallies: list[PathTally] = []
+    for row in document["tree"]:
+        tallies.append(_tally_in(row, most_depth=tallies[-1].depth + 1 if tallies else 0))
+    return tallies, Drops(*(_count(document["dropped"][key], key) for key in Drops._fields))
+
+
+def _tally_in(row: Any, most_depth: int) -> PathTally:
+    tally = PathTally(
+        name=checked_name(row["name"]),
+        depth=_count(row["depth"], "depth", most_depth),
+        calls=_count(row["calls"], "calls"),
+        total_ns=checked_ns(row["total_s"], most_seconds=1e10),
+        min_ns=checked_ns(row["min_s"]),
+        max_ns=checked_ns(row["max_s"]),
+        flops=_count(row["flops"], "flops"),
+        bytes=_count(row["bytes"], "bytes"),
+        histogram={
+            _count(bucket, "a bucket", BUCKETS - 1): _count(calls, "a bucket's count")
+            for bucket, calls in row["histogram"]
+            if calls != 0
+        },
+    )
+    if sum(tally.histogram.values()) != tally.calls or tally.min_ns > tally.max_ns:
+        raise ValueError(f"the figures of {tally.name!r} contradict each other")
+    return tally
+
+
+def _count(value: Any, what: str, most: int = _MAX_COUNT) -> int:
+    if type(value) not in (int, float) or not 0 <= value <= most or value % 1:
+        raise ValueError(f"{what} is {value!r}, not a whole number from 0 to {most}")
+    return int(value)

@@ -1,0 +1,136 @@
+"""From tallies to the figures that reports show: the twin of csrc/profiler/summary.c."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from tensortach.backend.recording.protocol import PathTally, bucket_middle
+
+
+@dataclass(frozen=True)
+class RegionStats:
+    """The figures of a name or a call path. `stats.calls` and `stats["calls"]` are the same.
+
+    A call within a region of the same name adds nothing to the name's `total_s`. `self_s` is the
+    total less that of the regions within. `flops` and `bytes` are sums, and only kernels have any.
+    """
+
+    name: str
+    calls: int = 0
+    total_s: float = 0
+    avg_s: float = 0
+    min_s: float = 0
+    max_s: float = 0
+    self_s: float = 0
+    p50_s: float = 0
+    p99_s: float = 0
+    flops: int = 0
+    bytes: int = 0
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[key]
+
+
+@dataclass(frozen=True)
+class RegionNode(RegionStats):
+    """A call path, with its children in the order of their first call."""
+
+    children: tuple[RegionNode, ...] = ()
+
+
+class PathSummary(NamedTuple):
+    tally: PathTally
+    self_ns: int
+    is_recursive: bool
+
+    def stats(self) -> RegionStats:
+        return _stats_of([self._replace(is_recursive=False)])
+
+
+def summarize(tallies: Sequence[PathTally]) -> list[PathSummary]:
+    """Depth first, without the paths that have no call in or below them."""
+    self_ns = [tally.total_ns for tally in tallies]
+    is_used = [tally.calls > 0 for tally in tallies]
+    parents = list(_parents(tallies))
+    for index, parent in reversed(list(enumerate(parents))):
+        if parent is not None:
+            self_ns[parent] -= tallies[index].total_ns
+            is_used[parent] |= is_used[index]
+    summaries = []
+    names: list[str] = []
+    for tally, own_ns, used in zip(tallies, self_ns, is_used, strict=True):
+        del names[tally.depth :]
+        if used:
+            summaries.append(PathSummary(tally, max(0, own_ns), tally.name in names))
+        names.append(tally.name)
+    return summaries
+
+
+def by_name(paths: Iterable[PathSummary]) -> list[RegionStats]:
+    groups = defaultdict(list)
+    for path in paths:
+        if path.tally.calls:
+            groups[path.tally.name].append(path)
+    return [_stats_of(groups[name]) for name in sorted(groups)]
+
+
+def as_tree(paths: Sequence[PathSummary]) -> tuple[RegionNode, ...]:
+    # From the last path back, so that each node's children are ready before it.
+    ready: dict[int, list[RegionNode]] = defaultdict(list)
+    for path in reversed(paths):
+        children = tuple(reversed(ready.pop(path.tally.depth + 1, [])))
+        ready[path.tally.depth].append(RegionNode(**vars(path.stats()), children=children))
+    return tuple(reversed(ready[0]))
+
+
+def _parents(tallies: Sequence[PathTally]) -> Iterator[int | None]:
+    ancestors: list[int] = []
+    for index, tally in enumerate(tallies):
+        del ancestors[tally.depth :]
+        yield ancestors[-1] if ancestors else None
+        ancestors.append(index)
+
+
+def _stats_of(paths: Sequence[PathSummary]) -> RegionStats:
+    tallies = [path.tally for path in paths]
+    calls = sum(tally.calls for tally in tallies)
+    if calls == 0:
+        return RegionStats(tallies[0].name)
+    low, high = min(tally.min_ns for tally in tallies), max(tally.max_ns for tally in tallies)
+    self_ns = sum(path.self_ns for path in paths)
+    outermost_ns = sum(path.tally.total_ns for path in paths if not path.is_recursive)
+    histogram: Counter[int] = Counter()
+    for tally in tallies:
+        histogram.update(tally.histogram)
+    return RegionStats(
+        name=tallies[0].name,
+        calls=calls,
+        # While the outermost call is still open, the own times say more.
+        total_s=max(outermost_ns, self_ns) / 1e9,
+        avg_s=sum(tally.total_ns for tally in tallies) / calls / 1e9,
+        min_s=low / 1e9,
+        max_s=high / 1e9,
+        self_s=self_ns / 1e9,
+        p50_s=_percentile_ns(histogram, 50, low, high) / 1e9,
+        p99_s=_percentile_ns(histogram, 99, low, high) / 1e9,
+        flops=sum(tally.flops for tally in tallies),
+        bytes=sum(tally.bytes for tally in tallies),
+    )
+
+
+def _percentile_ns(histogram: Counter[int], percent: int, low: int, high: int) -> int:
+    """By nearest rank. The two extreme ranks are known exactly."""
+    calls = histogram.total()
+    rank = -(-calls * percent // 100)
+    if rank == calls:
+        return high
+    if rank == 1:
+        return low
+    buckets = sorted(histogram)
+    seen = accumulate(histogram[bucket] for bucket in buckets)
+    bucket = next(bucket for bucket, count in zip(buckets, seen, strict=True) if count >= rank)
+    return min(max(bucket_middle(bucket), low), high)

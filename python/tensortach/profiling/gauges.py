@@ -1,0 +1,121 @@
+"""The three places where memory is counted. Each keeps one peak for the whole process."""
+
+import contextlib
+import ctypes
+import importlib
+import re
+import threading
+import tracemalloc
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from tensortach.backend.recording import implementation
+
+_PROC = Path("/proc/self")
+_SAMPLE_INTERVAL_S = 0.001
+
+
+class Gauge(Protocol):
+    """Made when the first tracker starts, and closed when the last one stops."""
+
+    def read(self) -> tuple[int, int]:
+        """The bytes held now, and the most that were held since the last reading."""
+
+    def close(self) -> None: ...
+
+
+class EngineGauge:
+    """tensortach's own allocator."""
+
+    def read(self) -> tuple[int, int]:
+        return implementation().memory_in_use(), implementation().reset_memory_peak()
+
+    def close(self) -> None:
+        pass
+
+
+class PythonGauge:
+    """Python objects and NumPy arrays."""
+
+    def __init__(self) -> None:
+        self._was_tracing = tracemalloc.is_tracing()
+        self._highest = 0
+        if not self._was_tracing:
+            tracemalloc.start()
+
+    def read(self) -> tuple[int, int]:
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.reset_peak()
+        self._highest = max(self._highest, peak)
+        return held, peak
+
+    def close(self) -> None:
+        if not self._was_tracing:
+            tracemalloc.stop()
+            return
+        # tracemalloc's peak cannot be set, but an array that is never touched takes no memory
+        # and raises it to where the readings found it.
+        with contextlib.suppress(MemoryError):
+            np.empty(max(0, self._highest - tracemalloc.get_traced_memory()[0]), np.uint8)
+
+
+class KernelGauge:
+    """The resident set, whose peak Linux keeps."""
+
+    def __init__(self) -> None:
+        self.read()
+
+    def read(self) -> tuple[int, int]:
+        sizes = dict(re.findall(rb"(?m)^(VmRSS|VmHWM):\s*(\d+)", (_PROC / "status").read_bytes()))
+        (_PROC / "clear_refs").write_bytes(b"5")
+        return int(sizes[b"VmRSS"]) * 1024, int(sizes[b"VmHWM"]) * 1024
+
+    def close(self) -> None:
+        pass
+
+
+class SampledGauge:
+    """The resident set where the system has no peak to reset. It may miss a brief one."""
+
+    def __init__(self) -> None:
+        self._process = importlib.import_module("psutil").Process()
+        self._peak = 0
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="tensortach-memory", daemon=True)
+        self._thread.start()
+
+    def read(self) -> tuple[int, int]:
+        held = self._sample()
+        with self._lock:
+            peak, self._peak = self._peak, 0
+        return held, peak
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _sample(self) -> int:
+        with self._lock:
+            held: int = self._process.memory_info().rss
+            self._peak = max(self._peak, held)
+        return held
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_SAMPLE_INTERVAL_S):
+            self._sample()
+
+
+def resident_gauge() -> Gauge:
+    try:
+        return KernelGauge()
+    except (OSError, KeyError):
+        return SampledGauge()
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed memory resident, and a library that reused it would not show."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)

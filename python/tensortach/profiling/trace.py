@@ -1,0 +1,60 @@
+"""Events in Chrome's trace format, which Perfetto opens."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+from tensortach.backend.recording.protocol import Event
+from tensortach.profiling.document import json_lines
+
+
+class _Open(NamedTuple):
+    path: tuple[str, ...]
+    end_ns: int
+
+
+def trace_json(events: Sequence[Event], dropped_events: int) -> str:
+    about = {"format": "tensortach.trace", "version": 1, "dropped_events": dropped_events}
+    return (
+        f'{{"traceEvents": {json_lines(list(_trace_rows(events)))},\n'
+        f'"displayTimeUnit": "ns", "otherData": {json.dumps(about)}}}\n'
+    )
+
+
+def _trace_rows(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
+    """Viewers need a track's events to nest, so a thread's overlapping tasks get more tracks."""
+    process = os.getpid()
+    lanes: dict[int, list[list[_Open]]] = defaultdict(list)
+    tracks = {(thread, 0): thread for *_, thread in events}
+    spare_ids = count(max(tracks.values(), default=0) + 1)
+    for path, start_ns, ns, thread in sorted(events, key=lambda e: (e[1], -e[2], len(e[0]))):
+        lane = _place(lanes[thread], _Open(path, start_ns + ns), start_ns)
+        if (thread, lane) not in tracks:
+            tracks[thread, lane] = next(spare_ids)
+            label = {"name": f"thread {thread}, overlap {lane}"}
+            where = {"pid": process, "tid": tracks[thread, lane]}
+            yield {"name": "thread_name", "ph": "M", **where, "args": label}
+        where = {"pid": process, "tid": tracks[thread, lane]}
+        yield {"name": path[-1], "ph": "X", **where, "ts": start_ns / 1e3, "dur": ns / 1e3}
+
+
+def _place(lanes: list[list[_Open]], event: _Open, start_ns: int) -> int:
+    """Puts the event in the lane of its nearest open ancestor, or else in an empty one."""
+    best, best_depth = len(lanes), -1
+    for index, lane in enumerate(lanes):
+        while lane and lane[-1].end_ns <= start_ns:
+            lane.pop()
+        outer = lane[-1] if lane else _Open((), event.end_ns)
+        depth = len(outer.path)
+        fits = best_depth < depth < len(event.path) and event.end_ns <= outer.end_ns
+        if fits and event.path[:depth] == outer.path:
+            best, best_depth = index, depth
+            if depth == len(event.path) - 1:
+                break
+    if best == len(lanes):
+        lanes.append([])
+    lanes[best].append(event)
+    return best
