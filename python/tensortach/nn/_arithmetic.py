@@ -1,0 +1,183 @@
+"""Arithmetic on arrays, each operation with its derivatives."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from tensortach import backend
+from tensortach.backend.ops_protocol import BinaryOp, UnaryOp
+from tensortach.backend.protocol import SAVES_INPUT
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import InputError
+from tensortach.nn._checks import Array, axis_of, broadcast_shape, integers
+from tensortach.nn._variable import floats
+
+Derivative = tuple[Callable[[FloatArray], Any], tuple[Array, ...]]
+"""From the result's gradient to one input's; and the arrays that must not change until then."""
+
+Rule = tuple[Array, Sequence[Derivative]]
+"""A result, and a derivative for each input."""
+
+Dims = int | Sequence[int] | None
+
+_MINUS_ONE = np.array(-1, np.float32)
+
+
+def summed_to(shape: tuple[int, ...], grad: FloatArray) -> FloatArray:
+    """Undo a broadcast from `shape`."""
+    if grad.shape == shape:
+        return grad
+    padded = (1,) * (grad.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, size in enumerate(padded) if size != grad.shape[axis])
+    return (backend.active.ops.reduce("sum", grad, axes) if axes else grad).reshape(shape)
+
+
+def _times(a: FloatArray, b: Any) -> FloatArray:
+    return backend.active.ops.binary("multiply", a, np.asarray(b, np.float32))
+
+
+def _over(a: FloatArray, b: Any) -> FloatArray:
+    return backend.active.ops.binary("divide", a, np.asarray(b, np.float32))
+
+
+def binary(op: BinaryOp, a: Array, b: Array) -> Rule:
+    first, second = a.shape, b.shape
+    if first != second:
+        broadcast_shape(op, first, second)
+    if op != "divide" and a.dtype.kind != "f" and b.dtype.kind != "f":
+        if op == "subtract":
+            a = a.astype(np.int64)
+        return np.asarray(getattr(np, op)(a, b)), ()
+    a, b = floats(a), floats(b)
+    y = backend.active.ops.binary(op, a, b)
+    if op == "multiply":
+        return y, [
+            (lambda grad: summed_to(first, _times(grad, b)), (b,)),
+            (lambda grad: summed_to(second, _times(grad, a)), (a,)),
+        ]
+    if op == "divide":
+        return y, [
+            (lambda grad: summed_to(first, _over(grad, b)), (b,)),
+            (lambda grad: _over(summed_to(second, _times(grad, y)), -b), (b, y)),
+        ]
+    to_first: Derivative = (lambda grad: summed_to(first, grad), ())
+    if op == "add":
+        return y, [to_first, (lambda grad: summed_to(second, grad), ())]
+    return y, [to_first, (lambda grad: _times(summed_to(second, grad), _MINUS_ONE), ())]
+
+
+def unary(op: UnaryOp, x: Array) -> Rule:
+    x = floats(x)
+    y = backend.active.ops.unary(op, x)
+    derivatives: dict[str, Derivative] = {
+        "abs": (lambda grad: _times(grad, np.sign(x)), (x,)),
+        "exp": (lambda grad: _times(grad, y), (y,)),
+        "log": (lambda grad: _over(grad, x), (x,)),
+        "sqrt": (lambda grad: _over(grad, _times(y, 2)), (y,)),
+    }
+    return y, [derivatives[op]]
+
+
+def power(x: Array, exponent: Array) -> Rule:
+    broadcast_shape("power", x.shape, exponent.shape)
+    x, exponent = floats(x), floats(exponent)
+
+    def raised_to(level: Array) -> FloatArray:
+        if level.ndim == 0:
+            return x if level == 1 else backend.active.ops.power(x, float(level))
+        with np.errstate(all="ignore"):
+            return np.asarray(np.power(x, level))
+
+    def to_base(grad: FloatArray) -> FloatArray:
+        # x ** 0 is flat even at 0, where x ** -1 is infinite.
+        slope = _times(raised_to(np.where(exponent == 0, exponent, exponent - 1)), exponent)
+        return summed_to(x.shape, _times(grad, slope))
+
+    def to_exponent(grad: FloatArray) -> FloatArray:
+        slope = np.where(x == 0, 0, raised_to(exponent) * np.log(x))
+        return summed_to(exponent.shape, _times(grad, slope))
+
+    y = raised_to(exponent)
+    return y.copy() if y is x else y, [(to_base, (x, exponent)), (to_exponent, (x, exponent))]
+
+
+def matmul(a: Array, b: Array) -> Rule:
+    first, second = a.shape, b.shape
+    if not first or not second or first[-1] != second[-min(len(second), 2)]:
+        raise InputError(
+            f"matmul: shapes {first} and {second} do not fit (..., m, k) @ (..., k, n)"
+        )
+    leading = broadcast_shape(f"matmul of {first} and {second}", first[:-2], second[:-2])
+    ops = backend.active.ops
+    right = floats(b[:, None] if b.ndim == 1 else b)
+    left = floats(a[None] if a.ndim == 1 else a)
+    if right.ndim == 2 and a.size:
+        # One tall product, whose gradient for `right` needs no sum over the batch.
+        left = left.reshape(-1, first[-1])
+    y = ops.matmul(left, right)
+    y_shape, left_shape, right_shape = y.shape, left.shape, right.shape
+
+    def to_left(grad: FloatArray) -> FloatArray:
+        product = ops.matmul(grad.reshape(y_shape), right.swapaxes(-1, -2))
+        return summed_to(left_shape, product).reshape(first)
+
+    def to_right(grad: FloatArray) -> FloatArray:
+        product = ops.matmul(left.swapaxes(-1, -2), grad.reshape(y_shape))
+        return summed_to(right_shape, product).reshape(second)
+
+    shape = leading + first[-2:-1] + (second[-1:] if b.ndim > 1 else ())
+    return y.reshape(shape), [(to_left, (b,)), (to_right, (a,))]
+
+
+def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
+    """`name` is sum, mean, max or min. Equal extremes share their gradient."""
+    shape, ops = x.shape, backend.active.ops
+    dims = range(x.ndim) if dim is None else integers(name, (dim,))
+    axes = tuple(sorted({axis_of(name, each, shape) for each in dims}))
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    count = float(np.prod([shape[axis] for axis in axes]))
+    if name in ("max", "min") and not count:
+        raise InputError(f"{name}: shape {shape} has no values along dims {axes}")
+    if name == "min" or (name != "mean" and x.dtype.kind != "f"):
+        y = np.asarray(getattr(np, name)(x, axes, keepdims=True))
+    else:
+        y = ops.reduce("max" if name == "max" else "sum", floats(x), axes)
+    y = _over(y, count) if name == "mean" else y
+    if not keepdim:
+        y = y.squeeze(axes)
+
+    def spread(grad: FloatArray) -> FloatArray:
+        return np.broadcast_to(
+            (_over(grad, count) if name == "mean" else grad).reshape(kept), shape
+        )
+
+    def to_extremes(grad: FloatArray) -> FloatArray:
+        is_extreme = floats(np.asarray(x == y.reshape(kept)))
+        return _times(is_extreme, _over(grad.reshape(kept), ops.reduce("sum", is_extreme, axes)))
+
+    return y, [(to_extremes, (x, y)) if name in ("max", "min") else (spread, ())]
+
+
+def activation(name: str, x: Array) -> Rule:
+    x, ops = floats(x), backend.active.ops
+    y = ops.activation(name, np.atleast_1d(x)).reshape(x.shape)
+    saved = x if name in SAVES_INPUT else y
+
+    def derivative(grad: FloatArray) -> FloatArray:
+        result = ops.activation_backward(name, np.atleast_1d(saved), np.atleast_1d(grad))
+        return result.reshape(grad.shape)
+
+    return y, [(derivative, (saved,))]
+
+
+def where(condition: Array, a: Array, b: Array) -> Rule:
+    first, second = a.shape, b.shape
+    broadcast_shape("where", condition.shape, first, second)
+    if "f" in (a.dtype.kind, b.dtype.kind):
+        a, b = floats(a), floats(b)
+    chosen, zero = condition.astype(bool), np.float32(0)
+    return np.where(chosen, a, b), [
+        (lambda grad: summed_to(first, cast(FloatArray, np.where(chosen, grad, zero))), ()),
+        (lambda grad: summed_to(second, cast(FloatArray, np.where(chosen, zero, grad))), ()),
+    ]

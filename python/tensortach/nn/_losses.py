@@ -1,0 +1,81 @@
+"""The two losses. Each finds its gradient in the pass that finds its value."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensortach import backend
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import InputError
+from tensortach.nn._checks import class_labels, first_not_finite
+from tensortach.nn._functional import as_rows
+from tensortach.nn._tensor import Tensor, as_tensor, is_recording, record, wrap
+from tensortach.nn._variable import floats
+
+
+def cross_entropy(logits: Any, target: Any, *, ignore_index: int = -100) -> Tensor:
+    """The mean of `-log(softmax(logits)[target])`, for logits of shape (..., classes).
+
+    `target` has a class for each row, or probabilities in the shape of `logits`. Rows whose class
+    is `ignore_index` are left out.
+    """
+    name = "cross_entropy"
+    logits, target = as_tensor(logits, name), as_tensor(target, name)
+    if not logits.ndim or target.shape not in (logits.shape, logits.shape[:-1]):
+        raise InputError(
+            f"{name}: logits of shape {logits.shape} have their classes last, and need a target "
+            f"of shape {logits.shape[:-1]} or {logits.shape}, not {target.shape}"
+        )
+    if target.shape == logits.shape:
+        targets = as_rows(_not_empty(name, target)._data)
+        if is_recording((target,)):
+            loss_in_steps: Tensor = (target * logits.log_softmax()).sum() / -len(targets)
+            return loss_in_steps
+    else:
+        is_kept = np.asarray(target._data != ignore_index)
+        targets = class_labels(name, np.where(is_kept, target._data, 0), logits.shape[-1])[is_kept]
+        if not is_kept.all():
+            logits = logits[is_kept]
+    rows = as_rows(_not_empty(name, logits)._data)
+    loss, grad = backend.active.ops.cross_entropy(rows, targets, is_recording((logits,)))
+    return _loss(name, loss, grad, logits, target)
+
+
+def mse_loss(output: Any, target: Any) -> Tensor:
+    """The mean of `(output - target) ** 2`. The shapes must be equal."""
+    name = "mse_loss"
+    output, target = as_tensor(output, name), as_tensor(target, name)
+    if output.shape != target.shape:
+        raise InputError(f"{name}: the output has shape {output.shape}, the target {target.shape}")
+    if is_recording((target,)):
+        output, target = output - target, wrap(np.zeros(target.shape, np.float32))
+    arrays = [as_rows(np.atleast_1d(x._data)) for x in (_not_empty(name, output), target)]
+    loss, grad = backend.active.ops.squared_error(arrays[0], arrays[1], is_recording((output,)))
+    return _loss(name, loss, grad, output, target)
+
+
+def _not_empty(name: str, x: Tensor) -> Tensor:
+    if not x.numel():
+        raise InputError(f"{name}: shape {x.shape} leaves no values to average")
+    return x
+
+
+def _loss(name: str, loss: float, grad: FloatArray | None, x: Tensor, target: Tensor) -> Tensor:
+    if not math.isfinite(loss):
+        if place := first_not_finite(floats(target._data)):
+            raise InputError(f"{name}: the loss is {loss}: the target holds {place}")
+        found = first_not_finite(floats(x._data)) or f"values up to {np.abs(x._data).max():g}"
+        raise InputError(
+            f"{name}: the loss is {loss}: the input holds {found}. Either the data has NaN or "
+            "infinity, or training has diverged and needs a lower learning rate"
+        )
+    result = wrap(np.array(loss, np.float32))
+    if grad is None:
+        return result
+    ops, slope = backend.active.ops, grad.reshape(x.shape)
+
+    def backward(scale: FloatArray) -> list[FloatArray]:
+        return [slope if scale == 1 else ops.binary("multiply", slope, scale)]
+
+    return record(name, result, (x,), backward, ())

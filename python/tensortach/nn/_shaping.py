@@ -1,0 +1,96 @@
+"""Rearranging and selecting the values of arrays, each operation with its derivatives."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import InputError, one_line
+from tensortach.nn._arithmetic import Derivative, Rule, summed_to
+from tensortach.nn._checks import Array, axis_of
+from tensortach.nn._variable import as_array, floats
+
+
+class TensorIndexError(InputError, IndexError):
+    """An index does not fit the tensor."""
+
+
+def reshape(x: Array, shape: tuple[int, ...]) -> Rule:
+    before = x.shape
+    try:
+        return x.reshape(shape), [(lambda grad: grad.reshape(before), ())]
+    except ValueError:
+        raise InputError(f"reshape: shape {before} cannot become {shape}") from None
+
+
+def permute(x: Array, dims: Sequence[int]) -> Rule:
+    axes = [axis_of("permute", dim, x.shape) for dim in dims]
+    if sorted(axes) != list(range(x.ndim)):
+        raise InputError(f"permute: dims {tuple(dims)} must name each axis of {x.shape} once")
+    return x.transpose(axes), [(lambda grad: grad.transpose(np.argsort(axes).tolist()), ())]
+
+
+def expand(x: Array, shape: tuple[int, ...]) -> Rule:
+    before = x.shape
+    padded = (-1,) * (len(shape) - x.ndim) + before
+    try:
+        sizes = [old if new == -1 else new for old, new in zip(padded, shape, strict=True)]
+        return np.broadcast_to(x, sizes), [(lambda grad: summed_to(before, grad), ())]
+    except ValueError:
+        raise InputError(f"expand: shape {before} does not broadcast to {shape}") from None
+
+
+def copy(x: Array) -> Rule:
+    return x.copy(), [(lambda grad: grad, ())]
+
+
+def numpy_key(key: Any) -> tuple[Any, ...]:
+    """The index, with copies of its arrays. It always selects an array, never a scalar."""
+    parts = tuple(map(_key_part, key if isinstance(key, tuple) else (key,)))
+    return parts if any(part is ... for part in parts) else (*parts, ...)
+
+
+def _key_part(part: Any) -> Any:
+    if part is None or part is ... or isinstance(part, int | float | np.integer | slice):
+        return part
+    array = as_array(part, "index")
+    is_whole = array.dtype.kind == "f" and np.isfinite(array).all() and not (array % 1).any()
+    return array.astype(np.int64) if is_whole else array.copy()
+
+
+def index(x: Array, key: tuple[Any, ...]) -> Rule:
+    shape = x.shape
+
+    def derivative(grad: FloatArray) -> FloatArray:
+        whole = np.zeros(shape, np.float32)
+        if any(isinstance(part, np.ndarray) for part in key):
+            np.add.at(whole, key, grad)  # An array may name a place twice.
+        else:
+            whole[key] = grad
+        return whole
+
+    try:
+        return x[key], [(derivative, ())]
+    except (IndexError, TypeError) as error:
+        raise TensorIndexError(f"index into shape {shape}: {one_line(error)}") from None
+
+
+def concatenate(arrays: Sequence[Array], dim: int) -> Rule:
+    if not arrays:
+        raise InputError("cat: there are no tensors to join")
+    axis = axis_of("cat", dim, arrays[0].shape)
+    if any(array.dtype.kind == "f" for array in arrays):
+        arrays = [floats(array) for array in arrays]
+    try:
+        y = np.concatenate(arrays, axis)
+    except ValueError:
+        shapes = [array.shape for array in arrays]
+        raise InputError(f"cat: shapes {shapes} differ outside dim {dim}") from None
+
+    def piece(start: int, size: int) -> Derivative:
+        return lambda grad: grad[(slice(None),) * axis + (slice(start, start + size),)], ()
+
+    sizes = [array.shape[axis] for array in arrays]
+    return y, list(map(piece, accumulate(sizes, initial=0), sizes))

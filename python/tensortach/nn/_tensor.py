@@ -1,0 +1,403 @@
+"""The tensor that users hold: PyTorch's names over the rules in `_arithmetic` and `_shaping`."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensortach.backend.ops_protocol import BinaryOp
+from tensortach.base.errors import InputError, one_line
+from tensortach.nn import _arithmetic, _shaping
+from tensortach.nn._arithmetic import Dims, Rule
+from tensortach.nn._checks import Array, axis_of, broadcast_shape, integers
+from tensortach.nn._graph import AutogradError, Backward, Node, Writes, grad_enabled
+from tensortach.nn._random import generator
+from tensortach.nn._variable import Variable, as_array, floats
+
+
+def as_tensor(values: Any, name: str) -> Tensor:
+    return values if isinstance(values, Tensor) else wrap(as_array(values, name))
+
+
+def wrap(array: Array, writes: Writes | None = None) -> Tensor:
+    """A tensor on an array that needs no check."""
+    tensor = Tensor.__new__(Tensor)
+    tensor._data, tensor._writes = array, writes or Writes()
+    return tensor
+
+
+def is_recording(inputs: Sequence[Tensor | None]) -> bool:
+    return grad_enabled.get() and any(x is not None and x._requires_grad for x in inputs)
+
+
+def record(
+    name: str,
+    result: Tensor,
+    inputs: Sequence[Tensor | None],
+    backward: Backward,
+    saved: Sequence[Tensor],
+) -> Tensor:
+    """Put `result` in the graph. `backward` holds arrays only, those of `saved` among them."""
+    parents = [None if x is None or not x._requires_grad else x._node or x for x in inputs]
+    result._node = Node(name, backward, parents, [tensor._writes for tensor in saved])
+    result._requires_grad = True
+    return result
+
+
+def derive(name: str, rule: Rule, *inputs: Tensor) -> Tensor:
+    """A rule's result as a tensor. Only the derivatives that are wanted keep their arrays."""
+    array, derivatives = rule
+    is_view = array.base is not None and np.may_share_memory(array, inputs[0]._data)
+    result = wrap(array, inputs[0]._writes if is_view else None)
+    if not is_recording(inputs):
+        return result
+    wanted = [(x, *pair) for x, pair in zip(inputs, derivatives, strict=True) if x._requires_grad]
+    sources, functions, needs = zip(*wanted, strict=True)
+    needed = {id(array) for arrays in needs for array in arrays}
+    saved = [tensor for tensor in (result, *inputs) if id(tensor._data) in needed]
+    return record(name, result, sources, lambda grad: [each(grad) for each in functions], saved)
+
+
+def _operators(op: BinaryOp) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+    """The methods for `tensor + other`, `other + tensor` and `tensor += other`, or their like."""
+
+    def plain(self: Tensor, other: Any) -> Tensor:
+        other = as_tensor(other, op)
+        return derive(op, _arithmetic.binary(op, self._data, other._data), self, other)
+
+    def reflected(self: Tensor, other: Any) -> Tensor:
+        return plain(as_tensor(other, op), self)
+
+    def in_place(self: Tensor, other: Any) -> Tensor:
+        result = plain(self, other)
+        if result._requires_grad and not (self.is_leaf and self._requires_grad):
+            return result  # A graph may need the old values, so the name gets a new tensor.
+        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise InputError(f"{op}: a tensor of {self.dtype} cannot hold {result.dtype}")
+        return self.copy_(result)
+
+    return plain, reflected, in_place
+
+
+def _comparison(compare: np.ufunc) -> Callable[[Tensor, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        values = as_array(other, compare.__name__)
+        broadcast_shape(compare.__name__, self.shape, values.shape)
+        return wrap(np.asarray(compare(self._data, values)))
+
+    return method
+
+
+def _shape(name: str, arguments: tuple[Any, ...]) -> tuple[int, ...]:
+    shape = integers(name, arguments)
+    if min(shape, default=0) < 0:
+        raise InputError(f"{name}: shape {shape} has a negative size")
+    return shape
+
+
+class Extremes(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+class Tensor(Variable):
+    """An array that records how it was computed, so that `backward` can find its gradients.
+
+    `Tensor(data)` shares the memory of a float32, int64 or bool array, NumPy's or PyTorch's, and
+    converts other arrays to the nearest of these. Python numbers and lists become float32.
+    """
+
+    _wrap = staticmethod(wrap)
+
+    @staticmethod
+    def zeros(*shape: Any, requires_grad: bool = False) -> Tensor:
+        return Tensor(np.zeros(_shape("zeros", shape), np.float32), requires_grad)
+
+    @staticmethod
+    def ones(*shape: Any, requires_grad: bool = False) -> Tensor:
+        return Tensor(np.ones(_shape("ones", shape), np.float32), requires_grad)
+
+    @staticmethod
+    def full(shape: Any, value: builtins.float, *, requires_grad: bool = False) -> Tensor:
+        return Tensor(np.full(_shape("full", (shape,)), value, np.float32), requires_grad)
+
+    @staticmethod
+    def randn(*shape: Any, requires_grad: bool = False) -> Tensor:
+        values = generator().standard_normal(_shape("randn", shape), np.float32)
+        return Tensor(values, requires_grad)
+
+    @staticmethod
+    def rand(*shape: Any, requires_grad: bool = False) -> Tensor:
+        return Tensor(generator().random(_shape("rand", shape), np.float32), requires_grad)
+
+    @staticmethod
+    def randint(low: int, high: int, shape: Any) -> Tensor:
+        if low >= high:
+            raise InputError(f"randint: low, {low}, must be below high, {high}")
+        return Tensor(generator().integers(low, high, _shape("randint", (shape,))))
+
+    @staticmethod
+    def arange(*bounds: builtins.float, requires_grad: bool = False) -> Tensor:
+        return Tensor(np.arange(*bounds), requires_grad)
+
+    @staticmethod
+    def eye(size: int, *, requires_grad: bool = False) -> Tensor:
+        return Tensor(np.eye(_shape("eye", (size,))[0], dtype=np.float32), requires_grad)
+
+    @staticmethod
+    def from_numpy(array: Array) -> Tensor:
+        return Tensor(array)
+
+    @staticmethod
+    def from_dlpack(source: Any) -> Tensor:
+        try:
+            return Tensor(np.from_dlpack(source))
+        except (AttributeError, BufferError, RuntimeError, TypeError) as error:
+            raise InputError(f"from_dlpack: {one_line(error)}") from error
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
+    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
+    __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)
+    __and__, __or__ = _comparison(np.bitwise_and), _comparison(np.bitwise_or)
+    __hash__ = object.__hash__
+
+    def __invert__(self) -> Tensor:
+        return wrap(np.asarray(~self._data))
+
+    def __neg__(self) -> Tensor:
+        return self * -1
+
+    def matmul(self, other: Any) -> Tensor:
+        other = as_tensor(other, "matmul")
+        return derive("matmul", _arithmetic.matmul(self._data, other._data), self, other)
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return as_tensor(other, "matmul").matmul(self)
+
+    def pow(self, exponent: Any) -> Tensor:
+        exponent = as_tensor(exponent, "power")
+        return derive("power", _arithmetic.power(self._data, exponent._data), self, exponent)
+
+    def __rpow__(self, base: Any) -> Tensor:
+        return as_tensor(base, "power").pow(self)
+
+    def abs(self) -> Tensor:
+        return derive("abs", _arithmetic.unary("abs", self._data), self)
+
+    __matmul__, __pow__, __abs__ = matmul, pow, abs  # noqa: A003
+
+    def exp(self) -> Tensor:
+        return derive("exp", _arithmetic.unary("exp", self._data), self)
+
+    def log(self) -> Tensor:
+        return derive("log", _arithmetic.unary("log", self._data), self)
+
+    def sqrt(self) -> Tensor:
+        return derive("sqrt", _arithmetic.unary("sqrt", self._data), self)
+
+    def relu(self) -> Tensor:
+        return self._activated("relu")
+
+    def sigmoid(self) -> Tensor:
+        return self._activated("sigmoid")
+
+    def tanh(self) -> Tensor:
+        return self._activated("tanh")
+
+    def softmax(self, dim: int = -1) -> Tensor:
+        if axis_of("softmax", dim, self.shape) == self.ndim - 1:
+            return self._activated("softmax")
+        return self.transpose(dim, -1)._activated("softmax").transpose(dim, -1)
+
+    def log_softmax(self, dim: int = -1) -> Tensor:
+        shifted = self - self.detach().amax(dim, keepdim=True)
+        return shifted - shifted.exp().sum(dim, keepdim=True).log()
+
+    def masked_fill(self, mask: Any, value: builtins.float) -> Tensor:
+        return where(mask, value, self)
+
+    def clamp(self, min: Any = None, max: Any = None) -> Tensor:  # noqa: A002
+        raised = self if min is None else where(self < min, min, self)
+        return raised if max is None else where(raised > max, max, raised)
+
+    def sum(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return self._reduced("sum", dim, keepdim)
+
+    def mean(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return self._reduced("mean", dim, keepdim)
+
+    def var(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Tensor:
+        squares = ((self - self.mean(dim, keepdim=True)) ** 2).sum(dim, keepdim)
+        return squares / max(self.numel() // max(squares.numel(), 1) - correction, 0)
+
+    def std(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Tensor:
+        return self.var(dim, keepdim, correction=correction).sqrt()
+
+    def amax(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return self._reduced("max", dim, keepdim)
+
+    def max(self, dim: int | None = None, keepdim: bool = False) -> Any:
+        """The largest value; along `dim`, the pair of values and indices."""
+        return self.amax(None, keepdim) if dim is None else self._extremes("max", dim, keepdim)
+
+    def min(self, dim: int | None = None, keepdim: bool = False) -> Any:
+        if dim is None:
+            return self._reduced("min", None, keepdim)
+        return self._extremes("min", dim, keepdim)
+
+    def argmax(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._extreme_places("argmax", dim, keepdim)
+
+    def argmin(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._extreme_places("argmin", dim, keepdim)
+
+    def all(self) -> Tensor:
+        return wrap(np.asarray(self._data.all()))
+
+    def any(self) -> Tensor:
+        return wrap(np.asarray(self._data.any()))
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[axis_of("size", dim, self.shape)]
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def numel(self) -> int:
+        return self._data.size
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return derive("reshape", _shaping.reshape(self._data, integers("reshape", shape)), self)
+
+    view = reshape
+
+    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        shape = self.shape or (1,)
+        start, end = axis_of("flatten", start_dim, shape), axis_of("flatten", end_dim, shape) + 1
+        return self.reshape(*shape[:start], math.prod(shape[start:end]), *shape[end:])
+
+    def unsqueeze(self, dim: int) -> Tensor:
+        axis = axis_of("unsqueeze", dim, self.shape, extra=1)
+        return self.reshape(*self.shape[:axis], 1, *self.shape[axis:])
+
+    def squeeze(self, dim: int | None = None) -> Tensor:
+        axes = range(self.ndim) if dim is None else [axis_of("squeeze", dim, self.shape)]
+        return self.reshape([n for axis, n in enumerate(self.shape) if n != 1 or axis not in axes])
+
+    def expand(self, *shape: Any) -> Tensor:
+        return derive("expand", _shaping.expand(self._data, integers("expand", shape)), self)
+
+    def permute(self, *dims: Any) -> Tensor:
+        return derive("permute", _shaping.permute(self._data, integers("permute", dims)), self)
+
+    def transpose(self, dim0: int = -2, dim1: int = -1) -> Tensor:
+        axes = list(range(self.ndim))
+        first, second = (axis_of("transpose", dim, self.shape) for dim in (dim0, dim1))
+        axes[first], axes[second] = second, first
+        return self.permute(axes)
+
+    @property
+    def T(self) -> Tensor:
+        return self.permute(*reversed(range(self.ndim)))
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return derive("index", _shaping.index(self._data, _shaping.numpy_key(key)), self)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        if self._would_record(values):
+            raise AutogradError(
+                "a change in place cannot be differentiated: make it under no_grad(), "
+                "or build a new tensor with where, masked_fill or cat"
+            )
+        key, array = _shaping.numpy_key(key), as_array(values, "assignment")
+        try:
+            self._for_writing("assignment")[key] = array
+        except InputError:
+            raise
+        except (IndexError, ValueError) as error:
+            raise _shaping.TensorIndexError(f"assignment: {one_line(error)}") from None
+
+    def copy_(self, values: Any) -> Tensor:
+        self[...] = values
+        return self
+
+    fill_ = copy_
+
+    def zero_(self) -> Tensor:
+        return self.copy_(0)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        self.requires_grad = requires_grad
+        return self
+
+    def detach(self) -> Tensor:
+        """The same memory, outside any graph."""
+        return wrap(self._data, self._writes)
+
+    def clone(self) -> Tensor:
+        return derive("clone", _shaping.copy(self._data), self)
+
+    def contiguous(self) -> Tensor:
+        return self if self._data.flags.c_contiguous else self.clone()
+
+    def long(self) -> Tensor:
+        return self if self.dtype == np.int64 else wrap(self._data.astype(np.int64))
+
+    def float(self) -> Tensor:
+        return self if self.dtype == np.float32 else wrap(floats(self._data))
+
+    def _activated(self, name: str) -> Tensor:
+        return derive(name, _arithmetic.activation(name, self._data), self)
+
+    def _reduced(self, name: str, dim: Dims, keepdim: bool) -> Tensor:
+        return derive(name, _arithmetic.reduction(name, self._data, dim, keepdim), self)
+
+    def _extreme_places(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
+        axis = None if dim is None else axis_of(name, dim, self.shape)
+        if not (self.numel() if axis is None else self.shape[axis]):
+            raise InputError(f"{name}: shape {self.shape} has no values along dim {dim}")
+        return wrap(as_array(getattr(np, name)(self._data, axis, keepdims=keepdim)))
+
+    def _extremes(self, name: str, dim: int, keepdim: bool) -> Extremes:
+        places = self._extreme_places(f"arg{name}", dim, keepdim=True)
+        key = list(np.indices(places.shape, sparse=True))
+        key[dim] = places._data
+        values = self[tuple(key)]
+        return Extremes(*(x if keepdim else x.squeeze(dim) for x in (values, places)))
+
+
+class Parameter(Tensor):
+    """A tensor that a `Module` trains and saves."""
+
+    def __init__(self, data: Any, requires_grad: bool = True) -> None:
+        super().__init__(data, requires_grad, np.float32)
+
+
+def where(condition: Any, a: Any, b: Any) -> Tensor:
+    """`a` where the condition holds, and `b` elsewhere. All three broadcast."""
+    a, b = as_tensor(a, "where"), as_tensor(b, "where")
+    return derive("where", _arithmetic.where(as_array(condition, "where"), a._data, b._data), a, b)
+
+
+def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
+    """Join along an axis that the tensors have."""
+    parts = [as_tensor(tensor, "cat") for tensor in tensors]
+    return derive("cat", _shaping.concatenate([part._data for part in parts], dim), *parts)
+
+
+def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
+    """Join along a new axis."""
+    return cat([as_tensor(tensor, "stack").unsqueeze(dim) for tensor in tensors], dim)

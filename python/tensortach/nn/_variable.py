@@ -1,0 +1,250 @@
+"""The part of a tensor that is no mathematics: its memory, its gradient, its place in a graph."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import InputError, one_line
+from tensortach.nn._checks import Array
+from tensortach.nn._graph import AutogradError, Node, Writes, grad_enabled, propagate
+
+if TYPE_CHECKING:
+    from tensortach.nn._tensor import Tensor
+
+_DTYPE_OF_KIND: dict[str, Any] = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
+
+
+def as_array(values: Any, name: str = "Tensor") -> Array:
+    """`values` as aligned float32, int64 or bool; copied only if it is none of these."""
+    if isinstance(values, Variable):
+        return values._data
+    try:
+        # PyTorch lends a tensor's memory only once it is detached.
+        array = np.asarray(values.detach() if hasattr(values, "detach") else values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name}: not an array of numbers: {one_line(error)}") from error
+    if array.dtype.kind not in _DTYPE_OF_KIND:
+        raise InputError(f"{name}: expected real numbers, not {array.dtype.name}")
+    array = array.astype(_DTYPE_OF_KIND[array.dtype.kind], copy=False)
+    return array if array.flags.aligned else array.copy()
+
+
+def floats(array: Array) -> FloatArray:
+    return array.astype(np.float32, copy=False)
+
+
+class Variable:
+    # NumPy's operators then leave `array * tensor` to the tensor.
+    __array_priority__ = 1000
+
+    _data: Array
+    _writes: Writes
+    _node: Node | None = None
+    _grad: Tensor | None = None
+    _requires_grad = False
+    _is_frozen = False
+
+    def __init__(
+        self, data: Any, requires_grad: bool = False, dtype: npt.DTypeLike | None = None
+    ) -> None:
+        array = as_array(data)
+        is_plain_numbers = isinstance(data, int | list | tuple | range) and array.dtype != bool
+        if dtype is not None:
+            array = as_array(array.astype(dtype, copy=False))
+        elif requires_grad or is_plain_numbers:
+            array = floats(array)
+        self._data = array
+        self._writes = data._writes if isinstance(data, Variable) else Writes()
+        self.requires_grad = requires_grad
+
+    @property
+    def data(self) -> Array:
+        """The values, as a NumPy array on the same memory."""
+        return self._data
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        array = as_array(values, "data")
+        if array is self._data:  # The end of `tensor.data -= step`.
+            self._writes.count += 1
+            return
+        if self._is_frozen:
+            raise InputError("data: the tensor is frozen: call unfreeze() on its module first")
+        if array.shape != self.shape:
+            raise InputError(f"data: shape {array.shape} cannot replace shape {self.shape}")
+        self._data = floats(array) if self._data.dtype == np.float32 else array
+        self._writes = values._writes if isinstance(values, Variable) else Writes()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._data.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._data.ndim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._data.dtype
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._node is None
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and self.dtype != np.float32:
+            raise InputError(f"requires_grad: only float32 has gradients, not {self.dtype}")
+        if wanted and self._is_frozen:
+            raise InputError("requires_grad: the tensor is frozen: call unfreeze() on its module")
+        if not wanted and self._node is not None:
+            raise AutogradError("requires_grad: a computed tensor leaves its graph by detach()")
+        self._requires_grad = bool(wanted)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of what `backward` has found for this leaf, or None."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, values: Any) -> None:
+        if values is not None:
+            values = self._wrap(floats(as_array(values, "grad")))
+            if values.shape != self.shape:
+                raise InputError(f"grad: shape {values.shape} is not the tensor's, {self.shape}")
+        self._grad = values
+
+    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+        """Add this tensor's derivative to the `grad` of each leaf that it was computed from.
+
+        A tensor of more than one value needs `gradient`, in its own shape.
+        """
+        if not self._requires_grad:
+            raise AutogradError(
+                "backward: the tensor has no graph: none of its inputs requires a gradient, "
+                "or it was computed under no_grad"
+            )
+        if gradient is None:
+            if self._data.size != 1:
+                raise AutogradError(
+                    f"backward: shape {self.shape} is not one value: reduce it, or pass a gradient"
+                )
+            if not math.isfinite(self.item()):
+                raise InputError(
+                    f"backward: the loss is {self.item()}: the data holds NaN or infinity, "
+                    "or training has diverged"
+                )
+            gradient = np.ones(self.shape, np.float32)
+        grad = floats(as_array(gradient, "backward"))
+        if grad.shape != self.shape:
+            raise InputError(f"backward: the gradient has shape {grad.shape}, not {self.shape}")
+        if self._node is None:
+            self._add_to_grad(grad, is_own=False)
+        else:
+            propagate(self._node, grad, retain_graph)
+
+    def numpy(self) -> Array:
+        return self._data
+
+    def tolist(self) -> Any:
+        return self._data.tolist()
+
+    def item(self) -> Any:
+        if self._data.size != 1:
+            raise InputError(f"item: a tensor of shape {self.shape} is not one value")
+        return self._data.item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        opening = f"{type(self).__name__}("
+        values = np.array2string(self._data, precision=4, separator=", ", prefix=opening)
+        return f"{opening}{values}{', requires_grad=True' * self._requires_grad})"
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        array = self._data.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
+        if copy is False and array is not self._data:
+            raise ValueError(f"{self.dtype} cannot be given as {array.dtype} without a copy")
+        return array
+
+    def __dlpack__(self, **options: Any) -> Any:
+        array = self._data
+        # PyTorch ignores the read-only flag, and cannot take negative strides.
+        if not array.flags.writeable or min(array.strides, default=0) < 0:
+            if options.get("copy") is False:
+                raise BufferError("a read-only or reversed tensor is exported only as a copy")
+            array = array.copy()
+        return array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._data.__dlpack_device__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._node is not None:
+            raise AutogradError("a tensor in a graph cannot be copied or pickled: detach() it")
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._is_frozen:
+            self._freeze(self._data)
+
+    @staticmethod
+    def _wrap(array: Array, writes: Writes | None = None) -> Tensor:
+        raise NotImplementedError
+
+    def _add_to_grad(self, grad: FloatArray, is_own: bool) -> None:
+        if not self._requires_grad:
+            return
+        if self._grad is not None:
+            total = self._grad._for_writing("backward")
+            total += grad
+        else:
+            self._grad = self._wrap(grad if is_own and grad.flags.carray else grad.copy())
+
+    def _for_writing(self, name: str) -> Array:
+        """The memory, about to change: a graph that has saved it will refuse to run."""
+        if not self._data.flags.writeable:
+            raise InputError(f"{name}: the tensor is read-only, or its module is frozen")
+        self._writes.count += 1
+        return self._data
+
+    def _would_record(self, other: object) -> bool:
+        return grad_enabled.get() and (
+            self._requires_grad or (isinstance(other, Variable) and other._requires_grad)
+        )
+
+    def _freeze(self, values: Array) -> None:
+        # New memory, which no earlier view reaches; and bytes, which nothing makes writable.
+        self._data = np.frombuffer(values.tobytes(), self.dtype).reshape(self.shape)
+        self._writes = Writes()
+        if not self._is_frozen:
+            self._required_grad = self._requires_grad
+        self._is_frozen, self._requires_grad, self._grad = True, False, None
+
+    def _unfreeze(self) -> None:
+        if self._is_frozen:
+            self._data = self._data.copy()
+            self._is_frozen, self._requires_grad = False, self._required_grad

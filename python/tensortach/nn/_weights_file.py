@@ -1,0 +1,44 @@
+"""Named arrays in a safetensors file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import StrPath, write_atomically
+from tensortach.nn._checks import Array
+
+_METADATA = {"format": "pt", "tensortach.version": "1"}
+_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "BOOL": "?"}
+
+
+def write_weights(path: StrPath, arrays: Mapping[str, Array]) -> None:
+    from safetensors.numpy import save
+
+    # safetensors writes memory as it lies, whatever the strides say.
+    ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    write_atomically(path, save(ordered, _METADATA))
+
+
+def read_weights(path: StrPath) -> dict[str, Array]:
+    import safetensors
+
+    try:
+        content = Path(path).expanduser().read_bytes()
+        # Not safetensors.numpy.load, which cannot read bfloat16.
+        entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is not a whole safetensors file: {one_line(error)}") from error
+    arrays = {}
+    for name, entry in entries:
+        if entry["dtype"] == "BF16":  # The upper half of a float32.
+            values = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+        elif entry["dtype"] in _DTYPES:
+            values = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]])
+        else:
+            raise InputError(f"{path}: {name!r} is {entry['dtype']}; save it as float32")
+        arrays[name] = values.reshape(entry["shape"])
+    return arrays

@@ -1,0 +1,126 @@
+"""Attention and the Transformer, against PyTorch with equal weights."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from tensortach import nn
+from torch_reference import TorchTransformer, relative_error, torch_state
+
+SMALL, TUTORIAL = (37, 24, 3, 2, 50, 70), (500, 256, 4, 4, 1024, 64)
+
+
+def twins(sizes, causal):
+    nn.manual_seed(0)
+    ours, theirs = nn.Transformer(*sizes, causal), TorchTransformer(*sizes, causal)
+    theirs.load_state_dict(torch_state(ours))
+    return ours, theirs
+
+
+def without_key_bias(name, values):
+    """Softmax ignores it, so its gradient is rounding noise, which Adam scales to whole steps."""
+    return np.asarray(values).reshape(3, -1)[::2] if name.endswith("in_proj_bias") else values
+
+
+def check_training(sizes, shape, causal, padded):
+    ours, theirs = twins(sizes, causal)
+    optimizers = nn.AdamW(ours.parameters()), torch.optim.AdamW(theirs.parameters())
+    generator = np.random.default_rng(0)
+    for step in range(10):
+        tokens, labels = generator.integers(0, sizes[0], (2, *shape))
+        mask = np.arange(shape[1]) > generator.integers(1, shape[1], (shape[0], 1))
+        output = ours(tokens, mask if padded else None)
+        expected = theirs(torch.from_numpy(tokens), torch.from_numpy(mask) if padded else None)
+        assert relative_error(output, expected.detach()) < 1e-4
+        nn.cross_entropy(output, labels).backward()
+        functional.cross_entropy(expected.mT, torch.from_numpy(labels)).backward()
+        for name, parameter in ours.named_parameters() if step == 0 else ():
+            assert relative_error(parameter.grad, theirs.get_parameter(name).grad) < 1e-4, name
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+    for name, parameter in ours.named_parameters():
+        pair = (parameter, theirs.get_parameter(name).detach())
+        assert relative_error(*(without_key_bias(name, x) for x in pair)) < 1e-4, name
+
+
+@pytest.mark.usefixtures("each_backend")
+@pytest.mark.parametrize(("causal", "padded"), [(False, False), (True, False), (True, True)])
+def test_output_gradients_and_ten_adamw_steps_match_pytorch(causal, padded):
+    check_training(SMALL, (3, 67), causal, padded)
+
+
+def test_the_tutorials_model_matches_pytorch_too():
+    assert sum(x.numel() for x in nn.Transformer(*TUTORIAL).parameters()) == 3_432_436
+    check_training(TUTORIAL, (2, 64), False, False)
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_inference_is_the_same_without_gradients_and_frozen():
+    model, tokens = twins(SMALL, True)[0], nn.Tensor.randint(0, 37, (2, 9))
+    expected = model(tokens)
+    with nn.no_grad():
+        assert relative_error(model(tokens), expected) < 1e-5
+    assert relative_error(model.freeze()(tokens), expected) < 1e-5
+    assert model(tokens[:0]).shape == (0, 9, 37)
+
+
+def test_float_and_negative_tokens():
+    model = twins(SMALL, False)[0]
+    assert (model([[-1.9, -0.5, 2.7, -37.2]]) == model(np.array([[36, 0, 2, 0]]))).all()
+
+
+def test_dropout_acts_only_in_training():
+    model, tokens = nn.Transformer(*SMALL, dropout=0.5), [[1, 2, 3]]
+    assert (model(tokens) != model(tokens)).any()
+    assert (model.eval()(tokens) == model(tokens)).all()
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_cross_attention_matches_pytorch(batch_first):
+    nn.manual_seed(0)
+    ours = nn.MultiheadAttention(12, 3, batch_first=batch_first)
+    theirs = torch.nn.MultiheadAttention(12, 3, batch_first=batch_first)
+    ours.load_state_dict(theirs.state_dict())
+    inputs = [torch.from_dlpack(nn.Tensor.randn(2, length, 12)) for length in (5, 7, 7)]
+    inputs = [x if batch_first else x.transpose(0, 1) for x in inputs]
+    mask = torch.arange(7) > torch.tensor([[2], [5]])
+    assert relative_error(ours(*inputs, mask)[0], theirs(*inputs, mask)[0].detach()) < 1e-5
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_attention_never_holds_all_scores():
+    layer, x = nn.MultiheadAttention(4, 1), nn.Tensor.randn(1, 2048, 4)
+    tracemalloc.start()
+    try:
+        layer(x)[0].sum().backward()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2048 * 2048 * 4 / 3
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("model([[0, 37]])", r"embedding: id 37 at \[0, 1\] is outside the table of 37"),
+        ("model([[-38]])", "embedding: id -38"),
+        ("model([[1, np.nan]])", "embedding: id nan"),
+        ("model(np.zeros((1, 71)))", "71 tokens is longer than max_seq_len, 70"),
+        ("model([1, 2])", r"\(batch, length\), not \(2,\)"),
+        ("model([[1, 2]], np.ones((1, 2), int))", "mask must be bool"),
+        ("model([[1, 2]], [[True]])", r"mask must be bool of shape \(1, 2\)"),
+        ("model.layers[0].self_attn(np.ones((1, 2, 5)))", r"attention: .*\(1, 2, 5\)"),
+        ("nn.Transformer(9, 10, 4, 1, 8, 8)", "4 heads do not divide the width, 10"),
+        ("nn.Transformer(9, 8, 4, 0, 8, 8)", "num_layers"),
+    ],
+)
+def test_bad_input_leaves_the_model_usable(statement, message):
+    model = twins(SMALL, False)[0]
+    before = model([[1, 2]])
+    with pytest.raises(ValueError, match=message):
+        exec(statement, globals(), {"model": model})
+    assert (model([[1, 2]]) == before).all()
