@@ -15,6 +15,7 @@ from tensortach.base.files import StrPath, write_atomically
 from tensortach.mlp.layers import checked_layers, random_layers
 from tensortach.mlp.onnx_export import onnx_model
 from tensortach.mlp.readout import Readout
+from tensortach.mlp.training import History, Training, checked_options
 
 
 class MLP:
@@ -49,7 +50,7 @@ class MLP:
 
     @classmethod
     def from_model(cls, source: object) -> MLP:
-        """A trained model: an ONNX path or ModelProto, a torch module or a scikit-learn MLP.
+        """From an ONNX path or ModelProto, a torch module, a scikit-learn MLP or our `Sequential`.
 
         Scalers and batch norm are folded into the weights, and the result is checked against
         `source` on sample inputs. What is not an MLP raises a ValueError that names the node.
@@ -82,6 +83,51 @@ class MLP:
         """
         readout = self._readout or Readout.assumed(self._layers[-1])
         return readout.answers(self.forward(x, precision))
+
+    def fit(
+        self,
+        X: npt.ArrayLike,
+        y: npt.ArrayLike,
+        epochs: int = 10,
+        alpha: float = 0.1,
+        batch_size: int = 32,
+        *,
+        shuffle: bool = True,
+        seed: int | None = 42,
+        optimizer: str = "sgd",
+        momentum: float = 0.0,
+        l2: float = 0.0,
+        loss: str | None = None,
+        X_val: npt.ArrayLike | None = None,
+        y_val: npt.ArrayLike | None = None,
+        patience: int | None = None,
+        progress: bool = False,
+    ) -> History:
+        """Train from the present weights; return each epoch's `loss`, `accuracy` and `val_loss`.
+
+        `y` is labels, one-hot rows or values. `alpha` is the learning rate of `optimizer`, sgd or
+        adamw. `loss` is cross_entropy after a softmax and squared_error otherwise. Training stops
+        after `patience` epochs without a lower validation loss, and keeps the best weights.
+        Ctrl-C keeps what was learnt; a loss that diverges raises, and keeps earlier weights.
+        """
+        options = checked_options(
+            self._layers[-1],
+            loss,
+            optimizer,
+            alpha=alpha,
+            momentum=momentum,
+            l2=l2,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+        )
+        training = Training(self._layers, self._readout, options, (X, y), (X_val, y_val))
+        try:
+            return training.run(epochs, patience, progress)
+        finally:
+            if training.layers is not self._layers:
+                self._set_layers(training.layers)
+                self._readout = training.readout
 
     def to_onnx(self, path: StrPath) -> None:
         """Write the model as float32 ONNX, from input "x" to output "y", for any batch size."""

@@ -10,14 +10,18 @@ from tensortach.base.errors import InputError
 from tensortach.base.onnx_file import read_onnx
 from tensortach.mlp.importers.check import Draft, verified_layers
 from tensortach.mlp.importers.onnx_model import draft_from_onnx
+from tensortach.mlp.importers.own_module import layers_from_module
 from tensortach.mlp.importers.sklearn_estimator import draft_from_sklearn
 from tensortach.mlp.importers.torch_module import draft_from_torch
 from tensortach.mlp.readout import Readout
+from tensortach.nn import Module
 
 
 def import_model(source: object) -> tuple[tuple[Layer, ...], Readout | None]:
     # A NaN or an overflow on the way ends in an error that names the layer.
     with np.errstate(all="ignore"):
+        if isinstance(source, Module):
+            return layers_from_module(source), None
         draft = _draft(source)
         return verified_layers(draft), draft.readout
 
@@ -32,8 +36,8 @@ def _draft(source: object) -> Draft:
     if _is_instance(source, "sklearn.base", "BaseEstimator"):
         return draft_from_sklearn(source)
     raise InputError(
-        "from_model takes an ONNX path or ModelProto, a torch module or a scikit-learn MLP, "
-        f"not {type(source).__name__}"
+        "from_model takes an ONNX path or ModelProto, a torch module, an nn.Sequential or a "
+        f"scikit-learn MLP, not {type(source).__name__}"
     )
 
 

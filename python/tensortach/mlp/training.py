@@ -1,0 +1,201 @@
+"""What surrounds the epochs of `MLP.fit`: checks, history, early stopping and progress."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy.typing as npt
+
+from tensortach import backend
+from tensortach.backend import Layer
+from tensortach.backend.ops_protocol import IndexArray
+from tensortach.backend.training_protocol import TrainOptions
+from tensortach.base.arrays import FloatArray
+from tensortach.base.errors import InputError
+from tensortach.mlp.layers import checked_layers
+from tensortach.mlp.readout import Readout
+from tensortach.mlp.targets import encoded, finite_float32, readout_for, target_array
+from tensortach.nn._checks import Array, number_below, whole_number
+
+History = dict[str, list[float]]
+Layers = tuple[Layer, ...]
+
+_LOSSES = {
+    "cross_entropy": "cross_entropy",
+    "squared_error": "squared_error",
+    "mse": "squared_error",
+}
+
+
+class Data(NamedTuple):
+    x: FloatArray
+    targets: IndexArray | FloatArray
+
+
+def checked_options(last: Layer, loss: Any, optimizer: Any, **given: Any) -> TrainOptions:
+    if loss is None:
+        loss = "cross_entropy" if last.activation == "softmax" else "squared_error"
+    if not isinstance(loss, str) or loss not in _LOSSES:
+        raise InputError(f"fit: unknown loss {loss!r}: choose from {', '.join(_LOSSES)}")
+    loss = _LOSSES[loss]
+    if optimizer not in ("sgd", "adamw"):
+        raise InputError(f"fit: unknown optimizer {optimizer!r}: choose from sgd, adamw")
+    if loss == "cross_entropy" and last.activation not in ("softmax", "identity"):
+        raise InputError(
+            f"fit: cross-entropy needs softmax or identity last, not {last.activation}"
+        )
+    if len(last.bias) == 1 and (loss == "cross_entropy" or last.activation == "softmax"):
+        raise InputError(
+            "fit: a softmax over one output is always 1, and cannot learn: give the model an "
+            "output for each class, or end it with sigmoid or identity and use squared error"
+        )
+    momentum = number_below("fit: momentum", given["momentum"], 1)
+    if momentum and optimizer == "adamw":
+        raise InputError(f"fit: momentum={momentum:g} is for sgd; adamw has its own")
+    seed = int.from_bytes(os.urandom(8), "little") if given["seed"] is None else given["seed"]
+    return TrainOptions(
+        loss,
+        optimizer,
+        number_below("fit: alpha", given["alpha"]),
+        momentum,
+        number_below("fit: l2", given["l2"]),
+        whole_number("fit: batch_size", given["batch_size"]),
+        bool(given["shuffle"]),
+        whole_number("fit: seed", seed, 0) % 2**64,
+    )
+
+
+class Training:
+    """One call of `fit`. However it ends, `layers` and `readout` are a sound model."""
+
+    def __init__(
+        self,
+        layers: Layers,
+        readout: Readout | None,
+        options: TrainOptions,
+        data: tuple[npt.ArrayLike, npt.ArrayLike],
+        validation: tuple[npt.ArrayLike | None, npt.ArrayLike | None],
+    ) -> None:
+        self.layers = layers
+        self._is_entropy = options.loss == "cross_entropy"
+        x, y = self._arrays(*data, "")
+        self.readout = readout_for(y, layers[-1], readout, self._is_entropy)
+        self._task = self.readout or Readout.assumed(layers[-1])
+        self._data = self._encoded(x, y, "y")
+        self._validation = None
+        x_val, y_val = validation
+        if x_val is not None and y_val is not None:
+            self._validation = self._encoded(*self._arrays(x_val, y_val, "_val"), "y_val")
+        elif x_val is not None or y_val is not None:
+            raise InputError("fit: X_val and y_val go together, and one is missing")
+        if self._is_entropy:
+            layers = (*layers[:-1], layers[-1]._replace(activation="softmax"))
+        self._options = options._replace(batch_size=min(options.batch_size, len(x)))
+        self._trainer = backend.active.mlp_trainer(layers, self._options)
+
+    def run(self, epochs: int, patience: int | None, progress: bool) -> History:
+        epochs = whole_number("fit: epochs", epochs, 0)
+        if patience is not None:
+            patience = whole_number("fit: patience", patience)
+            if self._validation is None:
+                raise InputError("fit: patience needs X_val and y_val")
+        history: History = {"loss": [], "accuracy": [], "val_loss": []}
+        with _progress_bar(epochs, history) if progress else _no_bar() as show:
+            try:
+                self._run_epochs(epochs, patience, history, show)
+            except KeyboardInterrupt:
+                if patience is None or not history["val_loss"]:
+                    self.layers = self._trained_layers() or self.layers
+                raise
+        return history
+
+    def _run_epochs(
+        self, epochs: int, patience: int | None, history: History, show: Callable[[], None]
+    ) -> None:
+        latest, best_loss, best_epoch = self.layers, math.inf, 0
+        for epoch in range(1, epochs + 1):
+            before = latest
+            loss, latest = self._epoch(epoch, history)
+            if patience is not None:
+                loss = history["val_loss"][-1]
+            if loss < best_loss:
+                best_loss, best_epoch = loss, epoch
+                # A training loss vouches for the weights that its epoch began with: the last
+                # step may already have ruined those that it ended with.
+                self.layers = before if patience is None else latest
+            show()
+            if patience is not None and epoch - best_epoch >= patience:
+                break
+        if patience is None:
+            self.layers = latest
+
+    def _epoch(self, epoch: int, history: History) -> tuple[float, Layers]:
+        loss, accuracy = self._trainer.epoch(*self._data)
+        if not math.isfinite(loss):
+            raise self._divergence(epoch, f"the loss is {loss}")
+        layers = self._trained_layers()
+        if layers is None:
+            raise self._divergence(epoch, "a weight is no longer finite")
+        if self._validation is not None:
+            val_loss = self._trainer.evaluate(*self._validation).loss
+            if not math.isfinite(val_loss):
+                raise self._divergence(epoch, f"the validation loss is {val_loss}")
+            history["val_loss"].append(val_loss)
+        history["loss"].append(loss)
+        history["accuracy"].append(accuracy if self._task.task == "classification" else math.nan)
+        return loss, layers
+
+    def _trained_layers(self) -> Layers | None:
+        """None if they are not finite."""
+        weights, biases = self._trainer.parameters()
+        try:
+            return checked_layers(weights, biases, [layer.activation for layer in self.layers])
+        except InputError:
+            return None
+
+    def _divergence(self, epoch: int, symptom: str) -> InputError:
+        return InputError(
+            f"fit: training diverged in epoch {epoch}, where {symptom}: lower alpha from "
+            f"{self._options.learning_rate:g}, or scale the data. The model keeps earlier weights"
+        )
+
+    def _arrays(self, x: npt.ArrayLike, y: npt.ArrayLike, suffix: str) -> tuple[FloatArray, Array]:
+        rows, inputs = finite_float32(x, f"X{suffix}"), len(self.layers[0].weights)
+        if rows.shape[1:] != (inputs,) or not len(rows):
+            raise InputError(
+                f"fit: X{suffix} has shape {rows.shape}, but the model takes one or more rows of "
+                f"{inputs} values: (rows, {inputs})"
+            )
+        return rows, target_array(y, f"y{suffix}", len(rows), len(self.layers[-1].bias))
+
+    def _encoded(self, x: FloatArray, y: Array, name: str) -> Data:
+        return Data(x, encoded(y, name, len(self.layers[-1].bias), self._task, self._is_entropy))
+
+
+@contextmanager
+def _no_bar() -> Iterator[Callable[[], None]]:
+    yield lambda: None
+
+
+@contextmanager
+def _progress_bar(epochs: int, history: History) -> Iterator[Callable[[], None]]:
+    from rich import console, progress
+
+    with progress.Progress(
+        progress.BarColumn(bar_width=20),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console.Console(stderr=True),
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("", total=epochs)
+
+        def show() -> None:
+            latest = {name: values[-1] for name, values in history.items() if values}
+            figures = [f"{name} {x:.4g}" for name, x in latest.items() if not math.isnan(x)]
+            bar.update(task, advance=1, description="  ".join(figures))
+
+        yield show
