@@ -1,12 +1,15 @@
 """Attention and the Transformer, against PyTorch with equal weights."""
 
+import json
 import tracemalloc
 
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 from torch.nn import functional
 
+import tensortach as tt
 from tensortach import nn
 from torch_reference import TorchTransformer, relative_error, torch_state
 
@@ -25,6 +28,8 @@ def without_key_bias(name, values):
     return np.asarray(values).reshape(3, -1)[::2] if name.endswith("in_proj_bias") else values
 
 
+# On a busy machine the peers' spinning threads make this ten times slower.
+@threadpool_limits.wrap(1)
 def check_training(sizes, shape, causal, padded):
     ours, theirs = twins(sizes, causal)
     optimizers = nn.AdamW(ours.parameters()), torch.optim.AdamW(theirs.parameters())
@@ -124,3 +129,19 @@ def test_bad_input_leaves_the_model_usable(statement, message):
     with pytest.raises(ValueError, match=message):
         exec(statement, globals(), {"model": model})
     assert (model([[1, 2]]) == before).all()
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_both_passes_report_their_flops():
+    model, tokens, profiler = twins(SMALL, False)[0], np.zeros((2, 10), int), tt.Profiler()
+    with tt.Timer(profiler, "step"):
+        nn.cross_entropy(model(tokens), tokens).backward()
+        nn.AdamW(model.parameters()).step()
+    rows = {row["name"]: row for row in json.loads(profiler.to_json())["profiler"]}
+    weights = 2 * (4 * 24 * 24 + 2 * 24 * 50) + 24 * 37
+    assert rows["linear"]["flops"] == 2 * 20 * weights
+    assert rows["matmul"]["flops"] == 4 * 20 * weights
+    assert rows["attention"]["flops"] == 2 * 4 * 20 * 10 * 24
+    for kernel in ("attention", "layer_norm", "embedding", "gelu"):
+        assert rows[kernel]["calls"] == rows[f"{kernel}_backward"]["calls"]
+    assert rows["adamw_update"]["calls"] == len(list(model.parameters()))

@@ -21,13 +21,14 @@ from tensortach.backend.ops_protocol import (
     SgdStep,
     UnaryOp,
 )
+from tensortach.backend.recording import kernel_region
 from tensortach.base.arrays import FloatArray
 
 
 @contextmanager
-def _kernel(name: str, flops: int) -> Iterator[None]:
+def _kernel(name: str, flops: int, values_moved: int) -> Iterator[None]:
     # Like the C kernels, let NaN and infinity flow through without a warning.
-    with np.errstate(all="ignore"):
+    with kernel_region(name, flops, 4 * values_moved), np.errstate(all="ignore"):
         yield
 
 
@@ -46,8 +47,10 @@ def _normalized(x: FloatArray, eps: float) -> tuple[FloatArray, FloatArray]:
     return centred * factor, factor
 
 
-def _attention_flops(inputs: Attention, products: int) -> int:
-    return products * 2 * inputs.query.size * int(inputs.key.shape[1])
+def _attention_work(inputs: Attention) -> tuple[int, int]:
+    """The FLOPs of one of its products, and the values in query, key, value and output."""
+    query, key = inputs.query, inputs.key
+    return 2 * query.size * key.shape[1], 2 * (query.size + key.size)
 
 
 class _CopiedLinear(NamedTuple):
@@ -61,26 +64,29 @@ class _CopiedLinear(NamedTuple):
 
 class NumpyOps:
     def binary(self, op: BinaryOp, a: FloatArray, b: FloatArray) -> FloatArray:
-        with _kernel(op, np.broadcast(a, b).size):
+        size = np.broadcast(a, b).size
+        with _kernel(op, size, a.size + b.size + size):
             return _result(getattr(np, op)(a, b))
 
     def unary(self, op: UnaryOp, x: FloatArray) -> FloatArray:
-        with _kernel(op, x.size):
+        with _kernel(op, x.size, 2 * x.size):
             return _result(getattr(np, op)(x))
 
     def power(self, x: FloatArray, exponent: float) -> FloatArray:
-        with _kernel("power", x.size):
+        with _kernel("power", x.size, 2 * x.size):
             return _result(np.power(x, np.float32(exponent)))
 
     def reduce(self, op: Reduction, x: FloatArray, axes: tuple[int, ...]) -> FloatArray:
-        with _kernel(op, x.size):
+        kept = math.prod(size for axis, size in enumerate(x.shape) if axis not in axes)
+        with _kernel(op, x.size, x.size + kept):
             if op == "max":
                 return _result(x.max(axes, keepdims=True, initial=-np.inf))
             return _result(x.sum(axes, np.float64, keepdims=True))
 
     def matmul(self, a: FloatArray, b: FloatArray) -> FloatArray:
         matrices = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]))
-        with _kernel("matmul", 2 * matrices * a.shape[-2] * a.shape[-1] * b.shape[-1]):
+        size = matrices * a.shape[-2] * b.shape[-1]
+        with _kernel("matmul", 2 * size * a.shape[-1], a.size + b.size + size):
             return _result(a @ b)
 
     def linear(
@@ -91,7 +97,9 @@ class NumpyOps:
         activation: str,
         residual: FloatArray | None,
     ) -> FloatArray:
-        with _kernel("linear", 2 * len(x) * weight.size):
+        with _kernel(
+            "linear", 2 * len(x) * weight.size, x.size + weight.size + len(x) * len(weight)
+        ):
             y = x @ weight.T
             if bias is not None:
                 y += bias
@@ -104,24 +112,24 @@ class NumpyOps:
         return _CopiedLinear(self, weight.T.copy().T, None if bias is None else bias.copy())
 
     def activation(self, name: str, x: FloatArray) -> FloatArray:
-        with _kernel(name, x.size):
+        with _kernel(name, x.size, 2 * x.size):
             return x.copy() if name == "identity" or not x.size else _result(ACTIVATE[name](x))
 
     def activation_backward(self, name: str, saved: FloatArray, grad: FloatArray) -> FloatArray:
-        with _kernel(f"{name}_backward", grad.size):
+        with _kernel(f"{name}_backward", grad.size, 3 * grad.size):
             result = ACTIVATE_BACKWARD[name](saved, grad)
             return grad.copy() if result is grad else _result(result)
 
     def layer_norm(
         self, x: FloatArray, weight: FloatArray, bias: FloatArray, eps: float
     ) -> FloatArray:
-        with _kernel("layer_norm", 7 * x.size):
+        with _kernel("layer_norm", 7 * x.size, 2 * x.size):
             return _result(_normalized(x, eps)[0] * weight + bias)
 
     def layer_norm_backward(
         self, x: FloatArray, weight: FloatArray, eps: float, grad: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        with _kernel("layer_norm_backward", 16 * x.size):
+        with _kernel("layer_norm_backward", 16 * x.size, 3 * x.size):
             normal, factor = _normalized(x, eps)
             scaled = grad * weight
             along = (scaled * normal).mean(axis=-1, keepdims=True)
@@ -131,17 +139,18 @@ class NumpyOps:
             return _result(grad_x), _result(grad_weight), _result(grad.sum(rows, np.float64))
 
     def embedding(self, table: FloatArray, ids: IndexArray) -> FloatArray:
-        with _kernel("embedding", 0):
+        with _kernel("embedding", 0, 2 * len(ids) * table.shape[1]):
             return _result(table[ids])
 
     def embedding_backward(self, ids: IndexArray, grad: FloatArray, rows: int) -> FloatArray:
-        with _kernel("embedding_backward", grad.size):
+        with _kernel("embedding_backward", grad.size, grad.size + rows * grad.shape[1]):
             table = np.zeros((rows, grad.shape[1]), np.float32)
             np.add.at(table, ids, grad)
             return table
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
-        with _kernel("attention", _attention_flops(inputs, 2)):
+        flops, values = _attention_work(inputs)
+        with _kernel("attention", 2 * flops, values):
             return numpy_ops_attention.attention(inputs)
 
     def attention_backward(
@@ -151,13 +160,14 @@ class NumpyOps:
         grad: FloatArray,
         into: tuple[FloatArray, FloatArray, FloatArray],
     ) -> None:
-        with _kernel("attention_backward", _attention_flops(inputs, 5)):
+        flops, values = _attention_work(inputs)
+        with _kernel("attention_backward", 5 * flops, 2 * values - grad.size):
             numpy_ops_attention.attention_backward(inputs, log_sum_exp, grad, into)
 
     def cross_entropy(
         self, logits: FloatArray, targets: IndexArray | FloatArray, with_grad: bool
     ) -> tuple[float, FloatArray | None]:
-        with _kernel("cross_entropy", 4 * logits.size):
+        with _kernel("cross_entropy", 4 * logits.size, 2 * logits.size):
             shifted = logits - logits.max(axis=1, keepdims=True)
             log_softmax = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
             wanted = as_rows(targets, logits.shape[1])
@@ -171,7 +181,7 @@ class NumpyOps:
     def squared_error(
         self, outputs: FloatArray, targets: FloatArray, with_grad: bool
     ) -> tuple[float, FloatArray | None]:
-        with _kernel("squared_error", 3 * outputs.size):
+        with _kernel("squared_error", 3 * outputs.size, 3 * outputs.size):
             error = outputs - targets
             return _mean(error * error), _result(2 * error / error.size) if with_grad else None
 
@@ -183,7 +193,7 @@ class NumpyOps:
         square: FloatArray,
         step: AdamWStep,
     ) -> None:
-        with _kernel("adamw_update", 14 * parameter.size):
+        with _kernel("adamw_update", 14 * parameter.size, 7 * parameter.size):
             parameter *= 1 - step.learning_rate * step.weight_decay
             mean += (1 - step.beta1) * (grad - mean)
             square *= step.beta2
@@ -194,7 +204,8 @@ class NumpyOps:
     def sgd_update(
         self, parameter: FloatArray, grad: FloatArray, velocity: FloatArray | None, step: SgdStep
     ) -> None:
-        with _kernel("sgd_update", 6 * parameter.size):
+        passes = 3 if velocity is None else 5
+        with _kernel("sgd_update", 6 * parameter.size, passes * parameter.size):
             change = grad + step.weight_decay * parameter if step.weight_decay else grad
             if velocity is not None:
                 velocity *= step.momentum
