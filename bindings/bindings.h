@@ -19,5 +19,9 @@ void bind_memory(py::module_ &module);
 void bind_mlp(py::module_ &module);
 void bind_profiler(py::module_ &module);
 void bind_timer(py::module_ &module);
+void bind_ops(py::module_ &module);
+void bind_tensor(py::module_ &module);
+void bind_threads(py::module_ &module);
+void bind_train(py::module_ &module);
 
 #endif

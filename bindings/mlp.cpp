@@ -1,22 +1,20 @@
 // A small model runs in less time than pybind11 takes to dispatch a call, so the forward function
 // uses CPython's own fast calling convention. Whatever is not a clean array goes to Python to be
 // converted or refused.
-#include <pybind11/numpy.h>
-#include <pybind11/stl.h>
-
 #include <array>
 #include <memory>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "kernel_scope.h"
+#include "layer_arrays.h"
 #include "raw_array.h"
 #include "raw_calls.h"
+#include "unlocked.h"
 
 namespace {
 
-using FloatArray = py::array_t<float, py::array::c_style>;
-using LayerArrays = std::tuple<FloatArray, FloatArray, int>;
 using ModelPointer = std::unique_ptr<tach_mlp, decltype(&tach_mlp_free)>;
 using WorkspacePointer = std::unique_ptr<tach_workspace, decltype(&tach_workspace_free)>;
 
@@ -27,20 +25,8 @@ struct Packed {
     ModelPointer model{nullptr, tach_mlp_free};
     // A call takes one and puts it back, both under the GIL.
     std::vector<WorkspacePointer> idle_workspaces;
+    int workspace_threads = tach_get_num_threads();
 };
-
-std::vector<tach_layer> layers_over(const std::vector<LayerArrays> &arrays) {
-    if (arrays.empty()) throw py::value_error("no layers");
-    std::vector<tach_layer> layers;
-    for (const auto &[weights, bias, activation] : arrays) {
-        if (weights.ndim() != 2 || weights.size() == 0 || bias.size() != weights.shape(1)) {
-            throw py::value_error("malformed layer");
-        }
-        layers.push_back({size_t(weights.shape(0)), size_t(weights.shape(1)), weights.data(),
-                          bias.data(), tach_activation(activation)});
-    }
-    return layers;
-}
 
 class Engine {
   public:
@@ -86,27 +72,33 @@ class Engine {
         return packed;
     }
 
-    void run(Packed &packed, const float *x, size_t rows, float *y) const {
-        const tach_mlp *model = packed.model.get();
+    static WorkspacePointer &idle_workspace(Packed &packed) {
         auto &idle = packed.idle_workspaces;
         if (idle.empty()) {
             tach_workspace *created = nullptr;
-            check(tach_workspace_create(model, 0, &created));
+            check(tach_workspace_create(packed.model.get(), 0, &created));
             idle.push_back(WorkspacePointer(created, tach_workspace_free));
         }
+        return idle.back();
+    }
+
+    void run(Packed &packed, const float *x, size_t rows, float *y) const {
+        const tach_mlp *model = packed.model.get();
         const KernelScope scope;
         if (rows <= most_rows_under_gil_) {
-            check(tach_mlp_forward(model, idle.back().get(), x, rows, y));
+            check(tach_mlp_forward(model, idle_workspace(packed).get(), x, rows, y));
             return;
         }
-        WorkspacePointer workspace = std::move(idle.back());
-        idle.pop_back();
-        // No scoped guard: at exit CPython unwinds a daemon thread from inside this call, which
-        // would abort in a destructor.
-        PyThreadState *thread = PyEval_SaveThread();
-        const tach_status status = tach_mlp_forward(model, workspace.get(), x, rows, y);
-        PyEval_RestoreThread(thread);
-        idle.push_back(std::move(workspace));
+        // A workspace has room for the threads of its day.
+        const int threads = tach_get_num_threads();
+        if (std::exchange(packed.workspace_threads, threads) != threads)
+            packed.idle_workspaces.clear();
+        WorkspacePointer workspace = std::move(idle_workspace(packed));
+        packed.idle_workspaces.pop_back();
+        const tach_status status =
+            unlocked([&] { return tach_mlp_forward(model, workspace.get(), x, rows, y); });
+        if (packed.workspace_threads == threads)
+            packed.idle_workspaces.push_back(std::move(workspace));
         check(status);
     }
 

@@ -7,4 +7,8 @@ PYBIND11_MODULE(_core, module) {
     bind_mlp(module);
     bind_profiler(module);
     bind_timer(module);
+    bind_ops(module);
+    bind_tensor(module);
+    bind_threads(module);
+    bind_train(module);
 }

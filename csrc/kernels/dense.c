@@ -1,7 +1,17 @@
 #include "kernels/dense.h"
 
+#include "core/pool.h"
+
 /* So many steps of a few panels, and of a block of rows, share the L2 cache. */
 #define BLOCK_STEPS ((size_t)1024)
+/* Threads take columns in units that no ISA's tile straddles, so they change no sum. */
+#define SHARED_COLUMNS ((size_t)128)
+
+typedef struct {
+    const tach_product_kernels *products;
+    const tach_dense_job *job;
+    tach_block whole;
+} dense_plan;
 
 static size_t quantized_row_bytes(const tach_packed *weights) {
     return tach_round_up(weights->inputs, TACH_PANEL_COLUMNS);
@@ -11,65 +21,109 @@ size_t tach_dense_scratch_bytes(const tach_packed *weights) {
     return weights->precision == TACH_INT8 ? quantized_row_bytes(weights) + sizeof(float) : 0;
 }
 
-/* Points `block` at a quantized copy of the job's rows. */
-static void quantize_rows(const tach_product_kernels *products, const tach_dense_job *job,
-                          tach_block *block) {
-    const size_t row_bytes = quantized_row_bytes(job->weights);
-    char *bytes = job->scratch;
-    float *scales = (float *)(bytes + job->rows * row_bytes);
-    for (size_t r = 0; r < job->rows; r++) {
-        scales[r] = products->quantize(job->x + r * job->x_stride, job->weights->inputs,
-                                       bytes + r * row_bytes);
-    }
-    block->x = bytes;
-    block->x_stride_bytes = row_bytes;
-    block->x_scales = scales;
+/* The scratch memory holds all rows' bytes, then their scales. */
+static float *row_scales(const tach_dense_job *job) {
+    return (float *)((char *)job->scratch + job->rows * quantized_row_bytes(job->weights));
 }
 
-static void run_tiles(const tach_product_kernels *products, tach_precision precision,
-                      const tach_block *whole) {
-    const size_t steps = whole->end_step;
-    size_t block_steps = steps;
-    if (precision != TACH_INT8 && steps > BLOCK_STEPS) {
-        block_steps = tach_divide_up(steps, tach_divide_up(steps, BLOCK_STEPS));
+static void quantize_rows(const void *argument, size_t first, size_t end, size_t thread) {
+    (void)thread;
+    const dense_plan *plan = argument;
+    const tach_dense_job *job = plan->job;
+    for (size_t r = first; r < end; r++) {
+        char *bytes = (char *)job->scratch + r * plan->whole.x_stride_bytes;
+        row_scales(job)[r] =
+            plan->products->quantize(job->x + r * job->x_stride, job->weights->inputs, bytes);
     }
-    tach_block block = *whole;
-    for (block.first_step = 0; block.first_step < steps; block.first_step = block.end_step) {
-        block.end_step = tach_min(block.first_step + block_steps, steps);
-        block.activation = block.end_step == steps ? whole->activation : TACH_IDENTITY;
-        for (size_t column = 0; column < whole->columns; column += products->tile_columns) {
-            block.panels = whole->panels + column / TACH_PANEL_COLUMNS * whole->panel_bytes;
-            block.columns = tach_min(products->tile_columns, whole->columns - column);
-            block.y = whole->y + column;
-            products->tiles(&block);
+}
+
+static tach_block columns_of(const tach_block *whole, size_t first, size_t end) {
+    tach_block part = *whole;
+    part.headers += first / TACH_PANEL_COLUMNS * whole->header_stride_bytes;
+    part.weights += first / TACH_PANEL_COLUMNS * whole->panel_bytes;
+    part.columns = tach_min(end, whole->columns) - first;
+    part.addend = whole->addend ? whole->addend + first : NULL;
+    part.y += first;
+    return part;
+}
+
+static void run_tiles(const dense_plan *plan, const tach_block *whole) {
+    const size_t width = plan->products->tile_columns;
+    size_t block_steps = whole->steps;
+    /* int8 sums cannot rest in y, and its panels are a quarter of the size. */
+    if (plan->job->weights->precision != TACH_INT8 && whole->steps > BLOCK_STEPS) {
+        block_steps = tach_divide_up(whole->steps, tach_divide_up(whole->steps, BLOCK_STEPS));
+    }
+    size_t step = 0;
+    do {
+        for (size_t column = 0; column < whole->columns; column += width) {
+            tach_block block = columns_of(whole, column, column + width);
+            block.steps = tach_min(block_steps, whole->steps - step);
+            block.weights += step * block.step_bytes;
+            block.x += step * sizeof(float);
+            if (step > 0) tach_resume_block(&block);
+            if (step + block.steps < whole->steps) block.activation = TACH_IDENTITY;
+            plan->products->tiles(&block);
         }
+        step += block_steps;
+    } while (step < whole->steps);
+}
+
+static void run_block(const dense_plan *plan, const tach_block *block) {
+    if (plan->job->lone_row) {
+        plan->products->row(block);
+    } else {
+        run_tiles(plan, block);
     }
+}
+
+static void run_shared_columns(const void *argument, size_t first, size_t end, size_t thread) {
+    (void)thread;
+    const dense_plan *plan = argument;
+    const tach_block part = columns_of(&plan->whole, first * SHARED_COLUMNS, end * SHARED_COLUMNS);
+    run_block(plan, &part);
 }
 
 void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
     const tach_packed *weights = job->weights;
-    const tach_product_kernels *products = kernels->products[weights->precision];
     const bool softmax = job->activation == TACH_SOFTMAX;
-    tach_block block = {
-        .panels = weights->panels,
-        .panel_bytes = weights->panel_bytes,
-        .columns = weights->outputs,
-        .end_step = weights->steps,
-        .rows = job->rows,
-        .x = (const char *)job->x,
-        .x_stride_bytes = job->x_stride * sizeof(float),
-        .y = job->y,
-        .y_stride = job->y_stride,
-        .activation = softmax ? TACH_IDENTITY : job->activation,
+    const bool int8 = weights->precision == TACH_INT8;
+    const dense_plan plan = {
+        kernels->products[weights->precision],
+        job,
+        {
+            .headers = weights->panels,
+            .header_stride_bytes = weights->panel_bytes,
+            .weights = weights->panels + tach_header_bytes(weights->precision),
+            .panel_bytes = weights->panel_bytes,
+            .step_bytes = tach_step_bytes(weights->precision),
+            .steps = weights->steps,
+            .columns = weights->outputs,
+            .rows = job->rows,
+            .x = int8 ? job->scratch : (const void *)job->x,
+            .x_stride_bytes = int8 ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
+            .x_scales = int8 ? row_scales(job) : NULL,
+            .addend = job->addend,
+            .addend_stride = job->y_stride,
+            .y = job->y,
+            .y_stride = job->y_stride,
+            .activation = softmax ? TACH_IDENTITY : job->activation,
+        },
     };
-    if (weights->precision == TACH_INT8) quantize_rows(products, job, &block);
-    if (job->lone_row) {
-        products->row(&block);
+    size_t threads = job->threads;
+    if (threads > 1) {
+        threads = tach_min(
+            threads, tach_threads_for(tach_dense_work(tach_packed_bytes(weights), job->rows)));
+    }
+    if (int8) tach_parallel(threads, job->rows, quantize_rows, &plan);
+    if (threads > 1) {
+        tach_parallel(threads, tach_divide_up(weights->outputs, SHARED_COLUMNS), run_shared_columns,
+                      &plan);
     } else {
-        run_tiles(products, weights->precision, &block);
+        run_block(&plan, &plan.whole);
     }
     if (softmax) {
-        kernels->elementwise->activate(TACH_SOFTMAX, job->y, job->rows, weights->outputs,
+        kernels->elementwise->activate(TACH_SOFTMAX, job->y, job->y, job->rows, weights->outputs,
                                        job->y_stride);
     }
 }

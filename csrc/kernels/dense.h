@@ -1,4 +1,5 @@
-/* One dense layer on any ISA: cuts it into blocks that fit the caches, and calls the kernels. */
+/* One layer with packed weights, on any ISA: cuts it into blocks that fit the caches, and calls
+ * the kernels. */
 #ifndef TACH_KERNELS_DENSE_H
 #define TACH_KERNELS_DENSE_H
 
@@ -6,21 +7,33 @@
 
 #include "kernels/table.h"
 
-/* y = activation(x * weights + bias). Strides count values. */
+/* Weights too large for L2 are fetched again for each block of rows, so a block must be this long
+ * to pay for it. A multiple of every ISA's tile. */
+#define TACH_STREAMED_BLOCK_ROWS ((size_t)264)
+
+/* y = activation(x * weights + bias + addend). Strides count values. */
 typedef struct {
     const tach_packed *weights;
     tach_activation activation;
     size_t rows;
     /* The whole batch is one row, so the one-row kernel may take it. */
     bool lone_row;
+    /* The most threads that may share the columns. */
+    size_t threads;
     const float *x;
     size_t x_stride;
+    const float *addend; /* laid out as y; NULL at int8 */
     float *y;
     size_t y_stride;
     void *scratch; /* tach_dense_scratch_bytes for each row */
 } tach_dense_job;
 
 size_t tach_dense_scratch_bytes(const tach_packed *weights);
+
+/* In the units of core/pool.h. Reading the weights once takes as long as a few rows do. */
+static inline size_t tach_dense_work(size_t weight_bytes, size_t rows) {
+    return weight_bytes / sizeof(float) * (rows + 3);
+}
 
 void tach_dense(const tach_kernels *kernels, const tach_dense_job *job);
 

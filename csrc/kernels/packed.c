@@ -10,9 +10,14 @@
 typedef struct {
     const float *weights;
     size_t inputs;
-    size_t stride;
     size_t columns;
+    size_t input_stride;
+    size_t column_stride;
 } column_slice;
+
+static float weight_at(column_slice slice, size_t input, size_t column) {
+    return slice.weights[input * slice.input_stride + column * slice.column_stride];
+}
 
 static uint32_t bits_of(float value) {
     uint32_t bits = 0;
@@ -36,8 +41,7 @@ static uint16_t to_half(float value) {
 static void pack_float32(column_slice slice, float *steps) {
     for (size_t k = 0; k < slice.inputs; k++) {
         for (size_t c = 0; c < slice.columns; c++) {
-            steps[k * TACH_PANEL_COLUMNS + c] =
-                without_subnormal(slice.weights[k * slice.stride + c]);
+            steps[k * TACH_PANEL_COLUMNS + c] = without_subnormal(weight_at(slice, k, c));
         }
     }
 }
@@ -45,7 +49,7 @@ static void pack_float32(column_slice slice, float *steps) {
 static void pack_float16(column_slice slice, uint16_t *steps) {
     for (size_t k = 0; k < slice.inputs; k++) {
         for (size_t c = 0; c < slice.columns; c++) {
-            steps[k * TACH_PANEL_COLUMNS + c] = to_half(slice.weights[k * slice.stride + c]);
+            steps[k * TACH_PANEL_COLUMNS + c] = to_half(weight_at(slice, k, c));
         }
     }
 }
@@ -56,7 +60,7 @@ static void pack_int8(column_slice slice, tach_panel_header *header, int8_t *ste
     for (size_t c = 0; c < slice.columns; c++) peak[c] = TACH_SMALLEST_PEAK;
     for (size_t k = 0; k < slice.inputs; k++) {
         for (size_t c = 0; c < slice.columns; c++) {
-            const float size = fabsf(slice.weights[k * slice.stride + c]);
+            const float size = fabsf(weight_at(slice, k, c));
             peak[c] = size > peak[c] ? size : peak[c];
         }
     }
@@ -67,7 +71,7 @@ static void pack_int8(column_slice slice, tach_panel_header *header, int8_t *ste
     for (size_t k = 0; k < slice.inputs; k++) {
         int8_t *step = steps + k / TACH_INT8_STEP_INPUTS * tach_step_bytes(TACH_INT8);
         for (size_t c = 0; c < slice.columns; c++) {
-            const float scaled = slice.weights[k * slice.stride + c] * inverse[c];
+            const float scaled = weight_at(slice, k, c) * inverse[c];
             const int8_t whole = (int8_t)(scaled + TACH_ROUNDER - TACH_ROUNDER);
             step[c * TACH_INT8_STEP_INPUTS + k % TACH_INT8_STEP_INPUTS] = whole;
             header->sum[c] += whole;
@@ -75,14 +79,10 @@ static void pack_int8(column_slice slice, tach_panel_header *header, int8_t *ste
     }
 }
 
-static void pack_panel(const tach_layer *layer, size_t first, tach_precision precision,
+static void pack_panel(column_slice slice, const float *bias, tach_precision precision,
                        void *panel) {
-    const column_slice slice = {layer->weights + first, layer->inputs, layer->outputs,
-                                tach_min(TACH_PANEL_COLUMNS, layer->outputs - first)};
-    float *bias = panel;
-    for (size_t c = 0; layer->bias && c < slice.columns; c++) {
-        bias[c] = without_subnormal(layer->bias[first + c]);
-    }
+    for (size_t c = 0; bias && c < slice.columns; c++)
+        ((float *)panel)[c] = without_subnormal(bias[c]);
     void *steps = (char *)panel + tach_header_bytes(precision);
     switch (precision) {
     case TACH_FLOAT32: pack_float32(slice, steps); break;
@@ -91,7 +91,8 @@ static void pack_panel(const tach_layer *layer, size_t first, tach_precision pre
     }
 }
 
-tach_status tach_pack(const tach_layer *layer, tach_precision precision, tach_packed *out) {
+tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size_t output_stride,
+                              tach_precision precision, tach_packed *out) {
     const size_t steps = precision == TACH_INT8
                              ? tach_divide_up(layer->inputs, TACH_INT8_STEP_INPUTS)
                              : layer->inputs;
@@ -102,7 +103,12 @@ tach_status tach_pack(const tach_layer *layer, tach_precision precision, tach_pa
     if (!panels) return TACH_OUT_OF_MEMORY;
     for (size_t p = 0; p < panel_count; p++) {
         memset(panels + p * panel_bytes, 0, panel_bytes);
-        pack_panel(layer, p * TACH_PANEL_COLUMNS, precision, panels + p * panel_bytes);
+        const size_t first = p * TACH_PANEL_COLUMNS;
+        const column_slice slice = {layer->weights + first * output_stride, layer->inputs,
+                                    tach_min(TACH_PANEL_COLUMNS, layer->outputs - first),
+                                    input_stride, output_stride};
+        pack_panel(slice, layer->bias ? layer->bias + first : NULL, precision,
+                   panels + p * panel_bytes);
     }
     *out = (tach_packed){precision, layer->inputs, layer->outputs, steps, panel_bytes, panels};
     return TACH_OK;

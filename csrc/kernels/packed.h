@@ -52,7 +52,14 @@ static inline size_t tach_packed_bytes(const tach_packed *packed) {
     return tach_divide_up(packed->outputs, TACH_PANEL_COLUMNS) * packed->panel_bytes;
 }
 
-/* The caller has checked that the layer fits the precision, and releases `out->panels`. */
-tach_status tach_pack(const tach_layer *layer, tach_precision precision, tach_packed *out);
+/* The caller has checked that the layer fits the precision, and releases `out->panels`. The
+ * strides count values between the weights of neighbouring inputs, and outputs. */
+tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size_t output_stride,
+                              tach_precision precision, tach_packed *out);
+
+static inline tach_status tach_pack(const tach_layer *layer, tach_precision precision,
+                                    tach_packed *out) {
+    return tach_pack_strided(layer, layer->outputs, 1, precision, out);
+}
 
 #endif

@@ -2,24 +2,38 @@
 #ifndef TACH_KERNELS_TABLE_H
 #define TACH_KERNELS_TABLE_H
 
+#include "kernels/elementwise.h"
 #include "kernels/packed.h"
 
-/* A block of y = activation(x * weights + bias): some rows, some panels, a range of steps. */
+/* A block of y = activation(x * weights + bias + addend): some rows, panels and steps. */
 typedef struct {
-    const char *panels;
+    const char *headers; /* a tach_panel_header for each panel; for floats only its bias */
+    size_t header_stride_bytes;
+    /* Packed panels, or a plain matrix seen as panels that lie a cache line apart. */
+    const char *weights;
     size_t panel_bytes;
+    size_t step_bytes;
+    size_t steps;
     size_t columns;
-    /* A range that starts past step 0 adds to what y holds; int8 takes all steps at once. */
-    size_t first_step;
-    size_t end_step;
     size_t rows;
     const char *x; /* floats, or bytes from `quantize` */
     size_t x_stride_bytes;
     const float *x_scales; /* int8 only */
+    const float *addend;   /* NULL at int8; may be y */
+    size_t addend_stride;
     float *y;
     size_t y_stride;
     tach_activation activation; /* not softmax, which needs whole rows */
 } tach_block;
+
+/* Makes `block` go on from the sums in y, in place of a bias and an addend. */
+static inline void tach_resume_block(tach_block *block) {
+    static const float no_bias[TACH_PANEL_COLUMNS];
+    block->headers = (const char *)no_bias;
+    block->header_stride_bytes = 0;
+    block->addend = block->y;
+    block->addend_stride = block->y_stride;
+}
 
 /* The products at one precision. */
 typedef struct {
@@ -28,17 +42,11 @@ typedef struct {
     /* Any number of rows. Each sum is taken in the order of the inputs, so a row's result does
      * not depend on how a batch is cut up. */
     void (*tiles)(const tach_block *block);
-    /* One row, any number of columns. Sums are split where that hides their latency. */
+    /* One row, any number of packed columns. Sums are split where that hides their latency. */
     void (*row)(const tach_block *block);
     /* int8 only: writes `count` values, padded to a panel's width, and returns their scale. */
     float (*quantize)(const float *x, size_t count, char *bytes);
 } tach_product_kernels;
-
-typedef struct {
-    /* In place, on `rows` rows that start `stride` values apart. */
-    void (*activate)(tach_activation activation, float *y, size_t rows, size_t columns,
-                     size_t stride);
-} tach_elementwise_kernels;
 
 typedef struct {
     const char *name;

@@ -28,12 +28,18 @@ struct tach_mlp {
     tach_packed_layer layers[];
 };
 
+/* Weights up to this size stay in L2 from one block of rows to the next. */
+#define TACH_CACHED_WEIGHT_BYTES ((size_t)512 << 10)
+
 struct tach_workspace {
     tach_row_needs room;
     size_t block_rows;
-    /* Layers read one and write the other. */
-    float *hidden[2];
-    void *scratch;
+    size_t lane_count; /* one for each thread that may take rows of its own */
+    size_t lane_bytes;
+    /* In a lane, up to two buffers, which layers read and write in turn, then the scratch. */
+    size_t buffer_count;
+    size_t buffer_bytes;
+    char *lanes;
 };
 
 #endif

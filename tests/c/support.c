@@ -55,14 +55,15 @@ tach_mlp *sample_mlp(tach_precision precision) {
     return mlp;
 }
 
+const char *const isa_names[ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
+
 void for_each_kernel(void (*test)(tach_precision)) {
-    const char *const isas[] = {"portable", "avx2", "avx512"};
-    for (size_t i = 0; i < COUNT(isas); i++) {
-        if (tach_set_isa(isas[i]) != TACH_OK) {
+    for (size_t i = 0; i < ISA_COUNT; i++) {
+        if (tach_set_isa(isa_names[i]) != TACH_OK) {
             CHECK(i > 0);
             continue;
         }
-        printf("ISA %s\n", isas[i]);
+        printf("ISA %s\n", isa_names[i]);
         test(TACH_FLOAT32);
         test(TACH_FLOAT16);
         test(TACH_INT8);

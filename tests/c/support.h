@@ -33,6 +33,9 @@ enum { SAMPLE_INPUTS = 37, SAMPLE_OUTPUTS = 10 };
 test_layers sample_layers(void);
 tach_mlp *sample_mlp(tach_precision precision);
 
+enum { ISA_COUNT = 4 };
+extern const char *const isa_names[ISA_COUNT];
+
 /* Calls `test` at each precision, on each ISA that runs here. */
 void for_each_kernel(void (*test)(tach_precision));
 

@@ -11,7 +11,11 @@ typedef enum tach_status {
     /* A sound request that this precision, build or CPU cannot serve. */
     TACH_UNSUPPORTED = 3,
     /* A file or stream cannot be read or written. */
-    TACH_IO_ERROR = 4
+    TACH_IO_ERROR = 4,
+    /* The caller's callback asked for it. */
+    TACH_STOPPED = 5,
+    /* A loss is NaN or infinite. */
+    TACH_DIVERGED = 6
 } tach_status;
 
 /* The message of this thread's latest failure, or "". Valid until its next failure. */

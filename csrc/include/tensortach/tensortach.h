@@ -7,8 +7,12 @@
 #include "tensortach/isa.h"
 #include "tensortach/memory.h"
 #include "tensortach/mlp.h"
+#include "tensortach/ops.h"
 #include "tensortach/profiler.h"
 #include "tensortach/status.h"
+#include "tensortach/tensor.h"
+#include "tensortach/threads.h"
+#include "tensortach/train.h"
 #include "tensortach/types.h"
 
 #endif

@@ -6,5 +6,3 @@
 DEFINE_FLOAT_KERNELS(tach_float32_avx2, TACH_FLOAT32);
 DEFINE_FLOAT_KERNELS(tach_float16_avx2, TACH_FLOAT16);
 DEFINE_INT8_KERNELS(tach_int8_avx2);
-
-const tach_elementwise_kernels tach_elementwise_avx2 = {activate};

@@ -30,6 +30,16 @@ TACH_INLINE vfloat v_swap_lanes(vfloat v, size_t distance) {
     return distance == 2 ? _mm256_permute_ps(v, 0x4e) : _mm256_permute_ps(v, 0xb1);
 }
 
+TACH_INLINE vfloat v_zip_low(vfloat a, vfloat b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20);
+}
+
+TACH_INLINE vfloat v_zip_high(vfloat a, vfloat b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
+}
+
+TACH_INLINE vfloat v_sqrt(vfloat v) { return _mm256_sqrt_ps(v); }
+
 TACH_INLINE vfloat v_load_first(const float *source, size_t count, vfloat others) {
     const vint wanted = (vint){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count;
     return _mm256_blendv_ps(others, _mm256_maskload_ps(source, (__m256i)wanted), (vfloat)wanted);

@@ -6,5 +6,3 @@
 DEFINE_FLOAT_KERNELS(tach_float32_avx512, TACH_FLOAT32);
 DEFINE_FLOAT_KERNELS(tach_float16_avx512, TACH_FLOAT16);
 DEFINE_INT8_KERNELS(tach_int8_avx512_vnni);
-
-const tach_elementwise_kernels tach_elementwise_avx512 = {activate};

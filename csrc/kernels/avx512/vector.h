@@ -31,6 +31,16 @@ TACH_INLINE vfloat v_swap_lanes(vfloat v, size_t distance) {
     return distance == 2 ? _mm512_permute_ps(v, 0x4e) : _mm512_permute_ps(v, 0xb1);
 }
 
+TACH_INLINE vfloat zip_from(int32_t lane, vfloat a, vfloat b) {
+    const vint order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return _mm512_permutex2var_ps(a, (__m512i)(order + lane), b);
+}
+
+TACH_INLINE vfloat v_zip_low(vfloat a, vfloat b) { return zip_from(0, a, b); }
+TACH_INLINE vfloat v_zip_high(vfloat a, vfloat b) { return zip_from(8, a, b); }
+
+TACH_INLINE vfloat v_sqrt(vfloat v) { return _mm512_sqrt_ps(v); }
+
 TACH_INLINE __mmask16 first_lanes(size_t count) { return (__mmask16)((1U << (count & 31)) - 1); }
 
 TACH_INLINE vfloat v_load_first(const float *source, size_t count, vfloat others) {

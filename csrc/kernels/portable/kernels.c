@@ -6,5 +6,3 @@
 DEFINE_FLOAT_KERNELS(tach_float32_portable, TACH_FLOAT32);
 DEFINE_FLOAT_KERNELS(tach_float16_portable, TACH_FLOAT16);
 DEFINE_INT8_KERNELS(tach_int8_portable);
-
-const tach_elementwise_kernels tach_elementwise_portable = {activate};

@@ -31,6 +31,15 @@ TACH_INLINE vfloat v_swap_lanes(vfloat v, size_t distance) {
     return distance == 2 ? (vfloat){v[2], v[3], v[0], v[1]} : (vfloat){v[1], v[0], v[3], v[2]};
 }
 
+/* Lanes of a and b in turn: from their low halves, or their high ones. */
+TACH_INLINE vfloat v_zip_low(vfloat a, vfloat b) { return (vfloat){a[0], b[0], a[1], b[1]}; }
+TACH_INLINE vfloat v_zip_high(vfloat a, vfloat b) { return (vfloat){a[2], b[2], a[3], b[3]}; }
+
+TACH_INLINE vfloat v_sqrt(vfloat v) {
+    for (size_t i = 0; i < LANES; i++) v[i] = __builtin_sqrtf(v[i]);
+    return v;
+}
+
 /* The first `count` lanes, 1 to LANES; no other memory is touched. */
 TACH_INLINE vfloat v_load_first(const float *source, size_t count, vfloat others) {
     if (count == LANES) return v_load(source);

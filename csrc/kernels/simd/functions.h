@@ -48,22 +48,31 @@ TACH_INLINE vfloat v_tanh(vfloat x) {
     return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
 }
 
-/* Abramowitz and Stegun 7.1.26 gives erfc within 1.5e-7. */
-TACH_INLINE vfloat v_gelu(vfloat x) {
+/* The normal distribution's cumulative function, given bell = exp(-x^2 / 2). Abramowitz and
+ * Stegun 7.1.26 gives erfc within 1.5e-7. */
+TACH_INLINE vfloat v_normal_cdf(vfloat x, vfloat bell) {
     const vfloat t = 1.0f / v_fma(v_abs(x), v_splat(0.3275911f * 0.70710678f), v_splat(1.0f));
-    vfloat series = v_fma(t, v_splat(1.061405429f), v_splat(-1.453152027f));
-    series = v_fma(t, series, v_splat(1.421413741f));
-    series = v_fma(t, series, v_splat(-0.284496736f));
-    series = v_fma(t, series, v_splat(0.254829592f));
-    const vfloat tail = 0.5f * t * series * v_exp_nonpositive(-0.5f * x * x);
-    return x * v_if_less(x, v_splat(0.0f), tail, 1.0f - tail);
+    vfloat series = v_fma(t, v_splat(1.061405429f / 2), v_splat(-1.453152027f / 2));
+    series = v_fma(t, series, v_splat(1.421413741f / 2));
+    series = v_fma(t, series, v_splat(-0.284496736f / 2));
+    series = v_fma(t, series, v_splat(0.254829592f / 2));
+    const vfloat tail = t * series * bell;
+    return v_if_less(x, v_splat(0.0f), tail, 1.0f - tail);
 }
 
+TACH_INLINE vfloat v_bell(vfloat x) { return v_exp_nonpositive(-0.5f * x * x); }
+
+TACH_INLINE vfloat v_gelu(vfloat x) { return x * v_normal_cdf(x, v_bell(x)); }
+
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x. */
-TACH_INLINE vfloat v_gelu_tanh(vfloat x) {
-    const float slope = 2 * 0.7978845608f;
-    return x * v_sigmoid(x * v_fma(x * x, v_splat(slope * 0.044715f), v_splat(slope)));
+#define GELU_LINEAR (2 * 0.7978845608f)
+#define GELU_CUBIC (GELU_LINEAR * 0.044715f)
+
+TACH_INLINE vfloat v_gelu_tanh_gate(vfloat x) {
+    return v_sigmoid(x * v_fma(x * x, v_splat(GELU_CUBIC), v_splat(GELU_LINEAR)));
 }
+
+TACH_INLINE vfloat v_gelu_tanh(vfloat x) { return x * v_gelu_tanh_gate(x); }
 
 TACH_INLINE vfloat v_silu(vfloat x) { return x * v_sigmoid(x); }
 

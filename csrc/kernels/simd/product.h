@@ -30,8 +30,8 @@
 
 TACH_INLINE void activate_stored(const tach_block *block, size_t row, size_t rows) {
     if (block->activation == TACH_IDENTITY || block->activation == TACH_RELU) return;
-    activate(block->activation, block->y + row * block->y_stride, rows, block->columns,
-             block->y_stride);
+    float *y = block->y + row * block->y_stride;
+    activate(block->activation, y, y, rows, block->columns, block->y_stride);
 }
 
 TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, size_t vectors,
@@ -39,7 +39,8 @@ TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, siz
     for (size_t row = 0; row < block->rows; row += tile_rows) {
         const size_t left = tach_min(tile_rows, block->rows - row);
         WITH_CONSTANT(rows, left, tile_rows,
-                      run_tile((tile_shape){precision, rows, vectors, 1}, block, row, 0))
+                      run_tile((tile_shape){precision, rows, vectors, 1, precision != TACH_FLOAT32},
+                               block, row, 0))
         activate_stored(block, row, left);
     }
 }
@@ -54,7 +55,7 @@ TACH_INLINE size_t splits_for(size_t vectors) {
 TACH_INLINE bool streams_whole_lines(tach_precision precision, const tach_block *block) {
     const size_t steps_in_l1 = ((size_t)32 << 10) / (STREAMED_VECTORS * TACH_CACHE_LINE);
     return sizeof(vfloat) == TACH_CACHE_LINE && precision == TACH_FLOAT32 &&
-           block->end_step > steps_in_l1;
+           block->steps > steps_in_l1;
 }
 
 TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
@@ -62,15 +63,15 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
     if (streams_whole_lines(precision, block)) {
         for (; column + STREAMED_VECTORS * LANES <= block->columns;
              column += STREAMED_VECTORS * LANES) {
-            run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1}, block, 0, column);
+            run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1, true}, block, 0, column);
         }
     }
     for (; column < block->columns; column += MAX_TILE_VECTORS * LANES) {
         const size_t left =
             tach_min(MAX_TILE_VECTORS, tach_divide_up(block->columns - column, LANES));
-        WITH_CONSTANT(
-            vectors, left, MAX_TILE_VECTORS,
-            run_tile((tile_shape){precision, 1, vectors, splits_for(vectors)}, block, 0, column))
+        WITH_CONSTANT(vectors, left, MAX_TILE_VECTORS,
+                      run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), true},
+                               block, 0, column))
     }
     activate_stored(block, 0, 1);
 }

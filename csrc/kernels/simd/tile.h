@@ -17,42 +17,43 @@ typedef struct {
     size_t vectors;
     /* Independent sums that a single row is split into; 1 for several rows. */
     size_t splits;
+    /* The weights are known to be packed, so the distance between steps is a constant. */
+    bool packed;
 } tile_shape;
 
 /* Sums by row, or by split. At int8 they hold integers until `dequantize`. */
 typedef vfloat tile_sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
 
-/* Vector `v` of a run of panels, at `offset` in its panel, for values of `value_bytes`. */
-TACH_INLINE const char *panel_vector(const tach_block *block, const char *panels, size_t v,
-                                     size_t offset, size_t value_bytes) {
+/* Where vector `v` of a run of panels starts, for values of `value_bytes`. */
+TACH_INLINE size_t vector_offset(size_t v, size_t panel_bytes, size_t value_bytes) {
     const size_t column = v * LANES;
-    return panels + column / TACH_PANEL_COLUMNS * block->panel_bytes + offset +
-           column % TACH_PANEL_COLUMNS * value_bytes;
+    return column / TACH_PANEL_COLUMNS * panel_bytes + column % TACH_PANEL_COLUMNS * value_bytes;
 }
 
-TACH_INLINE vfloat header_vector(const tach_block *block, const char *panels, size_t v,
+TACH_INLINE vfloat header_vector(const tach_block *block, const char *headers, size_t v,
                                  size_t field_offset) {
-    return v_load(panel_vector(block, panels, v, field_offset, sizeof(float)));
+    return v_load(headers + field_offset + vector_offset(v, block->header_stride_bytes, 4));
 }
 
-TACH_INLINE vfloat first_sum(tile_shape shape, const tach_block *block, const char *panels,
+TACH_INLINE vfloat first_sum(tile_shape shape, const tach_block *block, const char *headers,
                              size_t v) {
     if (shape.precision != TACH_INT8) {
-        return header_vector(block, panels, v, offsetof(tach_panel_header, bias));
+        return header_vector(block, headers, v, offsetof(tach_panel_header, bias));
     }
-    const vuint sum = (vuint)header_vector(block, panels, v, offsetof(tach_panel_header, sum));
+    const vuint sum = (vuint)header_vector(block, headers, v, offsetof(tach_panel_header, sum));
     return (vfloat)(sum * (uint32_t)-INT8_INPUT_SHIFT);
 }
 
 /* Adds step `k` of `shape.rows` rows to `sums`. */
 TACH_INLINE void add_step(tile_shape shape, const tach_block *block, const char *panels,
                           const char *x, size_t k, vfloat (*sums)[MAX_TILE_VECTORS]) {
-    const size_t offset = tach_header_bytes(shape.precision) + k * tach_step_bytes(shape.precision);
+    const char *step =
+        panels + k * (shape.packed ? tach_step_bytes(shape.precision) : block->step_bytes);
     vfloat weights[MAX_TILE_VECTORS];
     TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
         weights[v] = shape.precision == TACH_FLOAT16
-                         ? v_load_half(panel_vector(block, panels, v, offset, 2))
-                         : v_load(panel_vector(block, panels, v, offset, 4));
+                         ? v_load_half(step + vector_offset(v, block->panel_bytes, 2))
+                         : v_load(step + vector_offset(v, block->panel_bytes, 4));
     }
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
         const vfloat input = v_splat_bits(x + r * block->x_stride_bytes + 4 * k);
@@ -70,13 +71,13 @@ TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char
     TACH_UNROLL for (size_t s = 1; s < shape.splits; s++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[s][v] = v_splat(0.0f);
     }
-    size_t k = block->first_step;
-    for (; k + shape.splits <= block->end_step; k += shape.splits) {
+    size_t k = 0;
+    for (; k + shape.splits <= block->steps; k += shape.splits) {
         TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) {
             add_step(shape, block, panels, x, k + s, sums + s);
         }
     }
-    for (; shape.splits > 1 && k < block->end_step; k++) add_step(shape, block, panels, x, k, sums);
+    for (; shape.splits > 1 && k < block->steps; k++) add_step(shape, block, panels, x, k, sums);
     /* Joins the splits as a tree, from its leaves. */
     TACH_UNROLL for (size_t s = shape.splits - 1; s > 0; s--) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
@@ -88,17 +89,18 @@ TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char
 }
 
 /* Not fused, so that every ISA gives the same bits. */
-TACH_INLINE vfloat dequantize(const tach_block *block, const char *panels, size_t v, vfloat sum,
+TACH_INLINE vfloat dequantize(const tach_block *block, const char *headers, size_t v, vfloat sum,
                               float row_scale) {
-    const vfloat scale = header_vector(block, panels, v, offsetof(tach_panel_header, scale));
-    const vfloat bias = header_vector(block, panels, v, offsetof(tach_panel_header, bias));
+    const vfloat scale = header_vector(block, headers, v, offsetof(tach_panel_header, scale));
+    const vfloat bias = header_vector(block, headers, v, offsetof(tach_panel_header, bias));
     return __builtin_convertvector((vint)sum, vfloat) * scale * row_scale + bias;
 }
 
 /* The tile of `block` at that row and column. It applies ReLU; other activations need more
  * registers than a tile leaves, so the caller applies them to the stored tile. */
 TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row, size_t column) {
-    const char *panels = block->panels + column / TACH_PANEL_COLUMNS * block->panel_bytes;
+    const char *headers = block->headers + column / TACH_PANEL_COLUMNS * block->header_stride_bytes;
+    const char *panels = block->weights + column / TACH_PANEL_COLUMNS * block->panel_bytes;
     float *y = block->y + row * block->y_stride + column;
     const size_t last = shape.vectors - 1;
     const size_t last_count = tach_min(LANES, block->columns - column - last * LANES);
@@ -106,14 +108,14 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
     tile_sums sums;
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            sums[r][v] = first_sum(shape, block, panels, v);
+            sums[r][v] = first_sum(shape, block, headers, v);
         }
     }
-    if (shape.precision != TACH_INT8 && block->first_step > 0) {
+    if (shape.precision != TACH_INT8 && block->addend) {
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            const float *partial = y + r * block->y_stride;
-            TACH_UNROLL for (size_t v = 0; v < last; v++) sums[r][v] = v_load(partial + v * LANES);
-            sums[r][last] = v_load_first(partial + last * LANES, last_count, v_splat(0.0f));
+            const float *addend = block->addend + (row + r) * block->addend_stride + column;
+            TACH_UNROLL for (size_t v = 0; v < last; v++) sums[r][v] += v_load(addend + v * LANES);
+            sums[r][last] += v_load_first(addend + last * LANES, last_count, v_splat(0.0f));
         }
     }
 
@@ -124,7 +126,7 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
             vfloat value = sums[r][v];
             if (shape.precision == TACH_INT8) {
-                value = dequantize(block, panels, v, value, block->x_scales[row + r]);
+                value = dequantize(block, headers, v, value, block->x_scales[row + r]);
             }
             value = v_max(lowest, value);
             float *target = y + r * block->y_stride + v * LANES;

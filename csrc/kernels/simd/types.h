@@ -39,6 +39,26 @@ TACH_INLINE vfloat v_load(const void *source) {
 
 TACH_INLINE void v_store(void *target, vfloat v) { memcpy(target, &v, sizeof v); }
 
+/* Runs `body` for each vector of `count` values: `i` is its start, and `lanes` its length, which
+ * is the constant LANES in all but the last. V_GET and V_PUT read and write that vector. */
+#define FOR_EACH_VECTOR(count, ...)                                                                \
+    do {                                                                                           \
+        size_t i = 0;                                                                              \
+        for (; i + LANES <= (count); i += LANES) {                                                 \
+            const size_t lanes = LANES;                                                            \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        if (i < (count)) {                                                                         \
+            const size_t lanes = (count) - i;                                                      \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+#define V_GET_OR(values, others)                                                                   \
+    (lanes == LANES ? v_load((values) + i) : v_load_first((values) + i, lanes, others))
+#define V_GET(values) V_GET_OR(values, v_splat(0.0f))
+#define V_PUT(values, v)                                                                           \
+    (lanes == LANES ? v_store((values) + i, v) : v_store_first((values) + i, lanes, v))
+
 TACH_INLINE vfloat v_abs(vfloat v) { return (vfloat)((vuint)v & 0x7fffffffU); }
 
 #endif

@@ -1,7 +1,10 @@
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
+from tensortach.backend.ops_protocol import AdamWStep, IndexArray, SgdStep
 from tensortach.backend.recording import protocol
 from tensortach.base.arrays import FloatArray
 
@@ -20,3 +23,96 @@ Timer: type[protocol.Timer]
 def kernel_timer(name: str, flops: int, bytes_moved: int, /) -> protocol.Timer | None: ...
 def has_nvtx() -> bool: ...
 def reset_memory_peak() -> int: ...
+def set_num_threads(n: int, /) -> None: ...
+def get_num_threads() -> int: ...
+
+# The tensor operations write into their last arguments.
+_Optional: TypeAlias = FloatArray | None
+
+def empty(shape: Sequence[int], /) -> FloatArray: ...
+def binary(op: int, a: FloatArray, b: FloatArray, y: FloatArray, /) -> None: ...
+def reduce(op: int, x: FloatArray, y: FloatArray, /) -> None: ...
+def matmul(a: FloatArray, b: FloatArray, y: FloatArray, /) -> None: ...
+def linear(
+    x: FloatArray,
+    weight: FloatArray,
+    bias: _Optional,
+    activation: int,
+    residual: _Optional,
+    y: FloatArray,
+    /,
+) -> None: ...
+def activate(activation: int, x: FloatArray, y: FloatArray, /) -> None: ...
+def activate_backward(
+    activation: int, saved: FloatArray, grad: FloatArray, x_grad: FloatArray, /
+) -> None: ...
+def layer_norm(
+    x: FloatArray, weight: FloatArray, bias: FloatArray, eps: float, y: FloatArray, /
+) -> None: ...
+def layer_norm_backward(
+    x: FloatArray,
+    weight: FloatArray,
+    eps: float,
+    grad: FloatArray,
+    x_grad: FloatArray,
+    weight_grad: FloatArray,
+    bias_grad: FloatArray,
+    /,
+) -> None: ...
+def embedding(table: FloatArray, ids: IndexArray, y: FloatArray, /) -> None: ...
+def embedding_backward(ids: IndexArray, grad: FloatArray, table_grad: FloatArray, /) -> None: ...
+def attention(inputs: AttentionInputs, y: FloatArray, log_sum_exp: FloatArray, /) -> None: ...
+def attention_backward(
+    inputs: AttentionInputs,
+    log_sum_exp: FloatArray,
+    grad: FloatArray,
+    query_grad: FloatArray,
+    key_grad: FloatArray,
+    value_grad: FloatArray,
+    /,
+) -> None: ...
+def cross_entropy(
+    logits: FloatArray, labels: IndexArray | None, probabilities: _Optional, grad: _Optional, /
+) -> float: ...
+def squared_error(outputs: FloatArray, targets: FloatArray, grad: _Optional, /) -> float: ...
+def adamw_update(
+    step: AdamWStep,
+    parameter: FloatArray,
+    grad: FloatArray,
+    mean: FloatArray,
+    square: FloatArray,
+    /,
+) -> None: ...
+def sgd_update(
+    step: SgdStep, parameter: FloatArray, grad: FloatArray, velocity: _Optional, /
+) -> None: ...
+
+class AttentionInputs:
+    def __init__(
+        self,
+        query: FloatArray,
+        key: FloatArray,
+        value: FloatArray,
+        heads: int,
+        causal: bool,
+        padding: npt.NDArray[np.bool_] | None,
+        /,
+    ) -> None: ...
+
+class PackedLinear:
+    def __init__(self, weight: FloatArray, bias: _Optional, /) -> None: ...
+    def forward(
+        self, x: FloatArray, activation: int, residual: _Optional, y: FloatArray, /
+    ) -> None: ...
+
+class Trainer:
+    def __init__(
+        self,
+        layers: Sequence[tuple[FloatArray, FloatArray, int]],
+        options: tuple[int, int, float, float, float, int, bool, int],
+        /,
+    ) -> None: ...
+    def run(
+        self, learn: bool, x: FloatArray, labels: IndexArray | None, targets: _Optional, /
+    ) -> tuple[float, float]: ...
+    def parameters(self) -> tuple[list[FloatArray], list[FloatArray]]: ...

@@ -3,23 +3,42 @@
 from collections.abc import Sequence
 
 from tensortach.backend import _core
-from tensortach.backend.numpy_ops import NumpyOps
-from tensortach.backend.numpy_training import NumpyMlpTrainer
+from tensortach.backend.compiled_ops import CompiledOps, labels_or_rows
+from tensortach.backend.ops_protocol import IndexArray
 from tensortach.backend.protocol import ACTIVATIONS, Layer, MlpEngine
-from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
+from tensortach.backend.training_protocol import MlpTrainer, Score, TrainOptions
+from tensortach.base.arrays import FloatArray
+
+
+def _numbered(layers: Sequence[Layer]) -> list[tuple[FloatArray, FloatArray, int]]:
+    return [(weights, bias, ACTIVATIONS.index(name)) for weights, bias, name in layers]
 
 
 class CompiledMlpEngine:
     def __init__(self, layers: Sequence[Layer]) -> None:
         # The extension's own function, since a Python method around it would show at batch 1.
-        self.forward = _core.mlp_forward(
-            [(weights, bias, ACTIVATIONS.index(name)) for weights, bias, name in layers]
-        )
+        self.forward = _core.mlp_forward(_numbered(layers))
+
+
+class CompiledMlpTrainer:
+    def __init__(self, layers: Sequence[Layer], options: TrainOptions) -> None:
+        loss = ("cross_entropy", "squared_error").index(options.loss)
+        optimizer = ("sgd", "adamw").index(options.optimizer)
+        self._trainer = _core.Trainer(_numbered(layers), (loss, optimizer, *options[2:]))
+
+    def epoch(self, x: FloatArray, targets: IndexArray | FloatArray) -> Score:
+        return Score(*self._trainer.run(True, x, *labels_or_rows(targets)))
+
+    def evaluate(self, x: FloatArray, targets: IndexArray | FloatArray) -> Score:
+        return Score(*self._trainer.run(False, x, *labels_or_rows(targets)))
+
+    def parameters(self) -> tuple[list[FloatArray], list[FloatArray]]:
+        return self._trainer.parameters()
 
 
 class CompiledBackend:
     name = "compiled"
-    ops = NumpyOps()
+    ops = CompiledOps()
 
     @property
     def isa(self) -> str:
@@ -29,4 +48,4 @@ class CompiledBackend:
         return CompiledMlpEngine(layers)
 
     def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer:
-        return NumpyMlpTrainer(self.ops, layers, options)
+        return CompiledMlpTrainer(layers, options)

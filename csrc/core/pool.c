@@ -1,0 +1,175 @@
+/* Our own pool, since OpenMP's hangs after fork and fights with PyTorch's. */
+#include "core/pool.h"
+
+#include <fenv.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core/sizes.h"
+
+/* Long enough to bridge the gap between two operations of a model. */
+#define SPIN_NS 50000
+/* Each thread's share is cut into pieces, so that one that falls behind can be relieved. */
+#define PIECES_PER_THREAD ((size_t)4)
+#define GATE_OPEN 0x80000000U
+
+typedef struct {
+    _Alignas(TACH_CACHE_LINE) atomic_size_t next_piece;
+} share;
+
+static struct {
+    /* Held by the caller whose job this is. It guards the plain fields. */
+    atomic_bool taken;
+    size_t helpers_started;
+    tach_task *task;
+    const void *job;
+    size_t count;
+    size_t threads;
+    fenv_t floating_point_mode;
+    /* GATE_OPEN, plus the helpers inside. A caller waits only for those, not for sleepers. */
+    _Alignas(TACH_CACHE_LINE) atomic_uint gate;
+    _Alignas(TACH_CACHE_LINE) atomic_uint announcements;
+    atomic_uint sleepers;
+    share shares[TACH_MAX_THREADS];
+} pool;
+
+/* A thread starts on its own share, so the same weights meet the same cache in each call. */
+static void do_pieces(size_t thread) {
+    const size_t pieces = pool.threads * PIECES_PER_THREAD;
+    for (size_t offset = 0; offset < pool.threads; offset++) {
+        const size_t owner = (thread + offset) % pool.threads;
+        atomic_size_t *next = &pool.shares[owner].next_piece;
+        while (atomic_load_explicit(next, memory_order_relaxed) < PIECES_PER_THREAD) {
+            const size_t taken = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
+            if (taken >= PIECES_PER_THREAD) break;
+            const size_t piece = owner * PIECES_PER_THREAD + taken;
+            const size_t first = tach_divide_up(pool.count * piece, pieces);
+            const size_t end = tach_divide_up(pool.count * (piece + 1), pieces);
+            if (first < end) pool.task(pool.job, first, end, thread);
+        }
+    }
+}
+
+static bool enter(void) {
+    unsigned gate = atomic_load(&pool.gate);
+    while (gate & GATE_OPEN) {
+        if (atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) return true;
+    }
+    return false;
+}
+
+static int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void relax(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void await_announcement(unsigned seen, int64_t spin_until) {
+    while (atomic_load(&pool.announcements) == seen) {
+        if (now_ns() < spin_until) {
+            relax();
+            continue;
+        }
+        atomic_fetch_add(&pool.sleepers, 1);
+        syscall(SYS_futex, &pool.announcements, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+        atomic_fetch_sub(&pool.sleepers, 1);
+    }
+}
+
+static void *help(void *own_share) {
+    const size_t thread = (size_t)((share *)own_share - pool.shares);
+    for (;;) {
+        const unsigned seen = atomic_load(&pool.announcements);
+        if (enter()) {
+            if (thread < pool.threads) {
+                fesetenv(&pool.floating_point_mode);
+                do_pieces(thread);
+            }
+            atomic_fetch_sub(&pool.gate, 1);
+        }
+        const bool wanted = thread < (size_t)tach_get_num_threads();
+        await_announcement(seen, wanted ? now_ns() + SPIN_NS : 0);
+    }
+    return NULL;
+}
+
+/* A child has none of its parent's threads, and no job under way. */
+static void forget_helpers(void) {
+    pool.helpers_started = 0;
+    atomic_store(&pool.gate, 0);
+    atomic_store(&pool.sleepers, 0);
+    atomic_store(&pool.taken, false);
+}
+
+static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }
+
+/* Where the system refuses a thread, the others do its share. */
+static void start_helpers(size_t wanted) {
+    /* Helpers inherit this mask, so the host's signals go to the host's threads. */
+    sigset_t all, callers;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    while (pool.helpers_started < wanted) {
+        pthread_t helper;
+        if (pthread_create(&helper, NULL, help, &pool.shares[pool.helpers_started + 1]) != 0) break;
+        pthread_detach(helper);
+        pool.helpers_started++;
+    }
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+}
+
+static void await_helpers(void) {
+    const int64_t spin_until = now_ns() + SPIN_NS;
+    while (atomic_load(&pool.gate) != 0) {
+        /* A helper that takes this long may be waiting for this very CPU. */
+        if (now_ns() < spin_until) {
+            relax();
+        } else {
+            sched_yield();
+        }
+    }
+}
+
+void tach_run_on_pool(size_t threads, size_t count, tach_task *task, const void *job) {
+    static pthread_once_t watching_forks = PTHREAD_ONCE_INIT;
+    pthread_once(&watching_forks, watch_forks);
+    if (atomic_exchange(&pool.taken, true)) {
+        task(job, 0, count, 0);
+        return;
+    }
+    if (pool.helpers_started < threads - 1) start_helpers(threads - 1);
+    pool.task = task;
+    pool.job = job;
+    pool.count = count;
+    pool.threads = threads;
+    fegetenv(&pool.floating_point_mode);
+    for (size_t t = 0; t < threads; t++) {
+        atomic_store_explicit(&pool.shares[t].next_piece, 0, memory_order_relaxed);
+    }
+    atomic_store(&pool.gate, GATE_OPEN);
+    atomic_fetch_add(&pool.announcements, 1);
+    if (atomic_load(&pool.sleepers) > 0) {
+        syscall(SYS_futex, &pool.announcements, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    }
+    do_pieces(0);
+    atomic_fetch_and(&pool.gate, ~GATE_OPEN);
+    await_helpers();
+    atomic_store(&pool.taken, false);
+}

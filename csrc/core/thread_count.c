@@ -1,0 +1,47 @@
+#define _GNU_SOURCE // NOLINT: for sched_getaffinity
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "core/cpu_quota.h"
+#include "core/error.h"
+#include "core/pool.h"
+
+static atomic_int thread_count; /* 0 until it is set or first asked for */
+
+static int available_cpus(void) {
+    cpu_set_t allowed;
+    /* It fails only where there are more CPUs than the set holds. */
+    const int cpus =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+    const int quota = tach_cpu_quota("");
+    const int usable = cpus < quota ? cpus : quota;
+    return usable < TACH_MAX_THREADS ? usable : TACH_MAX_THREADS;
+}
+
+static int count_from_environment(void) {
+    const char *text = getenv("TENSORTACH_NUM_THREADS");
+    if (!text) return 1;
+    char *rest = NULL;
+    const long n = strtol(text, &rest, 10);
+    if (rest == text || *rest || n < 0 || n > TACH_MAX_THREADS) return 1;
+    return n == 0 ? available_cpus() : (int)n;
+}
+
+tach_status tach_set_num_threads(int n) {
+    if (n < 0 || n > TACH_MAX_THREADS) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT,
+                         "cannot use %d threads: give 1 to %d, or 0 for every CPU at hand", n,
+                         TACH_MAX_THREADS);
+    }
+    atomic_store(&thread_count, n == 0 ? available_cpus() : n);
+    return TACH_OK;
+}
+
+int tach_get_num_threads(void) {
+    int unset = 0;
+    if (atomic_load_explicit(&thread_count, memory_order_relaxed) == unset) {
+        atomic_compare_exchange_strong(&thread_count, &unset, count_from_environment());
+    }
+    return atomic_load_explicit(&thread_count, memory_order_relaxed);
+}

@@ -1,0 +1,39 @@
+/* Gathers an ISA's tach_elementwise_kernels. */
+#ifndef TACH_KERNELS_SIMD_ELEMENTWISE_H
+#define TACH_KERNELS_SIMD_ELEMENTWISE_H
+
+#include "kernels/simd/activate.h"
+#include "kernels/simd/activate_backward.h"
+#include "kernels/simd/arithmetic.h"
+#include "kernels/simd/layer_norm.h"
+#include "kernels/simd/optimizers.h"
+#include "kernels/simd/rearrange.h"
+#include "kernels/table.h"
+
+static void softmax(const float *x, float *y, size_t rows, size_t columns,
+                    tach_softmax_sums *sums) {
+    for (size_t r = 0; r < rows; r++)
+        sums[r] = softmax_row(x + r * columns, y + r * columns, columns);
+}
+
+static void exp_below(float *x, size_t count, float ceiling) {
+    FOR_EACH_VECTOR(count, V_PUT(x, v_exp_nonpositive(V_GET_OR(x, v_splat(ceiling)) - ceiling)));
+}
+
+#define ELEMENTWISE_KERNELS                                                                        \
+    {.activate = activate,                                                                         \
+     .activate_backward = activate_backward,                                                       \
+     .softmax = softmax,                                                                           \
+     .exp_below = exp_below,                                                                       \
+     .binary = binary,                                                                             \
+     .reduce_run = reduce_run,                                                                     \
+     .reduce_rows = reduce_rows,                                                                   \
+     .squared_error = squared_error,                                                               \
+     .layer_norm = layer_norm,                                                                     \
+     .layer_norm_backward = layer_norm_backward,                                                   \
+     .adamw = adamw,                                                                               \
+     .sgd = sgd,                                                                                   \
+     .transpose = transpose,                                                                       \
+     .cut_into_panels = cut_into_panels}
+
+#endif

@@ -1,0 +1,9 @@
+#ifndef TACH_MLP_LAYER_CHECKS_H
+#define TACH_MLP_LAYER_CHECKS_H
+
+#include "tensortach/mlp.h"
+
+/* Whether the layers chain, and their values fit the precision. */
+tach_status tach_check_layers(const tach_layer *layers, size_t count, tach_precision precision);
+
+#endif

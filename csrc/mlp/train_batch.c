@@ -1,0 +1,118 @@
+/* One batch of training, as a sequence of tensor operations. */
+#include "mlp/trainer.h"
+#include "ops/tensor.h"
+
+/* Cross-entropy takes logits, so it stands in for the last softmax. */
+static tach_activation activation_of(const tach_trainer *trainer, size_t index) {
+    const bool in_loss =
+        index + 1 == trainer->layer_count && trainer->options.loss == TACH_CROSS_ENTROPY;
+    return in_loss ? TACH_IDENTITY : trainer->layers[index].activation;
+}
+
+static bool saves_input(tach_activation activation) {
+    return activation == TACH_GELU || activation == TACH_GELU_TANH || activation == TACH_SILU;
+}
+
+/* A layer's floats for each row. Whole cache lines, so that every array starts on one. */
+static size_t value_width(const tach_layer *layer) {
+    return tach_round_up(layer->outputs, TACH_PANEL_COLUMNS) *
+           (saves_input(layer->activation) ? 2 : 1);
+}
+
+size_t tach_batch_value_width(const tach_trainer *trainer) {
+    size_t total = 0;
+    for (size_t i = 0; i < trainer->layer_count; i++) total += value_width(&trainer->layers[i]);
+    return total;
+}
+
+size_t tach_batch_grad_width(const tach_trainer *trainer) {
+    size_t widest = 0;
+    for (size_t i = 0; i < trainer->layer_count; i++)
+        widest = tach_max(widest, trainer->layers[i].outputs);
+    return tach_round_up(widest, TACH_PANEL_COLUMNS);
+}
+
+/* Within a layer's values, which start with what its activation's gradient needs. */
+static float *output_in(float *values, const tach_layer *layer, size_t rows) {
+    return saves_input(layer->activation) ? values + rows * value_width(layer) / 2 : values;
+}
+
+tach_status tach_batch_forward(const tach_trainer *trainer, const tach_batch *batch, double *loss,
+                               const float **outputs) {
+    const size_t rows = batch->rows;
+    tach_tensor x = tach_matrix_view(batch->x, rows, trainer->layers[0].inputs);
+    float *values = batch->values;
+    for (size_t i = 0; i < trainer->layer_count; i++) {
+        const tach_layer *layer = &trainer->layers[i];
+        const tach_activation activation = activation_of(trainer, i);
+        const tach_tensor weight =
+            tach_transposed_view(layer->weights, layer->inputs, layer->outputs);
+        const tach_tensor bias = tach_vector_view(layer->bias, layer->outputs);
+        tach_tensor saved = tach_matrix_view(values, rows, layer->outputs);
+        TACH_TRY(tach_linear(&x, &weight, &bias,
+                             saves_input(activation) ? TACH_IDENTITY : activation, NULL, &saved));
+        x = tach_matrix_view(output_in(values, layer, rows), rows, layer->outputs);
+        if (saves_input(activation)) TACH_TRY(tach_activate(activation, &saved, &x));
+        values += rows * value_width(layer);
+    }
+    *outputs = x.values;
+    const tach_tensor targets = tach_matrix_view(batch->targets, rows, tach_width(&x));
+    tach_tensor grad = tach_matrix_view(batch->grads[0], rows, tach_width(&x));
+    if (trainer->options.loss == TACH_SQUARED_ERROR)
+        return tach_squared_error(&x, &targets, loss, &grad);
+    return tach_cross_entropy(&x, batch->labels, batch->labels ? NULL : &targets, loss, &grad);
+}
+
+static float *grad_of(const tach_trainer *trainer, const float *parameter) {
+    return trainer->grads + (parameter - trainer->parameters);
+}
+
+static tach_status backward(tach_trainer *trainer, const tach_batch *batch) {
+    const size_t rows = batch->rows;
+    float *values = batch->values + rows * tach_batch_value_width(trainer);
+    for (size_t i = trainer->layer_count, turn = 0; i-- > 0; turn ^= 1) {
+        const tach_layer *layer = &trainer->layers[i];
+        const size_t inputs = layer->inputs, outputs = layer->outputs;
+        values -= rows * value_width(layer);
+        tach_tensor grad = tach_matrix_view(batch->grads[turn], rows, outputs);
+        if (activation_of(trainer, i) != TACH_IDENTITY) {
+            const tach_tensor saved = tach_matrix_view(values, rows, outputs);
+            TACH_TRY(tach_activate_backward(layer->activation, &saved, &grad, &grad));
+        }
+        const float *x =
+            i == 0 ? batch->x : output_in(values - rows * value_width(layer - 1), layer - 1, rows);
+        const tach_tensor x_transposed = tach_transposed_view(x, rows, inputs);
+        tach_tensor weight_grad =
+            tach_matrix_view(grad_of(trainer, layer->weights), inputs, outputs);
+        tach_tensor bias_grad = tach_matrix_view(grad_of(trainer, layer->bias), 1, outputs);
+        TACH_TRY(tach_matmul(&x_transposed, &grad, &weight_grad));
+        TACH_TRY(tach_reduce(TACH_SUM, &grad, &bias_grad));
+        if (i == 0) break;
+        const tach_tensor weight = tach_transposed_view(layer->weights, inputs, outputs);
+        tach_tensor x_grad = tach_matrix_view(batch->grads[turn ^ 1], rows, inputs);
+        TACH_TRY(tach_matmul(&grad, &weight, &x_grad));
+    }
+    return TACH_OK;
+}
+
+static tach_status update(tach_trainer *trainer, size_t first, size_t count, double decay) {
+    const tach_train_options *options = &trainer->options;
+    tach_tensor parameter = tach_vector_view(trainer->parameters + first, count);
+    const tach_tensor grad = tach_vector_view(trainer->grads + first, count);
+    tach_tensor mean = tach_vector_view(trainer->means ? trainer->means + first : NULL, count);
+    if (options->optimizer == TACH_SGD) {
+        const tach_sgd_step step = {options->learning_rate, options->momentum, decay};
+        return tach_sgd_update(step, &parameter, &grad, trainer->means ? &mean : NULL);
+    }
+    tach_tensor square = tach_vector_view(trainer->squares + first, count);
+    const tach_adamw_step step = {options->learning_rate, 0.9, 0.999, 1e-8, decay, trainer->steps};
+    return tach_adamw_update(step, &parameter, &grad, &mean, &square);
+}
+
+tach_status tach_batch_learn(tach_trainer *trainer, const tach_batch *batch) {
+    /* Only this can run out of memory, and it changes no weight. */
+    TACH_TRY(backward(trainer, batch));
+    trainer->steps++;
+    TACH_TRY(update(trainer, 0, trainer->weight_count, trainer->options.l2));
+    return update(trainer, trainer->weight_count, trainer->bias_count, 0);
+}

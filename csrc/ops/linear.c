@@ -1,0 +1,153 @@
+/* The fused linear layer, on plain or packed weights. */
+#include "core/allocator.h"
+#include "core/pool.h"
+#include "kernels/dense.h"
+#include "kernels/gemm.h"
+#include "ops/tensor.h"
+#include "profiler/kernel_region.h"
+
+struct tach_packed_linear {
+    tach_packed weights;
+};
+
+#define LINEAR_REGION(x, y)                                                                        \
+    TACH_KERNEL_REGION("linear", 2 * (x)->size * tach_width(y),                                    \
+                       ((x)->size + (y)->size + tach_width(x) * tach_width(y)) * sizeof(float))
+
+/* The residual follows the activation, so a tile can start from it only where there is none. */
+static const float *fused_residual(tach_activation activation, const tach_tensor *residual) {
+    return residual && activation == TACH_IDENTITY ? residual->values : NULL;
+}
+
+static void add_unfused_residual(const tach_kernels *kernels, tach_activation activation,
+                                 const tach_tensor *residual, tach_tensor *y) {
+    if (!residual || fused_residual(activation, residual)) return;
+    kernels->elementwise->binary(TACH_ADD, (tach_run){y->values, 1},
+                                 (tach_run){residual->values, 1}, y->values, y->size);
+}
+
+#define NEED_RESULT(x, outputs, activation, residual, y)                                           \
+    do {                                                                                           \
+        TACH_NEED_ACTIVATION(activation);                                                          \
+        TACH_NEED_LENGTHS(y, (x)->shape[0], outputs);                                              \
+        TACH_NEED_APART(y, x);                                                                     \
+        if (!(residual)) break;                                                                    \
+        TACH_NEED_LIKE(residual, y);                                                               \
+        TACH_NEED_APART(y, residual);                                                              \
+    } while (0)
+
+tach_status tach_linear(const tach_tensor *x, const tach_tensor *weight, const tach_tensor *bias,
+                        tach_activation activation, const tach_tensor *residual, tach_tensor *y) {
+    TACH_NEED(x);
+    TACH_NEED(weight);
+    TACH_REQUIRE(x->rank == 2 && weight->rank == 2 && tach_width(x) == tach_width(weight),
+                 "x %s and weight %s must be (rows, in) and (out, in)", TACH_SHAPE_OF(x),
+                 TACH_SHAPE_OF(weight));
+    if (bias) TACH_NEED_LENGTHS(bias, weight->shape[0]);
+    NEED_RESULT(x, weight->shape[0], activation, residual, y);
+    TACH_NEED_APART(y, weight);
+    const tach_kernels *kernels = NULL;
+    TACH_TRY(tach_active_kernels(&kernels));
+    LINEAR_REGION(x, y);
+    if (y->size == 0) return TACH_OK;
+    const tach_gemm_job job = {
+        .rows = x->shape[0],
+        .columns = weight->shape[0],
+        .depth = x->shape[1],
+        .a = {x->values, x->strides[0], x->strides[1]},
+        .b = {weight->values, weight->strides[1], weight->strides[0]},
+        .bias = bias ? bias->values : NULL,
+        .addend = fused_residual(activation, residual),
+        .y = y->values,
+        .y_stride = weight->shape[0],
+        .activation = activation == TACH_SOFTMAX ? TACH_IDENTITY : activation,
+    };
+    TACH_TRY(tach_gemm(kernels, &job));
+    if (activation == TACH_SOFTMAX) {
+        kernels->elementwise->activate(activation, job.y, job.y, job.rows, job.columns,
+                                       job.y_stride);
+    }
+    add_unfused_residual(kernels, activation, residual, y);
+    return TACH_OK;
+}
+
+tach_status tach_packed_linear_create(const tach_tensor *weight, const tach_tensor *bias,
+                                      tach_packed_linear **out) {
+    TACH_NEED(out);
+    *out = NULL;
+    TACH_NEED(weight);
+    TACH_NEED_RANK(weight, 2);
+    if (bias) TACH_NEED_LENGTHS(bias, weight->shape[0]);
+    tach_packed_linear *linear = tach_allocate(1, sizeof *linear);
+    if (!linear) return TACH_OUT_OF_MEMORY;
+    const tach_layer layer = {weight->shape[1], weight->shape[0], weight->values,
+                              bias ? bias->values : NULL, TACH_IDENTITY};
+    const tach_status status = tach_pack_strided(&layer, weight->strides[1], weight->strides[0],
+                                                 TACH_FLOAT32, &linear->weights);
+    if (status != TACH_OK) {
+        tach_release(linear);
+        return status;
+    }
+    *out = linear;
+    return TACH_OK;
+}
+
+void tach_packed_linear_free(tach_packed_linear *linear) {
+    if (linear) tach_release(linear->weights.panels);
+    tach_release(linear);
+}
+
+typedef struct {
+    const tach_kernels *kernels;
+    tach_dense_job whole;
+} packed_job;
+
+/* Rows are shared out in units of every ISA's tile. */
+#define SHARED_ROWS ((size_t)12)
+
+static void run_packed_rows(const void *argument, size_t first, size_t end, size_t thread) {
+    (void)thread;
+    const packed_job *job = argument;
+    const size_t end_row = tach_min(end * SHARED_ROWS, job->whole.rows);
+    for (size_t row = first * SHARED_ROWS; row < end_row; row += TACH_STREAMED_BLOCK_ROWS) {
+        tach_dense_job block = job->whole;
+        block.rows = tach_min(TACH_STREAMED_BLOCK_ROWS, end_row - row);
+        block.x += row * block.x_stride;
+        block.addend = block.addend ? block.addend + row * block.y_stride : NULL;
+        block.y += row * block.y_stride;
+        tach_dense(job->kernels, &block);
+    }
+}
+
+tach_status tach_packed_linear_forward(const tach_packed_linear *linear, const tach_tensor *x,
+                                       tach_activation activation, const tach_tensor *residual,
+                                       tach_tensor *y) {
+    TACH_NEED(linear);
+    TACH_NEED(x);
+    const tach_packed *weights = &linear->weights;
+    TACH_NEED_LENGTHS(x, x->shape[0], weights->inputs);
+    NEED_RESULT(x, weights->outputs, activation, residual, y);
+    const tach_kernels *kernels = NULL;
+    TACH_TRY(tach_active_kernels(&kernels));
+    LINEAR_REGION(x, y);
+    if (y->size == 0) return TACH_OK;
+    const size_t rows = x->shape[0];
+    const size_t threads = tach_threads_for(tach_dense_work(tach_packed_bytes(weights), rows));
+    const bool by_rows = rows > weights->outputs / 2;
+    const packed_job job = {kernels,
+                            {
+                                .weights = weights,
+                                .activation = activation,
+                                .rows = rows,
+                                .lone_row = rows == 1,
+                                .threads = by_rows ? 1 : threads,
+                                .x = x->values,
+                                .x_stride = weights->inputs,
+                                .addend = fused_residual(activation, residual),
+                                .y = y->values,
+                                .y_stride = weights->outputs,
+                            }};
+    tach_parallel(by_rows ? threads : 1, tach_divide_up(rows, SHARED_ROWS), run_packed_rows, &job);
+    add_unfused_residual(kernels, activation, residual, y);
+    return TACH_OK;
+}

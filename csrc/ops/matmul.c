@@ -1,0 +1,91 @@
+/* Matrix products, alone or in batches. */
+#include "core/allocator.h"
+#include "core/pool.h"
+#include "kernels/gemm.h"
+#include "ops/tensor.h"
+#include "profiler/kernel_region.h"
+
+typedef struct {
+    const tach_kernels *kernels;
+    tach_gemm_job first;
+    const tach_tensor *y;
+    size_t a_strides[TACH_MAX_RANK];
+    size_t b_strides[TACH_MAX_RANK];
+    float *scratch;
+    size_t scratch_values;
+} product_batch;
+
+static tach_matrix last_two_axes(const tach_tensor *t) {
+    return (tach_matrix){t->values, t->strides[t->rank - 2], t->strides[t->rank - 1]};
+}
+
+static tach_gemm_job product_at(const product_batch *batch, size_t index) {
+    const tach_tensor *y = batch->y;
+    tach_gemm_job job = batch->first;
+    job.a.values += tach_offset_of(index, y->rank - 2, y->shape, batch->a_strides);
+    job.b.values += tach_offset_of(index, y->rank - 2, y->shape, batch->b_strides);
+    job.y += index * job.rows * job.columns;
+    return job;
+}
+
+static void run_products(const void *argument, size_t first, size_t end, size_t thread) {
+    const product_batch *batch = argument;
+    for (size_t i = first; i < end; i++) {
+        const tach_gemm_job job = product_at(batch, i);
+        tach_gemm_alone(batch->kernels, &job, batch->scratch + thread * batch->scratch_values);
+    }
+}
+
+/* Threads share a few large products one at a time, and take many small ones whole. */
+static tach_status run_batch(product_batch *batch) {
+    const tach_gemm_job *first = &batch->first;
+    const size_t count = batch->y->size / (first->rows * first->columns);
+    const size_t threads = tach_threads_for(batch->y->size * first->depth);
+    if (count < 2 * threads) {
+        for (size_t i = 0; i < count; i++) {
+            const tach_gemm_job job = product_at(batch, i);
+            TACH_TRY(tach_gemm(batch->kernels, &job));
+        }
+        return TACH_OK;
+    }
+    batch->scratch_values =
+        tach_gemm_scratch_values(tach_max(first->depth, tach_max(first->rows, first->columns)));
+    batch->scratch = tach_allocate(threads * batch->scratch_values, sizeof(float));
+    if (!batch->scratch) return TACH_OUT_OF_MEMORY;
+    tach_parallel(threads, count, run_products, batch);
+    tach_release(batch->scratch);
+    return TACH_OK;
+}
+
+static bool shapes_agree(const tach_tensor *a, const tach_tensor *b, const tach_tensor *y,
+                         product_batch *batch) {
+    return a->rank >= 2 && b->rank >= 2 && y->rank >= 2 && tach_width(a) == b->shape[b->rank - 2] &&
+           a->shape[a->rank - 2] == y->shape[y->rank - 2] && tach_width(b) == tach_width(y) &&
+           tach_broadcast_strides(a, 2, y->rank - 2, y->shape, batch->a_strides) &&
+           tach_broadcast_strides(b, 2, y->rank - 2, y->shape, batch->b_strides);
+}
+
+tach_status tach_matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor *y) {
+    TACH_NEED(a);
+    TACH_NEED(b);
+    TACH_NEED_ROW_MAJOR(y);
+    product_batch batch = {.y = y};
+    TACH_REQUIRE(shapes_agree(a, b, y, &batch), "%s by %s does not give %s", TACH_SHAPE_OF(a),
+                 TACH_SHAPE_OF(b), TACH_SHAPE_OF(y));
+    TACH_NEED_APART(y, a);
+    TACH_NEED_APART(y, b);
+    TACH_TRY(tach_active_kernels(&batch.kernels));
+    TACH_KERNEL_REGION("matmul", 2 * y->size * tach_width(a),
+                       (a->size + b->size + y->size) * sizeof(float));
+    if (y->size == 0) return TACH_OK;
+    batch.first = (tach_gemm_job){
+        .rows = y->shape[y->rank - 2],
+        .columns = tach_width(y),
+        .depth = tach_width(a),
+        .a = last_two_axes(a),
+        .b = last_two_axes(b),
+        .y = y->values,
+        .y_stride = tach_width(y),
+    };
+    return run_batch(&batch);
+}

@@ -1,0 +1,112 @@
+/* What a tensor holds, and the checks that the operations share. */
+#ifndef TACH_OPS_TENSOR_H
+#define TACH_OPS_TENSOR_H
+
+#include <stdbool.h>
+
+#include "core/error.h"
+#include "kernels/table.h"
+#include "tensortach/ops.h"
+
+struct tach_tensor {
+    float *values;
+    size_t rank;
+    size_t size;
+    bool row_major;
+    size_t shape[TACH_MAX_RANK];
+    size_t strides[TACH_MAX_RANK];
+};
+
+/* Views that live on the stack. An operation writes only those that it takes as outputs. */
+static inline tach_tensor tach_vector_view(const float *values, size_t size) {
+    return (tach_tensor){(float *)values, 1, size, true, {size}, {1}};
+}
+
+static inline tach_tensor tach_matrix_view(const float *values, size_t rows, size_t columns) {
+    return (tach_tensor){(float *)values, 2, rows * columns, true, {rows, columns}, {columns, 1}};
+}
+
+/* The transpose of a row-major matrix of `rows` and `columns`. */
+static inline tach_tensor tach_transposed_view(const float *values, size_t rows, size_t columns) {
+    return (tach_tensor){(float *)values, 2, rows * columns, false, {columns, rows}, {1, columns}};
+}
+
+/* The length of the last axis; 1 at rank 0. */
+static inline size_t tach_width(const tach_tensor *t) {
+    return t->rank ? t->shape[t->rank - 1] : 1;
+}
+
+typedef struct {
+    char text[TACH_MAX_RANK * 22 + 3];
+} tach_shape_text;
+
+/* Such as "(2, 3)". */
+tach_shape_text tach_describe(size_t rank, const size_t *shape);
+#define TACH_SHAPE_OF(tensor) (tach_describe((tensor)->rank, (tensor)->shape).text)
+
+/* Each returns from the calling operation with a message that names it and the argument. */
+#define TACH_REQUIRE(condition, format, ...)                                                       \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return TACH_FAIL(TACH_INVALID_ARGUMENT, "%s: " format, __func__, __VA_ARGS__);         \
+    } while (0)
+#define TACH_NEED(pointer) TACH_REQUIRE(pointer, "%s is NULL", #pointer)
+#define TACH_NEED_ROW_MAJOR(tensor)                                                                \
+    do {                                                                                           \
+        TACH_NEED(tensor);                                                                         \
+        TACH_REQUIRE((tensor)->row_major, "%s must be row-major, without gaps", #tensor);          \
+    } while (0)
+#define TACH_NEED_RANK(tensor, wanted)                                                             \
+    TACH_REQUIRE((tensor)->rank == (wanted), "%s has shape %s, but needs %d axes", #tensor,        \
+                 TACH_SHAPE_OF(tensor), wanted)
+#define TACH_NEED_SHAPE_OF(tensor, wanted_rank, wanted_shape)                                      \
+    TACH_REQUIRE(tach_has_shape(tensor, wanted_rank, wanted_shape),                                \
+                 "%s has shape %s, but needs %s", #tensor, TACH_SHAPE_OF(tensor),                  \
+                 tach_describe(wanted_rank, wanted_shape).text)
+/* Row-major too: in the shape of `other`, or with the given lengths. */
+#define TACH_NEED_LIKE(tensor, other)                                                              \
+    do {                                                                                           \
+        TACH_NEED_ROW_MAJOR(tensor);                                                               \
+        TACH_NEED_SHAPE_OF(tensor, (other)->rank, (other)->shape);                                 \
+    } while (0)
+#define TACH_NEED_LENGTHS(tensor, ...)                                                             \
+    do {                                                                                           \
+        const size_t lengths_[] = {__VA_ARGS__};                                                   \
+        TACH_NEED_ROW_MAJOR(tensor);                                                               \
+        TACH_NEED_SHAPE_OF(tensor, sizeof lengths_ / sizeof(size_t), lengths_);                    \
+    } while (0)
+#define TACH_NEED_APART(output, input)                                                             \
+    TACH_REQUIRE(!tach_overlap(output, input), "%s shares memory with %s", #output, #input)
+#define TACH_NEED_ACTIVATION(activation)                                                           \
+    TACH_REQUIRE((unsigned)(activation) <= TACH_SOFTMAX, "unknown activation %d", (int)(activation))
+
+static inline bool tach_has_shape(const tach_tensor *tensor, size_t rank, const size_t *shape) {
+    if (tensor->rank != rank) return false;
+    for (size_t i = 0; i < rank; i++) {
+        if (tensor->shape[i] != shape[i]) return false;
+    }
+    return true;
+}
+
+/* Whether the spans from first to last value meet. */
+bool tach_overlap(const tach_tensor *a, const tach_tensor *b);
+
+/* The strides that stretch all but the last `own_axes` of `tensor` over `rank` axes of `shape`;
+ * false if it does not broadcast to them. */
+bool tach_broadcast_strides(const tach_tensor *tensor, size_t own_axes, size_t rank,
+                            const size_t *shape, size_t *strides);
+
+/* How far item `index` of a row-major walk over `shape` lies from the start. */
+static inline size_t tach_offset_of(size_t index, size_t rank, const size_t *shape,
+                                    const size_t *strides) {
+    size_t offset = 0;
+    for (size_t axis = rank; axis-- > 0 && index > 0; index /= shape[axis]) {
+        offset += index % shape[axis] * strides[axis];
+    }
+    return offset;
+}
+
+/* The first of `count` ids outside [0, limit), or NULL. */
+const int64_t *tach_first_outside(const int64_t *ids, size_t count, size_t limit);
+
+#endif
