@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import numpy.typing as npt
 
 from tensortach.base.arrays import FloatArray
 
 # Abramowitz and Stegun 7.1.26: erfc within 1.5e-7. NumPy has no erf of its own.
 _ERFC_P = 0.3275911
-_ERFC_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
+_ERFC_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 _GELU_SLOPE = math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
 
@@ -19,10 +18,15 @@ def _sigmoid(x: FloatArray) -> FloatArray:
     return np.asarray(1 / (1 + np.exp(-x)))
 
 
-def _normal_cdf(x: FloatArray) -> npt.NDArray[np.float64]:
-    z = np.abs(x, dtype=np.float64) / math.sqrt(2)
-    tail = 0.5 * np.polyval(_ERFC_POLYNOMIAL, 1 / (1 + _ERFC_P * z)) * np.exp(-z * z)
-    return np.where(x < 0, tail, 1 - tail)
+def _normal_cdf(x: FloatArray) -> FloatArray:
+    t = 1 / (1 + _ERFC_P / math.sqrt(2) * np.abs(x))
+    tail = np.zeros_like(x)
+    for coefficient in _ERFC_POLYNOMIAL:
+        tail += coefficient / 2
+        tail *= t
+    tail *= np.exp(-0.5 * x * x)
+    # The tail below zero and its complement above, without where's slow branches.
+    return np.asarray(np.abs((x >= 0) - tail), np.float32)
 
 
 def _gelu_tanh_gate(x: FloatArray) -> FloatArray:
@@ -41,7 +45,7 @@ ACTIVATE: dict[str, Callable[[FloatArray], FloatArray]] = {
     "relu": lambda x: np.maximum(x, 0),
     "sigmoid": _sigmoid,
     "tanh": np.tanh,
-    "gelu": lambda x: (x * _normal_cdf(x)).astype(np.float32),
+    "gelu": lambda x: x * _normal_cdf(x),
     "gelu_tanh": lambda x: x * _gelu_tanh_gate(x),
     "silu": lambda x: x * _sigmoid(x),
     "softmax": _softmax,
