@@ -13,3 +13,21 @@ endforeach()
 
 target_link_options(test_real_time PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pthread_mutex_lock)
+target_link_options(test_profiler_clock PRIVATE
+  LINKER:--wrap=fopen,--wrap=clock_gettime,--wrap=pthread_mutex_lock)
+
+# The Python tests and benchmarks use these.
+add_executable(example_profile ${PROJECT_SOURCE_DIR}/docs/examples/profile.c)
+add_library(region_loops MODULE ../benchmarks/regions.c)
+target_link_options(region_loops PRIVATE LINKER:--exclude-libs,ALL)
+foreach(target example_profile region_loops)
+  target_link_libraries(${target} PRIVATE tensortach::tensortach)
+  target_compile_definitions(${target} PRIVATE _DEFAULT_SOURCE)
+  target_compile_options(${target} PRIVATE ${TENSORTACH_WARNINGS})
+endforeach()
+if(TENSORTACH_USE_NVTX AND TENSORTACH_NVTX_INCLUDE_DIR)
+  add_library(nvtx_log MODULE nvtx_log.c)
+  target_include_directories(nvtx_log SYSTEM PRIVATE "${TENSORTACH_NVTX_INCLUDE_DIR}")
+  target_compile_definitions(nvtx_log PRIVATE _DEFAULT_SOURCE)
+  target_compile_options(nvtx_log PRIVATE ${TENSORTACH_WARNINGS})
+endif()

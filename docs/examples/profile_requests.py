@@ -1,0 +1,33 @@
+"""Profiles overlapping requests to a model, prints where the time went, and writes trace.json."""
+
+import asyncio
+
+import numpy as np
+
+import tensortach as tt
+
+model = tt.MLP([784, 128, 10])
+
+
+@tt.timeit("score")
+def score(rows):
+    return model(rows).argmax(axis=1)
+
+
+@tt.timeit("request")
+async def handle(seed):
+    with tt.Timer("fetch"):
+        await asyncio.sleep(0.002)
+        rows = np.random.default_rng(seed).random((32, 784), np.float32)
+    return score(rows)
+
+
+async def serve():
+    await asyncio.gather(*(handle(seed) for seed in range(10)))
+
+
+with tt.MemoryTracker() as memory:
+    asyncio.run(serve())
+tt.get_profiler().print_summary()
+tt.get_profiler().save_trace("trace.json")
+print(f"peak memory: {memory.peak() / 2**20:.1f} MiB")

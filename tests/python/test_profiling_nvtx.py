@@ -1,0 +1,52 @@
+"""What an NVTX tool sees. tests/c/nvtx_log.c is the tool."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from profiling_helpers import built
+
+PROGRAM = """
+import asyncio, tensortach as tt
+mlp = tt.MLP([4, 2])
+mlp([0] * 4)
+with tt.Timer("outer é"), tt.Timer(tt.Profiler(enabled=False), "disabled"):
+    mlp([0] * 4)
+
+@tt.timeit("task")
+async def task():
+    await asyncio.sleep(0)
+
+async def main():
+    await asyncio.gather(task(), task())
+
+asyncio.run(main())
+tt.Timer("by hand").start().stop()
+"""
+
+
+def ranges_of(*command, **variables):
+    variables["NVTX_INJECTION64_PATH"] = str(built("libnvtx_log.so"))
+    result = subprocess.run(command, env=os.environ | variables, capture_output=True, check=True)
+    lines = [line.partition("|") for line in result.stderr.decode().splitlines()]
+    assert {domain for domain, _, _ in lines} == {"tensortach"}
+    return [event for _, _, event in lines]
+
+
+@pytest.mark.parametrize("backend", ["", "numpy"])
+def test_blocks_and_kernels_nest_and_tasks_overlap(backend):
+    layer = ["push|mlp layer 0: 4x2 softmax float32", "pop"]
+    assert ranges_of(sys.executable, "-c", PROGRAM, TENSORTACH_BACKEND=backend) == [
+        *layer,
+        *["push|outer é", "push|disabled", *layer, "pop", "pop"],
+        *["start 1|task", "start 2|task", "end 1", "end 2"],
+        *["start 3|by hand", "end 3"],
+    ]
+
+
+def test_a_c_program():
+    first, second = "mlp layer 0: 64x32 relu float32", "mlp layer 1: 32x4 softmax float32"
+    request = ["push|request", f"push|{first}", "pop", f"push|{second}", "pop", "pop"]
+    assert ranges_of(built("example_profile")) == ["push|serve", *request * 100, "pop"]
