@@ -61,10 +61,10 @@ Frame *innermost_frame() {
     return frame.is_none() ? nullptr : first_open(as_frame(frame));
 }
 
-tach_path *path_here(tach_profiler *profiler, const char *name, size_t length) {
+tach_path *path_here(tach_profiler *profiler, const char *name) {
     const Frame *frame = innermost_frame();
     while (frame && frame->profiler.get() != profiler) frame = frame->outer;
-    return tach_child_path(frame ? frame->path : tach_root_path(profiler), name, length);
+    return tach_child_path(frame ? frame->path : tach_root_path(profiler), name);
 }
 
 py::object open_frame(const SharedProfiler &profiler, tach_path *path) {

@@ -33,7 +33,7 @@ void prepare_frames();
 Frame *innermost_frame();
 
 // The path of a region of that name that opened now.
-tach_path *path_here(tach_profiler *profiler, const char *name, size_t length);
+tach_path *path_here(tach_profiler *profiler, const char *name);
 
 // The new frame is the innermost.
 py::object open_frame(const SharedProfiler &profiler, tach_path *path);

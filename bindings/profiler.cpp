@@ -38,7 +38,7 @@ void reset(Recorder &self) {
 
 void record(Recorder &self, const std::string &name, uint64_t ns) {
     if (!is_enabled(self)) return;
-    tach_count_call(path_here(self.profiler.get(), name.data(), name.size()), ns, 0, 0);
+    tach_count_call(path_here(self.profiler.get(), name.c_str()), ns, 0, 0);
 }
 
 std::vector<PathTally> paths(const Recorder &self) {
@@ -62,7 +62,7 @@ std::vector<PathTally> paths(const Recorder &self) {
 void add(Recorder &self, const std::vector<PathTally> &tallies, const Drops &drops) {
     std::vector<tach_path *> ancestors{tach_root_path(self.profiler.get())};
     for (const auto &[name, depth, calls, total, low, high, flops, bytes, histogram] : tallies) {
-        ancestors.push_back(tach_child_path(ancestors.at(depth), name.data(), name.size()));
+        ancestors.push_back(tach_child_path(ancestors.at(depth), name.c_str()));
         ancestors.erase(ancestors.begin() + ptrdiff_t(depth) + 1, ancestors.end() - 1);
         tach_tally tally{calls, total, low, high, flops, bytes, {}};
         for (const auto &[bucket, count] : histogram)

@@ -27,10 +27,9 @@ class Region {
     void start(Range range) {
         if (phase_ != Phase::idle) refuse("is already running");
         if (!name) throw py::type_error("Timer.__init__ was not called");
-        Py_ssize_t length = 0;
-        text_ = PyUnicode_AsUTF8AndSize(name.ptr(), &length);
+        text_ = PyUnicode_AsUTF8(name.ptr());
         if (!text_) throw py::error_already_set();
-        open(size_t(length));
+        open();
         elapsed_ns_ = 0;
         forks_ = tach_fork_count();
         begin_stretch(range);
@@ -77,16 +76,16 @@ class Region {
     }
 
   private:
-    void open(size_t length) {
+    void open() {
         if (recorder) {
             tach_profiler *profiler = recorder->profiler.get();
             if (!tach_profiler_is_enabled(profiler)) return;
-            frame_ = open_frame(recorder->profiler, path_here(profiler, text_, length));
+            frame_ = open_frame(recorder->profiler, path_here(profiler, text_));
             return;
         }
         const Frame *outer = innermost_frame();
         if (outer && tach_reports_kernels(outer->path))
-            frame_ = open_frame(outer->profiler, tach_child_path(outer->path, text_, length));
+            frame_ = open_frame(outer->profiler, tach_child_path(outer->path, text_));
     }
 
     bool is_counted() const { return frame_ && forks_ == tach_fork_count(); }
@@ -123,8 +122,8 @@ struct Timer {
     Region region;
 };
 
-PyTypeObject *timer_type;
-PyObject *recorder_attribute, *global_profiler_method;
+PyTypeObject *timer_type, *recorder_type;
+PyObject *recorder_attribute;
 
 Region &region_of(PyObject *timer) { return reinterpret_cast<Timer *>(timer)->region; }
 
@@ -151,37 +150,53 @@ bool is_clean_name(PyObject *name) {
     return text && length <= TACH_MAX_NAME_BYTES && std::strlen(text) == size_t(length);
 }
 
-// `Timer(name)` and `Timer(profiler, name)`. All else goes to Python, to be converted or refused.
-bool take_plain_arguments(PyObject *self, PyObject *arguments) {
-    const Py_ssize_t count = PyTuple_GET_SIZE(arguments);
-    if (count < 1 || count > 2 || !is_clean_name(PyTuple_GET_ITEM(arguments, count - 1)))
-        return false;
-    const py::object profiler =
-        count == 2 ? py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(arguments, 0))
-                   : owned(PyObject_CallMethodNoArgs(self, global_profiler_method));
+// A new reference, or null for what is not a Profiler.
+PyObject *recorder_of(py::handle profiler) {
     PyObject *recorder = PyObject_GetAttr(profiler.ptr(), recorder_attribute);
-    if (!recorder) {
-        PyErr_Clear();
-        return false;
+    if (!recorder) PyErr_Clear();
+    return recorder;
+}
+
+PyObject *global_recorder(py::handle timer) {
+    static PyObject *recorder = nullptr;
+    if (!recorder) recorder = recorder_of(timer.attr("_global_profiler")());
+    return Py_XNewRef(recorder);
+}
+
+// A cast that spares pybind11's search for the type.
+const Recorder *unwrapped(py::handle recorder) {
+    if (Py_TYPE(recorder.ptr()) != recorder_type) throw py::type_error("expected a Profiler");
+    return reinterpret_cast<py::detail::instance *>(recorder.ptr())
+        ->get_value_and_holder()
+        .value_ptr<Recorder>();
+}
+
+// `Timer(name)` and `Timer(profiler, name)` are taken here. All else goes to Python, to be
+// converted or refused.
+void set_up(py::handle self, PyObject *arguments, PyObject *keywords) {
+    Region &region = region_of(self.ptr());
+    if (!region.is_idle()) region.refuse("is already running");
+    const Py_ssize_t count = keywords ? 0 : PyTuple_GET_SIZE(arguments);
+    py::object recorder, name;
+    if ((count == 1 || count == 2) && is_clean_name(PyTuple_GET_ITEM(arguments, count - 1))) {
+        name = py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(arguments, count - 1));
+        recorder = py::reinterpret_steal<py::object>(
+            count == 2 ? recorder_of(PyTuple_GET_ITEM(arguments, 0)) : global_recorder(self));
     }
-    region_of(self).recorder_owner = owned(recorder);
-    region_of(self).name =
-        py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(arguments, count - 1));
-    return true;
+    if (!recorder) {
+        const py::object convert = self.attr("_arguments");
+        const py::tuple converted = owned(PyObject_Call(convert.ptr(), arguments, keywords));
+        recorder = converted[0];
+        name = converted[1];
+    }
+    region.recorder = unwrapped(recorder);
+    region.recorder_owner = std::move(recorder);
+    region.name = std::move(name);
 }
 
 int initialize(PyObject *self, PyObject *arguments, PyObject *keywords) {
     PyObject *done = guarded([&] {
-        Region &region = region_of(self);
-        if (!region.is_idle()) region.refuse("is already running");
-        region.recorder = nullptr;
-        if (keywords || !take_plain_arguments(self, arguments)) {
-            const py::object convert = py::handle(self).attr("_arguments");
-            const py::tuple converted = owned(PyObject_Call(convert.ptr(), arguments, keywords));
-            region.recorder_owner = converted[0];
-            region.name = converted[1];
-        }
-        region.recorder = &region.recorder_owner.cast<const Recorder &>();
+        set_up(self, arguments, keywords);
         return py::none();
     });
     Py_XDECREF(done);
@@ -282,7 +297,7 @@ void bind_timer(py::module_ &module) {
     const py::object type = owned(PyType_FromSpec(&spec));
     timer_type = reinterpret_cast<PyTypeObject *>(type.inc_ref().ptr());
     recorder_attribute = owned(PyUnicode_InternFromString("_recorder")).release().ptr();
-    global_profiler_method = owned(PyUnicode_InternFromString("_global_profiler")).release().ptr();
+    recorder_type = reinterpret_cast<PyTypeObject *>(py::type::of<Recorder>().release().ptr());
     module.attr("Timer") = type;
     module.def("kernel_timer", kernel_timer);
 }

@@ -5,19 +5,18 @@
 #include "profiler/state.h"
 
 static size_t slot_of(const tach_path *parent, const char *name, size_t length) {
-    const uint64_t mixer = 0x9e3779b97f4a7c15U;
     uint64_t hash = (uintptr_t)parent, word = 0;
     if (length < sizeof word) {
         for (size_t i = 0; i < length; i++) word = word << 8U | (unsigned char)name[i];
     } else {
         for (size_t i = 0; i + sizeof word < length; i += sizeof word) {
             memcpy(&word, name + i, sizeof word);
-            hash = (hash ^ word) * mixer;
+            hash = (hash ^ word) * TACH_MIXER;
             hash ^= hash >> 32U;
         }
         memcpy(&word, name + length - sizeof word, sizeof word);
     }
-    return (hash ^ word) * mixer >> (64U - TACH_SLOT_BITS);
+    return (hash ^ word) * TACH_MIXER >> (64U - TACH_SLOT_BITS);
 }
 
 static bool is_named(const tach_path *path, const char *name, size_t length) {
@@ -72,30 +71,20 @@ __attribute__((cold, noinline)) static tach_path *first_visit(tach_path *parent,
     return path ? path : &profiler->too_many_path;
 }
 
-tach_path *tach_child_path(tach_path *parent, const char *name, size_t length) {
-    tach_path *path = tach_find_path(parent, name, length);
-    return path ? path : first_visit(parent, name, length);
-}
-
-static inline void widen_range(tach_path *path, uint64_t low, uint64_t high) {
-    uint64_t seen = TACH_LOAD(path->min_ns);
-    while (low < seen && !atomic_compare_exchange_weak(&path->min_ns, &seen, low)) {
-    }
-    seen = TACH_LOAD(path->max_ns);
-    while (high > seen && !atomic_compare_exchange_weak(&path->max_ns, &seen, high)) {
-    }
+tach_path *tach_child_path(tach_path *parent, const char *name) {
+    tach_path *path = tach_recall_path(parent, name);
+    if (path) return path;
+    const size_t length = strlen(name);
+    path = tach_find_path(parent, name, length);
+    if (!path) path = first_visit(parent, name, length);
+    atomic_store_explicit(tach_hint_for(parent, name), path, memory_order_release);
+    return path;
 }
 
 void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t bytes) {
-    if (path->drops) {
-        TACH_ADD(*path->drops, 1);
-        return;
-    }
-    widen_range(path, ns, ns);
-    TACH_ADD(path->total_ns, ns);
     if (flops) TACH_ADD(path->flops, flops);
     if (bytes) TACH_ADD(path->bytes, bytes);
-    TACH_ADD(path->buckets[tach_bucket_of(ns)], 1);
+    tach_count_time(path, ns);
 }
 
 void tach_add_tally(tach_path *path, const tach_tally *tally) {
@@ -104,7 +93,7 @@ void tach_add_tally(tach_path *path, const tach_tally *tally) {
         TACH_ADD(*path->drops, tally->calls);
         return;
     }
-    widen_range(path, tally->min_ns, tally->max_ns);
+    tach_widen_range(path, tally->min_ns, tally->max_ns);
     TACH_ADD(path->total_ns, tally->total_ns);
     TACH_ADD(path->flops, tally->flops);
     TACH_ADD(path->bytes, tally->bytes);

@@ -27,7 +27,7 @@ typedef struct {
 tach_path *tach_root_path(tach_profiler *profiler);
 
 /* Never NULL: beyond a limit it is a path that only counts its calls as dropped. */
-tach_path *tach_child_path(tach_path *parent, const char *name, size_t length);
+tach_path *tach_child_path(tach_path *parent, const char *name);
 
 /* One finished call. */
 void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t bytes);

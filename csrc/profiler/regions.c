@@ -19,103 +19,129 @@ typedef struct {
     uint64_t start_ns;
 } open_region;
 
-static _Thread_local struct {
+typedef struct tach_thread_regions_ {
     tach_path *innermost;
     /* Counts on beyond the array. */
     size_t depth;
     open_region open[MAX_OPEN_REGIONS];
-} thread;
+} thread_regions;
+
+static _Thread_local thread_regions thread;
 
 /* The 1 stands for an NVTX tool, until it is known that there is none. */
 atomic_int tach_kernel_watchers = 1;
 
-static tach_status check_region(const tach_profiler *profiler, const char *name, size_t *length) {
+/* In a shared library the address costs a call, which the compiler would repeat at each use. */
+static inline thread_regions *this_thread(void) {
+    thread_regions *regions = &thread;
+    __asm__("" : "+r"(regions));
+    return regions;
+}
+
+static tach_status check_region(const tach_profiler *profiler, const char *name) {
     if (!profiler || !name) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "a region's %s is NULL",
                          name ? "profiler" : "name");
     }
-    *length = strlen(name);
-    if (*length <= TACH_MAX_NAME_BYTES) return TACH_OK;
+    const size_t length = strlen(name);
+    if (length <= TACH_MAX_NAME_BYTES) return TACH_OK;
     return TACH_FAIL(TACH_INVALID_ARGUMENT, "a region's name has %zu bytes, but the limit is %u",
-                     *length, TACH_MAX_NAME_BYTES);
+                     length, TACH_MAX_NAME_BYTES);
 }
 
-static tach_path *path_here(tach_profiler *profiler, const char *name, size_t length) {
-    if (thread.depth >= MAX_OPEN_REGIONS) return &profiler->too_deep_path;
-    for (size_t i = thread.depth; i-- > 0;) {
-        const open_region *region = &thread.open[i];
-        if (region->path && region->profiler == profiler)
-            return tach_child_path(region->path, name, length);
+static inline tach_path *parent_here(const thread_regions *regions, tach_profiler *profiler) {
+    if (regions->depth >= MAX_OPEN_REGIONS) return &profiler->too_deep_path;
+    for (size_t i = regions->depth; i-- > 0;) {
+        const open_region *region = &regions->open[i];
+        if (region->path && region->profiler == profiler) return region->path;
     }
-    return tach_child_path(&profiler->root, name, length);
+    return &profiler->root;
 }
 
 /* For good, since a count of open regions would be one cache line that all threads write. */
-static void watch_kernels(tach_profiler *profiler) {
+static inline void watch_kernels(tach_profiler *profiler) {
     if (TACH_LOAD(profiler->is_watching)) return;
     tach_add_kernel_watchers(1);
     if (atomic_exchange(&profiler->is_watching, true)) tach_add_kernel_watchers(-1);
 }
 
-tach_status tach_profiler_begin(tach_profiler *profiler, const char *name) {
-    size_t length = 0;
-    TACH_TRY(check_region(profiler, name, &length));
+__attribute__((always_inline)) static inline tach_status
+begin(thread_regions *regions, tach_profiler *profiler, const char *name) {
+    if (!profiler || !name) return check_region(profiler, name);
     const unsigned mode = TACH_LOAD(profiler->mode);
+    tach_path *parent = mode & TACH_RECORDS ? parent_here(regions, profiler) : NULL;
+    tach_path *path = parent ? tach_recall_path(parent, name) : NULL;
+    if (!path) {
+        TACH_TRY(check_region(profiler, name));
+        if (parent) path = tach_child_path(parent, name);
+    }
     if (mode & TACH_ANNOTATES) tach_nvtx_push(name);
-    tach_path *path = mode & TACH_RECORDS ? path_here(profiler, name, length) : NULL;
-    const size_t index = thread.depth++;
+    const size_t index = regions->depth++;
     if (index >= MAX_OPEN_REGIONS) {
         if (path) tach_count_call(path, 0, 0, 0);
         return TACH_OK;
     }
-    open_region *region = &thread.open[index];
-    *region = (open_region){profiler, thread.innermost, path, NOT_TIMED};
+    open_region *region = &regions->open[index];
+    *region = (open_region){profiler, regions->innermost, path, NOT_TIMED};
     if (path) {
         watch_kernels(profiler);
-        thread.innermost = path;
+        regions->innermost = path;
         region->start_ns = tach_now_ns();
     }
     return TACH_OK;
 }
 
+tach_status tach_profiler_begin(tach_profiler *profiler, const char *name) {
+    return begin(this_thread(), profiler, name);
+}
+
+thread_regions *tach_profiler_enter_scope_(tach_profiler *profiler, const char *name) {
+    if (!profiler || !TACH_LOAD(profiler->mode)) return NULL;
+    thread_regions *regions = this_thread();
+    return begin(regions, profiler, name) == TACH_OK ? regions : NULL;
+}
+
+void tach_profiler_end_scope_(thread_regions *regions) {
+    if (regions->depth == 0) return;
+    const size_t index = --regions->depth;
+    if (index >= MAX_OPEN_REGIONS) {
+        if (tach_nvtx_attach()) tach_nvtx_pop();
+        return;
+    }
+    const open_region *region = &regions->open[index];
+    if (region->start_ns != NOT_TIMED) {
+        const uint64_t ns = tach_ns_since(region->start_ns);
+        tach_count_time(region->path, ns);
+        tach_offer_event(region->path, region->start_ns, ns);
+    }
+    regions->innermost = region->outer;
+    if (TACH_LOAD(region->profiler->mode) & TACH_ANNOTATES) tach_nvtx_pop();
+}
+
 tach_status tach_profiler_end(tach_profiler *profiler) {
-    if (!profiler || thread.depth == 0) {
+    thread_regions *regions = this_thread();
+    if (!profiler || regions->depth == 0) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_profiler_end: %s",
                          profiler ? "this thread has no open region" : "profiler is NULL");
     }
-    if (thread.depth <= MAX_OPEN_REGIONS) {
-        const open_region *region = &thread.open[thread.depth - 1];
-        if (region->profiler != profiler) {
-            return TACH_FAIL(TACH_INVALID_ARGUMENT,
-                             "tach_profiler_end: the innermost open region is another profiler's");
-        }
-        if (region->start_ns != NOT_TIMED) {
-            const uint64_t ns = tach_ns_since(region->start_ns);
-            tach_count_call(region->path, ns, 0, 0);
-            if (profiler->trace) tach_trace_stretch(region->path, region->start_ns, ns);
-        }
-        thread.innermost = region->outer;
+    if (regions->depth <= MAX_OPEN_REGIONS &&
+        regions->open[regions->depth - 1].profiler != profiler) {
+        return TACH_FAIL(TACH_INVALID_ARGUMENT,
+                         "tach_profiler_end: the innermost open region is another profiler's");
     }
-    thread.depth--;
-    if (TACH_LOAD(profiler->mode) & TACH_ANNOTATES) tach_nvtx_pop();
+    tach_profiler_end_scope_(regions);
     return TACH_OK;
 }
 
-tach_profiler *tach_profiler_enter_scope_(tach_profiler *profiler, const char *name) {
-    if (!profiler || !TACH_LOAD(profiler->mode)) return NULL;
-    return tach_profiler_begin(profiler, name) == TACH_OK ? profiler : NULL;
-}
-
 tach_status tach_profiler_record(tach_profiler *profiler, const char *name, double seconds) {
-    size_t length = 0;
-    TACH_TRY(check_region(profiler, name, &length));
+    TACH_TRY(check_region(profiler, name));
     if (!(seconds >= 0 && seconds <= MAX_SECONDS)) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "a region's time is 0 to %g seconds, not %g",
                          MAX_SECONDS, seconds);
     }
     if (tach_profiler_is_enabled(profiler)) {
         const uint64_t half_ns = (uint64_t)(seconds * 2e9);
-        tach_count_call(path_here(profiler, name, length), (half_ns + 1) / 2, 0, 0);
+        tach_count_time(tach_child_path(parent_here(&thread, profiler), name), (half_ns + 1) / 2);
     }
     return TACH_OK;
 }
@@ -141,8 +167,7 @@ void tach_kernel_prepare(tach_kernel_region *region, const char *name, uint64_t 
                          uint64_t bytes) {
     tach_path *outer = thread.innermost;
     *region = (tach_kernel_region){.outer = outer, .flops = flops, .bytes = bytes};
-    if (outer && tach_reports_kernels(outer))
-        region->path = tach_child_path(outer, name, strlen(name));
+    if (outer && tach_reports_kernels(outer)) region->path = tach_child_path(outer, name);
 }
 
 void tach_kernel_resume(tach_kernel_region *region, const char *name) {

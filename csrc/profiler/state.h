@@ -5,10 +5,12 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "profiler/paths.h"
 
 #define TACH_SLOT_BITS 11U
+#define TACH_MIXER 0x9e3779b97f4a7c15U
 
 /* Figures order nothing, so they need no fences. */
 #define TACH_LOAD(value) atomic_load_explicit(&(value), memory_order_relaxed)
@@ -52,6 +54,8 @@ struct tach_profiler {
     size_t trace_capacity;
     /* A hash table of paths, by parent and name. */
     tach_path *_Atomic slots[1U << TACH_SLOT_BITS];
+    /* The path last found for a parent and a name's address. It spares hashing the name. */
+    tach_path *_Atomic hints[1U << TACH_SLOT_BITS];
     atomic_size_t path_count;
     tach_counter events_offered, events_dropped_elsewhere, too_deep, too_many_paths;
     tach_path root, too_deep_path, too_many_path;
@@ -63,6 +67,7 @@ extern pthread_mutex_t tach_profiler_lock;
 /* NULL if there is none. */
 tach_path *tach_find_path(const tach_path *parent, const char *name, size_t length);
 void tach_clear_path(tach_path *path);
+void tach_write_event(const tach_path *path, size_t index, uint64_t start_ns, uint64_t duration_ns);
 void tach_clear_trace(tach_profiler *profiler);
 
 /* In the child, for the thread that forked. */
@@ -79,6 +84,46 @@ static inline unsigned tach_bucket_of(uint64_t ns) {
 static inline uint64_t tach_bucket_middle(unsigned bucket) {
     if (bucket < 32) return bucket;
     return (uint64_t)(2 * (16 + bucket % 16) + 1) << (bucket / 16 - 2);
+}
+
+/* The rest is what a region does each time. As calls, these would show in its cost. */
+
+static inline tach_path *_Atomic *tach_hint_for(const tach_path *parent, const char *name) {
+    const uint64_t hash = ((uintptr_t)parent * 31 + (uintptr_t)name) * TACH_MIXER;
+    return &parent->profiler->hints[hash >> (64U - TACH_SLOT_BITS)];
+}
+
+/* NULL unless the hint is right. The name is compared, since its buffer may have been reused. */
+static inline tach_path *tach_recall_path(const tach_path *parent, const char *name) {
+    tach_path *path = *tach_hint_for(parent, name);
+    return path && path->parent == parent && strcmp(path->name, name) == 0 ? path : NULL;
+}
+
+static inline void tach_widen_range(tach_path *path, uint64_t low, uint64_t high) {
+    uint64_t seen = TACH_LOAD(path->min_ns);
+    while (low < seen && !atomic_compare_exchange_weak(&path->min_ns, &seen, low)) {
+    }
+    seen = TACH_LOAD(path->max_ns);
+    while (high > seen && !atomic_compare_exchange_weak(&path->max_ns, &seen, high)) {
+    }
+}
+
+static inline void tach_count_time(tach_path *path, uint64_t ns) {
+    if (path->drops) {
+        TACH_ADD(*path->drops, 1);
+        return;
+    }
+    tach_widen_range(path, ns, ns);
+    TACH_ADD(path->total_ns, ns);
+    TACH_ADD(path->buckets[tach_bucket_of(ns)], 1);
+}
+
+static inline void tach_offer_event(const tach_path *path, uint64_t start_ns,
+                                    uint64_t duration_ns) {
+    tach_profiler *profiler = path->profiler;
+    if (!profiler->trace || path->drops) return;
+    const uint64_t index = TACH_ADD(profiler->events_offered, 1);
+    if (index < profiler->trace_capacity) tach_write_event(path, index, start_ns, duration_ns);
 }
 
 #endif

@@ -8,12 +8,13 @@ static _Thread_local uint64_t thread_id;
 void tach_forget_thread_id(void) { thread_id = 0; }
 
 void tach_trace_stretch(const tach_path *path, uint64_t start_ns, uint64_t duration_ns) {
-    tach_profiler *profiler = path->profiler;
-    if (!profiler->trace || path->drops) return;
-    const uint64_t index = TACH_ADD(profiler->events_offered, 1);
-    if (index >= profiler->trace_capacity) return;
+    tach_offer_event(path, start_ns, duration_ns);
+}
+
+void tach_write_event(const tach_path *path, size_t index, uint64_t start_ns,
+                      uint64_t duration_ns) {
     if (!thread_id) thread_id = tach_thread_id();
-    tach_trace_slot *slot = &profiler->trace[index];
+    tach_trace_slot *slot = &path->profiler->trace[index];
     TACH_STORE(slot->start_ns, start_ns);
     TACH_STORE(slot->duration_ns, duration_ns);
     TACH_STORE(slot->thread, thread_id);

@@ -64,7 +64,7 @@ TACH_API tach_status tach_profiler_record(tach_profiler *profiler, const char *n
 /* A region from here to the end of the block, however that is left. A NULL profiler or a bad name
  * records nothing. */
 #define TACH_PROFILE_SCOPE(profiler, name)                                                         \
-    __attribute__((cleanup(tach_profiler_leave_scope_), unused)) tach_profiler *const TACH_JOIN_(  \
+    __attribute__((cleanup(tach_profiler_leave_scope_), unused)) tach_scope_ TACH_JOIN_(           \
         tach_scope_, __COUNTER__) = tach_profiler_enter_scope_(profiler, name)
 
 /* The figures of a name, summed over its call paths; all 0 for a name that never ran. */
@@ -88,9 +88,11 @@ TACH_API bool tach_has_nvtx(void);
 /* For TACH_PROFILE_SCOPE only. */
 #define TACH_PASTE_(a, b) a##b
 #define TACH_JOIN_(a, b) TACH_PASTE_(a, b)
-TACH_API tach_profiler *tach_profiler_enter_scope_(tach_profiler *profiler, const char *name);
-static inline void tach_profiler_leave_scope_(tach_profiler *const *entered) {
-    if (*entered) (void)tach_profiler_end(*entered);
+typedef struct tach_thread_regions_ *tach_scope_;
+TACH_API tach_scope_ tach_profiler_enter_scope_(tach_profiler *profiler, const char *name);
+TACH_API void tach_profiler_end_scope_(tach_scope_ scope);
+static inline void tach_profiler_leave_scope_(const tach_scope_ *scope) {
+    if (*scope) tach_profiler_end_scope_(*scope);
 }
 
 #endif

@@ -74,7 +74,7 @@ class Timer(Protocol):
 
     The public subclass says what the arguments mean: `_arguments(...)` gives the recorder and the
     name. As a short cut, an implementation may take `_recorder` from a first argument, or from
-    `_global_profiler()`.
+    `_global_profiler()`, which never changes.
     """
 
     @property
