@@ -8,7 +8,7 @@ C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp'
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 with_tools := PATH="$(TEST_ENV)/bin:$$PATH"
 
-.PHONY: race test build bench lint format sanitize clean
+.PHONY: race test build bench bench-regions lint format sanitize clean
 
 # make race ARGS="model.onnx --batch-size 32"
 race: .venv/race/installed
@@ -27,6 +27,9 @@ build: .venv/test/installed
 
 bench: build
 	$(with_tools) python tests/benchmarks/inference.py $(ARGS)
+
+bench-regions: build
+	$(with_tools) python tests/benchmarks/regions.py
 
 lint: build
 	$(with_tools) ruff check

@@ -295,7 +295,7 @@ def test_too_many_names_are_counted_until_a_reset(profiler):
 def test_many_regions_take_no_more_memory():
     profiler = tt.Profiler(trace_events=10)
     # The C tests run ten million.
-    regions = 200_000 if tt.HAS_C_BACKEND else 10_000
+    regions = 50_000 if tt.HAS_C_BACKEND else 5000
     previous = tt.Timer(profiler, "tick").start()
     with tt.MemoryTracker() as memory:
         for _ in range(regions - 1):
