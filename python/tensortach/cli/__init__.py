@@ -8,7 +8,7 @@ import typer
 
 import tensortach
 from tensortach.base.errors import UserError
-from tensortach.cli import race
+from tensortach.cli import info, race
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("race")(race.race_command)
+app.command("info")(info.info_command)
 
 
 def _print_version(wanted: bool) -> None:
