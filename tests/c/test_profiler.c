@@ -104,7 +104,7 @@ static void test_limits(tach_profiler *profiler) {
     CHECK(named(profiler, "recurse").calls == 256 &&
           tach_profiler_dropped(profiler).too_deep == 44);
     for (int i = 0; i < 8000; i++) {
-        char name[16];
+        char name[32];
         (void)snprintf(name, sizeof name, "name %d", i);
         TACH_PROFILE_SCOPE(profiler, name);
     }

@@ -17,7 +17,7 @@ static void *work(void *unused) {
     CHECK_OK(tach_workspace_create(mlp, 1, &ws));
     float x[SAMPLE_INPUTS] = {0}, y[SAMPLE_OUTPUTS];
     for (size_t i = 0; i < REGIONS; i++) {
-        char name[16];
+        char name[32];
         (void)snprintf(name, sizeof name, "part %zu", i % 20);
         TACH_PROFILE_SCOPE(profiler, "work");
         TACH_PROFILE_SCOPE(profiler, name);
