@@ -5,6 +5,7 @@ add_library(tensortach::tensortach ALIAS tensortach)
 
 # Only these files are compiled for newer CPUs; kernels/table.c picks among them at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  target_compile_definitions(tensortach PRIVATE TACH_WITH_X86)
   file(GLOB avx2_sources CONFIGURE_DEPENDS kernels/avx2/*.c)
   file(GLOB avx512_sources CONFIGURE_DEPENDS kernels/avx512/*.c)
   target_sources(tensortach PRIVATE ${avx2_sources} ${avx512_sources})
@@ -12,6 +13,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "${avx2_flags}")
   set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS "${avx512_flags}")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  target_compile_definitions(tensortach PRIVATE TACH_WITH_NEON)
+  target_sources(tensortach PRIVATE kernels/neon/dot.c kernels/neon/elementwise.c kernels/neon/kernels.c)
+  set_source_files_properties(kernels/neon/dot.c PROPERTIES COMPILE_OPTIONS -march=armv8.2-a+dotprod)
 endif()
 
 target_include_directories(tensortach PUBLIC include PRIVATE .)

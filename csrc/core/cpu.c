@@ -20,6 +20,13 @@ unsigned tach_cpu_features(void) {
     const unsigned vnni = __builtin_cpu_supports("avx512vnni") ? TACH_CPU_AVX512_VNNI : 0;
     return TACH_CPU_AVX2 | TACH_CPU_AVX512 | vnni;
 }
+#elif defined(__aarch64__)
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+
+unsigned tach_cpu_features(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? TACH_CPU_NEON_DOT : 0;
+}
 #else
 unsigned tach_cpu_features(void) { return 0; }
 #endif

@@ -4,7 +4,8 @@
 enum {
     TACH_CPU_AVX2 = 1,   /* with FMA and F16C */
     TACH_CPU_AVX512 = 2, /* F, BW, DQ and VL */
-    TACH_CPU_AVX512_VNNI = 4
+    TACH_CPU_AVX512_VNNI = 4,
+    TACH_CPU_NEON_DOT = 8 /* plain NEON is part of every 64-bit Arm */
 };
 
 /* The features that both the CPU and the operating system support. */

@@ -10,7 +10,7 @@
 
 /* Fastest first. */
 static const tach_kernels tables[] = {
-#ifdef __x86_64__
+#ifdef TACH_WITH_X86
     {"avx512",
      TACH_CPU_AVX512 | TACH_CPU_AVX512_VNNI,
      {&tach_float32_avx512, &tach_float16_avx512, &tach_int8_avx512_vnni},
@@ -23,6 +23,13 @@ static const tach_kernels tables[] = {
      TACH_CPU_AVX2,
      {&tach_float32_avx2, &tach_float16_avx2, &tach_int8_avx2},
      &tach_elementwise_avx2},
+#endif
+#ifdef TACH_WITH_NEON
+    {"neon",
+     TACH_CPU_NEON_DOT,
+     {&tach_float32_neon, &tach_float16_neon, &tach_int8_neon_dot},
+     &tach_elementwise_neon},
+    {"neon", 0, {&tach_float32_neon, &tach_float16_neon, &tach_int8_neon}, &tach_elementwise_neon},
 #endif
     {"portable",
      0,
@@ -46,9 +53,9 @@ static tach_status choose(const char *name, const char *chooser) {
     const tach_kernels *found = find(name);
     if (!found) {
         return TACH_FAIL(TACH_UNSUPPORTED,
-                         "%s asks for \"%.40s\", but the kernels that run here are portable%s%s",
+                         "%s asks for \"%.40s\", but the kernels that run here are portable%s%s%s",
                          chooser, name ? name : "", find("avx2") ? ", avx2" : "",
-                         find("avx512") ? ", avx512" : "");
+                         find("avx512") ? ", avx512" : "", find("neon") ? ", neon" : "");
     }
     atomic_store(&active, found);
     return TACH_OK;

@@ -61,7 +61,9 @@ tach_status tach_active_kernels(const tach_kernels **out);
 extern const tach_product_kernels tach_float32_portable, tach_float16_portable, tach_int8_portable;
 extern const tach_product_kernels tach_float32_avx2, tach_float16_avx2, tach_int8_avx2;
 extern const tach_product_kernels tach_float32_avx512, tach_float16_avx512, tach_int8_avx512_vnni;
+extern const tach_product_kernels tach_float32_neon, tach_float16_neon, tach_int8_neon,
+    tach_int8_neon_dot;
 extern const tach_elementwise_kernels tach_elementwise_portable, tach_elementwise_avx2,
-    tach_elementwise_avx512;
+    tach_elementwise_avx512, tach_elementwise_neon;
 
 #endif

@@ -22,7 +22,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["numpy", "portable", "avx2", "avx512"])
+@pytest.fixture(params=["numpy", "portable", "avx2", "avx512", "neon"])
 def each_backend(request, monkeypatch):
     """Models made in the test run on NumPy, or on one ISA of the extension."""
     if request.param == "numpy":

@@ -12,9 +12,9 @@
 /* Tile sizes are arguments, and constant only once inlined: then the loops unroll into registers.
  */
 #define TACH_INLINE static inline __attribute__((always_inline))
-#ifdef __clang__
+#if !defined(TACH_UNROLL) && defined(__clang__)
 #define TACH_UNROLL _Pragma("clang loop unroll(full)")
-#else
+#elif !defined(TACH_UNROLL)
 #define TACH_UNROLL _Pragma("GCC unroll 16")
 #endif
 
