@@ -14,6 +14,7 @@ inline void check(tach_status status) {
     if (status != TACH_OK) raise_status(status);
 }
 
+void bind_forwarder(py::module_ &module);
 void bind_isa(py::module_ &module);
 void bind_memory(py::module_ &module);
 void bind_mlp(py::module_ &module);

@@ -2,6 +2,7 @@
 
 PYBIND11_MODULE(_core, module) {
     module.doc() = "tensortach's C library. Private: use the tensortach package.";
+    bind_forwarder(module);
     bind_isa(module);
     bind_memory(module);
     bind_mlp(module);

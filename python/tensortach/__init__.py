@@ -2,6 +2,7 @@
 
 from tensortach import nn
 from tensortach.backend import HAS_C_BACKEND
+from tensortach.backend.threads import get_num_threads, set_num_threads
 from tensortach.mlp import MLP
 from tensortach.nn import GELU, AdamW, Linear, Tensor, Transformer, manual_seed, no_grad
 from tensortach.profiling import MemoryTracker, Profiler, Timer, get_profiler, timeit
@@ -24,9 +25,11 @@ __all__ = [
     "Timer",
     "Transformer",
     "__version__",
+    "get_num_threads",
     "get_profiler",
     "manual_seed",
     "nn",
     "no_grad",
+    "set_num_threads",
     "timeit",
 ]

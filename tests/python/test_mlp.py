@@ -168,3 +168,14 @@ def test_bad_calls_name_their_cause(arguments, message):
 def test_bad_models_name_their_cause(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_arguments_go_by_place_or_by_name():
+    mlp, x = random_mlp([3, 2]), random_rows(2, 3)
+    out = np.empty((2, 2), np.float32)
+    assert mlp(out=out, precision="int8", x=x) is out
+    assert np.array_equal(mlp.forward(x, "int8", None), out)
+    for call in (mlp, mlp.forward):
+        for arguments, names in [((), {}), ((x,), {"x": x}), ((x,), {"y": x}), ((x,) * 4, {})]:
+            with pytest.raises(TypeError):
+                call(*arguments, **names)

@@ -44,6 +44,12 @@ class CompiledBackend:
     def isa(self) -> str:
         return _core.get_isa()
 
+    def set_num_threads(self, n: int) -> None:
+        _core.set_num_threads(n)
+
+    def get_num_threads(self) -> int:
+        return _core.get_num_threads()
+
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine:
         return CompiledMlpEngine(layers)
 

@@ -1,6 +1,8 @@
 """The backend that needs no compiler."""
 
+import os
 from collections.abc import Sequence
+from typing import Any
 
 from tensortach.backend.numpy_mlp import NumpyMlpEngine
 from tensortach.backend.numpy_ops import NumpyOps
@@ -9,10 +11,25 @@ from tensortach.backend.protocol import Layer, MlpEngine
 from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
 
 
+def _blas() -> Any:
+    import threadpoolctl  # Here, so that `import tensortach` does not pay for it.
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
 class NumpyBackend:
     name = "numpy"
     isa = None
     ops = NumpyOps()
+
+    def set_num_threads(self, n: int) -> None:
+        at_hand = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        )
+        _blas().limit(limits=n or at_hand)
+
+    def get_num_threads(self) -> int:
+        return max((int(pool["num_threads"]) for pool in _blas().info()), default=1)
 
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine:
         return NumpyMlpEngine(layers)

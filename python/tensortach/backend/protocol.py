@@ -28,7 +28,7 @@ class MlpEngine(Protocol):
     """Runs fixed layers, packing them for each precision at its first use."""
 
     def forward(self, x: npt.ArrayLike, precision: str, out: FloatArray | None, /) -> FloatArray:
-        """See `MLP.forward`."""
+        """See `MLP`."""
 
 
 class Backend(Protocol):
@@ -42,6 +42,11 @@ class Backend(Protocol):
 
     @property
     def ops(self) -> Ops: ...
+
+    def set_num_threads(self, n: int) -> None:
+        """0 means every CPU at hand."""
+
+    def get_num_threads(self) -> int: ...
 
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine: ...
 

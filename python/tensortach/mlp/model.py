@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from tensortach import backend
 from tensortach.backend import Layer
+from tensortach.backend.forwarder import Forwarder
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath, write_atomically
@@ -18,12 +19,16 @@ from tensortach.mlp.readout import Readout
 from tensortach.mlp.training import History, Training, checked_options
 
 
-class MLP:
+class MLP(Forwarder):
     """A multilayer perceptron: layer i computes `activations[i](x @ weights[i] + biases[i])`.
 
     `layer_sizes` lists the input width, then each layer's width. `activations` has one of
     identity, relu, sigmoid, tanh, gelu, gelu_tanh, silu or softmax for each layer; the default is
     relu, with softmax last. `seed` fixes the random weights.
+
+    `forward(x, precision="float32", out=None)`, or a call of the model, takes shape (..., inputs)
+    and gives float32 of shape (..., outputs). `precision` is float32, float16 or int8. The result
+    goes into `out` where it is given. Many threads may call it at once.
     """
 
     def __init__(
@@ -62,18 +67,6 @@ class MLP:
         layers, mlp._readout = import_model(source)
         mlp._set_layers(layers)
         return mlp
-
-    def forward(
-        self, x: npt.ArrayLike, precision: str = "float32", out: FloatArray | None = None
-    ) -> FloatArray:
-        """The outputs for `x`: shape (..., inputs) gives float32 of shape (..., outputs).
-
-        `precision` is float32, float16 or int8. The result goes into `out` where it is given.
-        Many threads may call this at once.
-        """
-        return self._engine.forward(x, precision, out)
-
-    __call__ = forward
 
     def predict(self, x: npt.ArrayLike, precision: str = "float32") -> npt.NDArray[Any]:
         """Each row's answer, as the source's own `predict` gives it: labels, 0/1 flags or values.
@@ -164,8 +157,7 @@ class MLP:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values only: the packed copies belong to this process and its backend."""
-        state = {key: value for key, value in vars(self).items() if key != "_engine"}
-        return state | {"_layers": (self.weights, self.biases, self.activations)}
+        return vars(self) | {"_layers": (self.weights, self.biases, self.activations)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -180,5 +172,5 @@ class MLP:
 
     def _set_layers(self, layers: tuple[Layer, ...]) -> None:
         # A new engine each time, so no packed copy can outlive its weights.
-        self._engine = backend.active.mlp_engine(layers)
+        self._forward = backend.active.mlp_engine(layers).forward
         self._layers = layers
