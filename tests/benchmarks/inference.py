@@ -20,6 +20,7 @@ from tensortach.bench.lineup import Entry
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_machine
 from tensortach.measure.schedule import Plan
+from tensortach.models.loading import load_subject
 from tensortach.results import units
 from tensortach.results.measurement import by_speed, speedup_over
 from tensortach.results.record import Measurement
@@ -59,7 +60,7 @@ LINE = "{:<14} {:>5} {:<7} {:>8} {:>8} {:>8} {:>11} {:>8}  {:<11} {:>18} {:>6}  
 def entries_for(target: Target, peers: Sequence[str]) -> list[Entry]:
     """Ours first, then the peers."""
     precision = "int8" if target.precision == "int8" else "float32"
-    rivals = [RUNTIMES[name] for name in peers if precision in RUNTIMES[name].precisions]
+    rivals = [RUNTIMES[name] for name in peers if precision == "float32" or name == "onnxruntime"]
     ours = Entry(RUNTIMES["tensortach"], target.precision)
     return [ours, *(Entry(runtime, precision) for runtime in rivals)]
 
@@ -68,7 +69,7 @@ def measure(targets: Sequence[Target], peers: Sequence[str], plan: Plan) -> dict
     """One race for the targets that share a shape and a batch size."""
     mlp = tt.MLP([int(size) for size in targets[0].shape.split("x")])
     entries = [entry for target in targets for entry in entries_for(target, peers)]
-    record = run_race(mlp, None, [targets[0].batch_size], 1, entries, plan)
+    record = run_race(load_subject(mlp), [targets[0].batch_size], 1, entries, plan)
     return {f"{row['runtime']} {row['precision']}": row for row in record["measurements"]}
 
 

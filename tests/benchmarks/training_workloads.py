@@ -1,18 +1,21 @@
 """What training.py times, for us and for each peer. Workers build these, each on one thread."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import tensortach as tt
 from tensortach import nn
+from tensortach.measure import task
 from tensortach.runtimes import RUNTIMES
+from tensortach.runtimes.adapter import Setup
 
 ROWS, BATCH_SIZE, ALPHA = 4096, 32, 0.1
-SIZES = {
+SIZES: dict[str, Any] = {
     "vocab_size": 500,
     "dim": 256,
     "num_heads": 4,
@@ -23,12 +26,13 @@ SIZES = {
 TOKENS = (8, 64)
 
 
-class Workload(NamedTuple):
+@dataclass
+class Workload(task.Workload):
     """`result` must agree among rivals, to show that they do the same work."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    result: Any
+    result: Any = None
     peak_bytes: int | None = None
 
     def inspect(self) -> tuple[Any, int | None]:
@@ -114,7 +118,7 @@ def torch_transformer(runtime: str) -> Any:
 
     functional = torch.nn.functional
 
-    class SpelledOut(TorchTransformer):
+    class SpelledOut(TorchTransformer):  # type: ignore[misc]
         def forward(self, tokens: Any) -> Any:
             batch, length = tokens.shape
             x = self.token_embedding(tokens) + self.position_embedding.weight
@@ -143,7 +147,7 @@ def forward(runtime: str, onnx_path: Path) -> Workload:
     """NumPy in and out, without gradients. The result is the logits."""
     tokens = np.random.default_rng(0).integers(0, SIZES["vocab_size"], TOKENS)
     if runtime in ("onnxruntime", "openvino"):
-        session = RUNTIMES[runtime].load(onnx_path, "float32", 1)
+        session = RUNTIMES[runtime].load(onnx_path, Setup("float32", threads=1))
         function, arguments = session.bind({"x": tokens})
         return Workload(function, arguments, session.outputs(function(*arguments))[0].copy())
     if runtime == "tensortach":
@@ -175,7 +179,7 @@ def step(runtime: str) -> Workload:
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        return loss.item()
+        return float(loss.item())
 
     losses = [run((1, TOKENS[1]))]
     with tt.MemoryTracker() as tracker:

@@ -10,8 +10,12 @@ from pathlib import Path
 from tensortach.base.errors import UnsupportedModelError
 from tensortach.bench._race import run_race
 from tensortach.bench.lineup import Entry, choose_entries
+from tensortach.measure import task
 from tensortach.measure.loop import Pace
 from tensortach.measure.schedule import Plan
+from tensortach.models.data import Dataset
+from tensortach.models.loading import load_subject
+from tensortach.models.sources import open_data
 from tensortach.runtimes import Runtime
 from tensortach.runtimes.adapter import Call
 from tensortach.runtimes.engine import EngineSession
@@ -19,9 +23,24 @@ from tensortach.runtimes.engine import EngineSession
 QUICK = Plan(heats=1, min_heats=1, rounds=3, pace=Pace(0.001, 16, 0.001, 0.0005))
 
 
-def quick_race(model, data=None, batch_sizes=(1,), runtimes=None, precisions=None, extra=()):
-    entries = [*choose_entries(runtimes, precisions), *extra]
-    return run_race(model, data, batch_sizes, 1, entries, QUICK)
+def quick_race(
+    model,
+    data=None,
+    batch_sizes=(1,),
+    runtimes=None,
+    precisions=None,
+    extra=(),
+    survey=None,
+    **hints,
+):
+    subject = load_subject(model, data, **hints)
+    entries = [*choose_entries(runtimes, precisions, own_form=subject.model.own_form), *extra]
+    return run_race(subject, batch_sizes, 1, entries, QUICK, survey)
+
+
+def read_rows(data, specs, labels=None):
+    dataset = Dataset(open_data(data), specs, labels)
+    return dataset.sample(), len(dataset)
 
 
 def by_name(record):
@@ -41,7 +60,7 @@ class FakeClock:
         self.now_ns += round(seconds * 1e9)
 
 
-class Workload:
+class Workload(task.Workload):
     """Does `trouble` when it is built or, if `late`, at its first call after `inspect`."""
 
     arguments = ()
@@ -127,4 +146,4 @@ class CrashingSession(EngineSession):
 
 
 def faulty(name, session):
-    return Entry(Runtime(name, "mlp", ("float32",), (), session), "float32")
+    return Entry(Runtime(name, ("mlp",), ("float32",), (), session), "float32")

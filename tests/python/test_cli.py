@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import tensortach as tt
-from race_helpers import NanSession, faulty, quick_race
+from race_helpers import QUICK, NanSession, faulty, quick_race
 from tensortach import bench, cli
 
 COMMAND = [sys.executable, "-m", "tensortach"]
@@ -67,6 +67,11 @@ def test_version_and_help(exit_status, capsys):
         ("--runtime tvm", "unknown runtime 'tvm'"),
         ("--precision int4", "unknown precision 'int4'"),
         ("--batch-size 0", "a batch size must be"),
+        ("--batch-size many", "--batch-size"),
+        ("--fast", "--fast"),
+        ("--max-latency 5", "a time with its unit"),
+        ("--max-error 5", "such as 1% or 0.01"),
+        ("good.onnx --shape x=1x9", "does not fit the input 'x'"),
         ("--threads 0", "the number of threads must be"),
         ("--threads 100000", "usable CPUs"),
         ("--save .", "it is a folder"),
@@ -90,10 +95,10 @@ def test_bad_input_gives_one_line_before_any_worker(
     assert cause in err
 
 
-@pytest.mark.parametrize("arguments", [["--batch-size", "many"], ["--fast"]])
-def test_what_does_not_parse_gives_the_usage(arguments, exit_status, capsys):
-    assert exit_status("race", *arguments) == 2
-    assert arguments[0] in capsys.readouterr().err.splitlines()[-1]
+def test_a_missed_budget_gives_exit_1(exit_status, capsys, monkeypatch):
+    monkeypatch.setattr("tensortach.bench._race.Plan", lambda: QUICK)
+    assert exit_status(*SMALL_RACE, "--max-latency", "1ns") == 1
+    assert "no row meets the budget" in capsys.readouterr().out
 
 
 def test_a_failed_row_gives_exit_1_and_the_table(exit_status, capsys, monkeypatch):
@@ -116,8 +121,8 @@ def test_json_is_the_saved_record_and_nothing_else(tmp_path):
     assert record["machine"]["backend"] == tt.backend.active.name
     (row,) = record["measurements"]
     assert len(row["samples_s"]) >= 4
-    assert row["memory"]["peak_bytes"] is None
-    assert row["unmeasured"]["memory"]
+    assert row["memory"]["peak_bytes"] > 4 * row["cost"]["params"] == 4 * 109_386
+    assert (row["accuracy"], row["unmeasured"]["accuracy"]) == (None, "the data has no labels")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads a terminal as Linux does")

@@ -121,7 +121,10 @@ def test_a_graph_that_nothing_can_run_is_bad_input(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"device": "cuda"}, "device 'cuda'"),
+        ({"device": "tpu"}, "unknown device 'tpu'"),
+        ({"max_error": -1}, "error budget"),
+        ({"idle_s": 500}, "idle gap"),
+        ({"labels": [1]}, "without data"),
         ({"model": object()}, "not object"),
         ({"batch_sizes": []}, "no batch size"),
         ({"batch_sizes": [1.5]}, "whole number"),

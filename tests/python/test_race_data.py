@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from race_helpers import read_rows
 from tensortach.base.errors import InputError
-from tensortach.models.data import read_rows
 from tensortach.models.inputs import MAX_ROWS, InputSpec
 
 FLAT = [InputSpec("x", "float32", (12,))]
@@ -78,14 +78,14 @@ def test_bad_files_are_named_and_nothing_is_unpickled(tmp_path):
         save(tmp_path / name, np.zeros((50, 12)))
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:300])
     (tmp_path / "empty.npy").touch()
-    (tmp_path / "rows.csv").write_text("1,2\n")
+    (tmp_path / "notes.txt").write_text("no numbers\n")
     causes = {
         "objects.npy": "never unpickled",
         "objects.npz": "never unpickled",
         "cut.npy": "cut off",
         "cut.npz": "cut off",
         "empty.npy": "is empty",
-        "rows.csv": "numpy.save",
+        "notes.txt": "nor a CSV",
         "missing.npy": "No such file",
     }
     for name, cause in causes.items():

@@ -12,7 +12,7 @@ from tensortach.measure.machine import describe_machine
 from tensortach.report.terminal import print_race
 from tensortach.results import statistics, units
 from tensortach.results.measurement import add_timings, blocks_of, new_measurement, speedup_over
-from tensortach.results.verdict import decide
+from tensortach.results.verdict import decide, misses_budget
 
 
 def row(name, per_process_s, relative=0.0, top1=1.0):
@@ -132,3 +132,13 @@ def test_the_table_fits_80_columns_and_prints_names_as_they_are():
     assert 'openvino float32: skipped: run pip install ".[openvino]"' in lines
     assert "rows of [bold].npy" in lines
     assert " ".join(lines).endswith(record["verdicts"][0]["summary"])
+
+
+@pytest.mark.parametrize(
+    ("max_latency_s", "max_error", "winner"),
+    [(None, 0.001, "ours float32"), (1.5e-6, None, "ours int8"), (1.5e-6, 0.001, None)],
+)
+def test_a_budget_decides_the_recommendation(max_latency_s, max_error, winner):
+    rows = [row("ours int8", [1e-6] * 3, 0.02), row("ours float32", [2e-6] * 3), REFERENCE]
+    verdict = decide(1, rows, REFERENCE, {"max_latency_s": max_latency_s, "max_error": max_error})
+    assert (verdict["recommended"], misses_budget(verdict)) == (winner, winner is None)

@@ -9,10 +9,11 @@ import tensortach as tt
 from onnx_graphs import graph_model, normal_rows
 from tensortach.backend import ACTIVATIONS
 from tensortach.base.errors import UnsupportedModelError
-from tensortach.models.inputs import generate_rows
-from tensortach.models.model import load_model
+from tensortach.models.loading import load_subject
+from tensortach.models.model import Target
 from tensortach.results.statistics import relative_error
 from tensortach.runtimes import RUNTIMES
+from tensortach.runtimes.adapter import Setup
 
 MLP = tt.MLP([9, *[16] * len(ACTIVATIONS)], ACTIVATIONS)
 
@@ -22,37 +23,34 @@ def session_of(source, name, precision, folder, batch_size=4):
     if isinstance(source, onnx.ModelProto):
         onnx.save(source, folder / "source.onnx")
         source = folder / "source.onnx"
-    model, runtime = load_model(source), RUNTIMES[name]
-    rows = generate_rows(model.inputs)
-    if runtime.form == "onnx":
-        source = folder / "model.onnx"
-        model.write("onnx", rows, batch_size, source)
-    return runtime.load(source, precision, 1), rows.batch(batch_size)
+    subject, runtime, setup = load_subject(source), RUNTIMES[name], Setup(precision)
+    form = runtime.form_for(subject.model.own_form)
+    model = subject.model.as_form(form, Target(subject.rows, batch_size, folder))
+    if convert := runtime.converts.get(precision):
+        model = convert(model, setup, subject.rows, batch_size)
+    return runtime.load(model, setup), subject.rows.batch(batch_size)
 
 
 def outputs_of(session, feed):
     function, arguments = session.bind(feed)
-    return session.outputs(function(*arguments))
+    with session.running():
+        return session.outputs(function(*arguments))
 
 
 def installed(name):
     return pytest.importorskip(name) and name
 
 
-@pytest.mark.parametrize("name", RUNTIMES)
+@pytest.mark.parametrize("name", ["tensortach", "onnxruntime", "openvino", "torch", "numpy"])
 def test_every_runtime_computes_every_activation_in_float32(name, tmp_path):
-    torch = pytest.importorskip("torch") if name == "torch" else None
-    threads_before = torch and torch.get_num_threads()
     session, feed = session_of(MLP, installed(name), "float32", tmp_path)
     original = feed["x"].copy()
     # bfloat16, which OpenVINO prefers where the CPU has it, would be a hundred times further off.
     assert relative_error(outputs_of(session, feed)[0], MLP.forward(original)) < 1e-5
     np.testing.assert_array_equal(feed["x"], original)
-    assert session.read_back().precision == "float32"
-    if name in ("onnxruntime", "openvino", "torch"):
-        assert session.read_back().threads == 1
-    if torch:
-        torch.set_num_threads(threads_before)
+    with session.running():
+        settings = session.read_back()
+    assert (settings.precision, settings.threads, settings.device) == ("float32", 1, "cpu")
 
 
 def test_our_timed_call_is_the_users_own(tmp_path):
@@ -68,14 +66,14 @@ def test_onnx_runtimes_int8_is_really_quantized(tmp_path):
     assert session.read_back().precision == "int8"
     assert 1e-4 < relative_error(outputs_of(session, feed)[0], mlp.forward(feed["x"])) < 0.05
 
-    quantized = onnx.load(tmp_path / "model.int8.onnx")
+    quantized = onnx.load(tmp_path / "model.dynamic.onnx")
     (tmp_path / "again").mkdir()
     as_it_is, _ = session_of(quantized, "onnxruntime", "float32", tmp_path / "again")
     assert as_it_is.read_back().precision == "int8"
 
 
 def test_a_graph_with_nothing_to_quantize_has_no_int8_row(tmp_path):
-    with pytest.raises(UnsupportedModelError, match="no product to quantize"):
+    with pytest.raises(UnsupportedModelError, match="no product to convert"):
         session_of(graph_model(["y = Relu(x)"]), "onnxruntime", "int8", tmp_path)
 
 
@@ -137,3 +135,21 @@ def test_generated_inputs_are_valid_for_a_text_model(name, tmp_path):
         "attention_mask": {1},
     }
     assert outputs_of(session, feed)[0].shape == (4, 32, 8)
+
+
+def test_openvinos_int8_is_real_and_a_dynamic_file_is_read_back_as_float32(tmp_path):
+    mlp = tt.MLP([784, 128, 64, 10], ["relu", "relu", "identity"])
+    session, feed = session_of(mlp, installed("openvino"), "int8", tmp_path, batch_size=1)
+    assert session.read_back().precision == "int8"
+    assert 1e-4 < relative_error(outputs_of(session, feed)[0], mlp.forward(feed["x"])) < 0.1
+    session_of(mlp, "onnxruntime", "int8", tmp_path)
+    dynamic = RUNTIMES["openvino"].load(tmp_path / "model.dynamic.onnx", Setup())
+    assert dynamic.read_back().precision == "float32"
+
+
+def test_our_threads_are_set_read_back_and_restored():
+    before = tt.get_num_threads()
+    session = RUNTIMES["tensortach"].load(MLP, Setup(threads=before % 2 + 1))
+    with session.running():
+        assert session.read_back().threads == before % 2 + 1
+    assert tt.get_num_threads() == before

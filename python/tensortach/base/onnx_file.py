@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,10 @@ if TYPE_CHECKING:
     import onnx
 
 _PROTOBUF_MAX_BYTES = 2**31 - 1
-_EXPORT_IT = "not ONNX: export the model with torch.onnx.export or skl2onnx"
+_EXPORT_IT = (
+    "not ONNX, and is never unpickled: give a PyTorch module as file.py:attribute or as an object "
+    "in Python, or export the model with torch.onnx.export or skl2onnx"
+)
 _CAUSE_OF_SIGNATURE = {
     b"version https://git-lfs": "it is a Git LFS pointer, not the model: run git lfs pull",
     b"PK\x03\x04": f"it is a zip archive, such as torch.save writes, {_EXPORT_IT}",
@@ -22,12 +26,14 @@ _CAUSE_OF_SIGNATURE = {
 }
 
 
-def read_onnx(path: StrPath) -> onnx.ModelProto:
-    """The binary ONNX model at `path`, whatever its extension, with its external data loaded."""
+def read_onnx(path: StrPath, external_data: bool = True) -> onnx.ModelProto:
+    """The binary ONNX model at `path`, whatever its extension, and its external data."""
     try:
         file = Path(path).expanduser()
         model = _parse(_content(file))
-        _load_external_data(model, file.parent)
+        _check_names(model.graph)
+        if external_data:
+            _load_external_data(model, file.parent)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or one_line(error)
         raise InputError(f"cannot read {os.fspath(path)}: {cause}") from error
@@ -39,6 +45,32 @@ def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     weights = {tensor.name for tensor in model.graph.initializer}
     weights |= {tensor.values.name for tensor in model.graph.sparse_initializer}
     return [value for value in model.graph.input if value.name not in weights]
+
+
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """The graph's nodes, with those in the bodies of If, Loop and Scan."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
+def external_files(model: onnx.ModelProto) -> set[str]:
+    """Where the weights that are not in the file lie, relative to its folder."""
+    tensors = list(model.graph.initializer)
+    for node in all_nodes(model.graph):
+        for attribute in node.attribute:
+            tensors += [attribute.t, *attribute.g.initializer]
+    return {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
+
+
+def _check_names(graph: onnx.GraphProto) -> None:
+    """Protobuf parses a damaged name without complaint, and hands it over as bytes."""
+    names: list[object] = [value.name for value in (*graph.input, *graph.output)]
+    for node in all_nodes(graph):
+        names += [node.op_type, *node.input, *node.output]
+    if any(isinstance(name, bytes) for name in names):
+        raise InputError("it is corrupt: a name in its graph is not text")
 
 
 def _content(file: Path) -> bytes:

@@ -3,15 +3,18 @@
 import importlib
 import importlib.util
 import os
+import sys
 from types import ModuleType
 
 from tensortach.base.errors import MissingExtraError
 
 _EXTRA_OF_PACKAGE = {
+    "huggingface_hub": "hf",
     "onnx": "onnx",
     "onnxruntime": "onnx",
     "onnxscript": "torch",
     "openvino": "openvino",
+    "pynvml": "cuda",
     "torch": "torch",
 }
 _TELEMETRY_SWITCHES = (
@@ -30,6 +33,11 @@ def disable_telemetry() -> None:
 def is_installed(package: str) -> bool:
     """Whether a top-level package is there, without importing it."""
     return importlib.util.find_spec(package) is not None
+
+
+def is_instance(value: object, module: str, class_name: str) -> bool:
+    """An object cannot come from a package that nobody has imported, so this imports none."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
 def install_hint(package: str) -> str:

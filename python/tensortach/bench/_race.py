@@ -7,30 +7,30 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from tensortach.base.errors import InputError, UserError
-from tensortach.base.files import StrPath
+from tensortach.bench import lineup
 from tensortach.bench.contest import Contest
-from tensortach.bench.lineup import Entry, checked_batch_sizes, checked_threads, choose_entries
+from tensortach.bench.lineup import Entry
+from tensortach.bench.workshop import Workshop
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_git, describe_machine
 from tensortach.measure.schedule import Plan, Progress, Schedule
-from tensortach.mlp import MLP
-from tensortach.models.data import Data, data_name, read_rows
-from tensortach.models.inputs import Rows, generate_rows
-from tensortach.models.model import Model, load_model
+from tensortach.measure.task import Survey
+from tensortach.models.data import Labels
+from tensortach.models.inputs import Rows
+from tensortach.models.loading import Subject, load_subject
+from tensortach.models.shapes import Shapes
+from tensortach.models.sources import Data
 from tensortach.report.progress import progress_on_terminal
-from tensortach.results.record import FORMAT, VERSION, Measurement, Record
+from tensortach.results.record import FORMAT, VERSION, Budget, Measurement, Model, Record
 from tensortach.results.verdict import decide
 from tensortach.runtimes import RUNTIMES
 
-_OWN_RUNTIME = {
-    "mlp": Entry(RUNTIMES["tensortach"], "float32"),
-    "onnx": Entry(RUNTIMES["onnxruntime"], "float32"),
-}
 _MAX_BATCH_BYTES = 2**31
+_MAX_IDLE_S = 60
 
 
 def race(
-    model: StrPath | MLP | None = None,
+    model: object = None,
     data: Data | None = None,
     *,
     batch_sizes: Iterable[int] = (1,),
@@ -38,63 +38,83 @@ def race(
     runtimes: Iterable[str] | None = None,
     precisions: Iterable[str] | None = None,
     device: str = "cpu",
+    shapes: Shapes | None = None,
+    labels: Labels | None = None,
+    idle_s: float | None = None,
+    max_latency_s: float | None = None,
+    max_error: float | None = None,
 ) -> Record:
     """Race a model on each runtime and precision, and return the record as a plain dict.
 
-    `model` is an ONNX file's path or an `MLP`; None races a built-in MLP with random weights.
-    `data` holds real inputs, as an array, a dict of arrays by input name, or a .npy or .npz
-    file's path; without it, outputs are checked on random inputs. The model's own runtime at
-    float32 always races, as the reference. `record["verdicts"]` says what to ship.
+    `model` is an ONNX file's path, "hf:OWNER/NAME", "file.py:attribute", a PyTorch or tensortach
+    model, or any callable; None races a built-in MLP. `data` holds real inputs, as arrays or a
+    path, and `labels` their classes; without data, inputs are generated for `shapes`, such as
+    {"input_ids": (1, 128)}, whose first axis replaces the default batch size. `idle_s` also times
+    calls after so long a gap. The model's own runtime at float32 always races, as the reference.
+    `record["verdicts"]` says what to ship, within `max_latency_s` (p99) and `max_error`.
     """
-    if device != "cpu":
-        raise InputError(f"device {device!r} is not supported: a race runs on the cpu")
-    return run_race(model, data, batch_sizes, threads, choose_entries(runtimes, precisions), Plan())
+    # The default is told by its type, so that an explicit [1] wins over the shapes.
+    is_default = isinstance(batch_sizes, tuple) and batch_sizes == (1,)
+    sizes = None if is_default else lineup.checked_batch_sizes(batch_sizes)
+    threads, device = lineup.checked_threads(threads), lineup.checked_device(device)
+    survey = Survey(device, lineup.checked_amount(idle_s, "the idle gap in seconds", _MAX_IDLE_S))
+    budget: Budget | None = None
+    if max_latency_s is not None or max_error is not None:
+        budget = {
+            "max_latency_s": lineup.checked_amount(max_latency_s, "the latency budget"),
+            "max_error": lineup.checked_amount(max_error, "the error budget"),
+        }
+    subject = load_subject(model, data, shapes, labels)
+    entries = lineup.choose_entries(runtimes, precisions, device, subject.model.own_form)
+    sizes = sizes or [subject.batch_size]
+    return run_race(subject, sizes, threads, entries, Plan(), survey, budget)
 
 
 def run_race(
-    source: StrPath | MLP | None,
-    data: Data | None,
-    batch_sizes: Iterable[int],
+    subject: Subject,
+    sizes: Sequence[int],
     threads: int,
     entries: Sequence[Entry],
     plan: Plan,
+    survey: Survey | None = None,
+    budget: Budget | None = None,
 ) -> Record:
     """`race`, for exactly these entries and with a plan of the caller's."""
-    sizes, threads = checked_batch_sizes(batch_sizes), checked_threads(threads)
-    model = load_model(source)
-    reference = _reference(model, entries, is_built_in=source is None)
+    device = survey.device if survey else "cpu"
+    reference = _reference(subject, entries, device)
     entries = list(dict.fromkeys([*entries, reference]))
-    rows, total = (
-        (generate_rows(model.inputs), 0) if data is None else read_rows(data, model.inputs)
-    )
-    _check_batch_fits(rows, max(sizes))
+    check_batch_fits(subject.rows, max(sizes))
     cpus = choose_cpus(threads)
-    record = _new_record(model, rows, data, cpus, random_weights=source is None)
+    record: Record = {
+        "format": FORMAT,
+        "version": VERSION,
+        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "machine": describe_machine(cpus, device),
+        "git": describe_git(),
+        "model": describe_model(subject),
+        "measurements": [],
+        "verdicts": [],
+        "notes": input_notes(subject),
+    }
     with progress_on_terminal() as progress:
         for position, size in enumerate(sizes):
             schedule = Schedule(plan, cpus, _part_of(progress, position, sizes))
-            with tempfile.TemporaryDirectory(prefix="tensortach-") as scratch:
-                contest = Contest(model, rows, size, threads, Path(scratch))
+            with tempfile.TemporaryDirectory(prefix="tensortach-") as folder:
+                workshop = Workshop(
+                    subject.model, subject.rows, size, threads, device, Path(folder)
+                )
+                contest = Contest(workshop, device, survey)
                 measurements, used = contest.run(entries, reference, schedule)
             record["measurements"] += measurements
-            record["verdicts"].append(decide(size, measurements, used))
-    _check_something_ran(record["measurements"], model, reference)
-    record["notes"] = [*model.notes, *_notes(record, model, total, reference)]
+            record["verdicts"].append(decide(size, measurements, used, budget))
+            record["notes"] += contest.notes
+    _check_something_ran(record["measurements"], subject.model.name, reference)
+    notes = _notes(record, subject, reference, threads)
+    record["notes"] = list(dict.fromkeys([*record["notes"], *notes]))
     return record
 
 
-def _reference(model: Model, entries: Sequence[Entry], is_built_in: bool) -> Entry:
-    # The built-in model stands for a user's ONNX file, wherever ONNX Runtime is in the race.
-    onnx_runtime = _OWN_RUNTIME["onnx"]
-    if is_built_in and any(entry.runtime == onnx_runtime.runtime for entry in entries):
-        with contextlib.suppress(UserError):
-            onnx_runtime.check_available()
-            return onnx_runtime
-    _OWN_RUNTIME[model.own_form].check_available()
-    return _OWN_RUNTIME[model.own_form]
-
-
-def _check_batch_fits(rows: Rows, batch_size: int) -> None:
+def check_batch_fits(rows: Rows, batch_size: int) -> None:
     size = batch_size * sum(array[:1].nbytes for array in rows.arrays.values())
     if size > _MAX_BATCH_BYTES:
         raise InputError(
@@ -103,10 +123,40 @@ def _check_batch_fits(rows: Rows, batch_size: int) -> None:
         )
 
 
-def _check_something_ran(rows: Sequence[Measurement], model: Model, reference: Entry) -> None:
+def describe_model(subject: Subject) -> Model:
+    return {
+        "name": subject.model.name,
+        "random_weights": subject.is_built_in,
+        "inputs": [
+            {"name": name, "dtype": array.dtype.name, "row_shape": list(array.shape[1:])}
+            for name, array in subject.rows.arrays.items()
+        ],
+        "data": None if subject.dataset is None else subject.dataset.name,
+    }
+
+
+def input_notes(subject: Subject) -> list[str]:
+    return [*subject.model.notes, *([] if subject.dataset is None else subject.dataset.notes)]
+
+
+def _reference(subject: Subject, entries: Sequence[Entry], device: str) -> Entry:
+    own = Entry(RUNTIMES[lineup.OWN_RUNTIME[subject.model.own_form]], "float32")
+    onnx_runtime = Entry(RUNTIMES["onnxruntime"], "float32")
+    # The built-in model stands for a user's ONNX file, wherever ONNX Runtime is in the race.
+    stands_in = subject.is_built_in and any(e.runtime == onnx_runtime.runtime for e in entries)
+    if stands_in or not own.runtime.precisions_on(device):
+        with contextlib.suppress(UserError):
+            onnx_runtime.check_available(device)
+            return onnx_runtime
+    if own.runtime.precisions_on(device):
+        own.check_available(device)
+    return own
+
+
+def _check_something_ran(rows: Sequence[Measurement], model: str, reference: Entry) -> None:
     if all(row["status"] == "skipped" for row in rows):
         reason = next(row["reason"] for row in rows if row["name"].startswith(reference.name))
-        raise InputError(f"no runtime can run {model.name}: {reason}")
+        raise InputError(f"no runtime can run {model}: {reason}")
 
 
 def _part_of(progress: Progress, position: int, sizes: Sequence[int]) -> Progress:
@@ -115,53 +165,37 @@ def _part_of(progress: Progress, position: int, sizes: Sequence[int]) -> Progres
     )
 
 
-def _new_record(
-    model: Model, rows: Rows, data: Data | None, cpus: list[int] | None, random_weights: bool
-) -> Record:
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        "machine": describe_machine(cpus),
-        "git": describe_git(),
-        "model": {
-            "name": model.name,
-            "random_weights": random_weights,
-            "inputs": [
-                {"name": name, "dtype": array.dtype.name, "row_shape": list(array.shape[1:])}
-                for name, array in rows.arrays.items()
-            ],
-            "data": None if data is None else data_name(data),
-        },
-        "measurements": [],
-        "verdicts": [],
-        "notes": [],
-    }
-
-
-def _notes(record: Record, model: Model, total_rows: int, reference: Entry) -> list[str]:
+def _notes(record: Record, subject: Subject, reference: Entry, threads: int) -> list[str]:
     """What the reader must know to weigh the figures."""
-    notes = []
+    notes, dataset, machine = [], subject.dataset, record["machine"]
     errors = [row["error"] for row in record["measurements"] if row["error"]]
     checked = min((error["rows"] for error in errors), default=0)
-    if errors and record["model"]["data"] is None:
+    if errors and dataset is None:
         notes.append(
             f"Error is measured on {checked:,} random inputs, which can mislead: "
             "give real ones with --data."
         )
-    elif errors:
+    elif errors and dataset is not None:
         notes.append(
-            f"Error is measured on {checked:,} of the {total_rows:,} rows "
-            f"of {record['model']['data']}."
+            f"Error is measured on {checked:,} of the {len(dataset):,} rows of {dataset.name}."
         )
-    if model.classifier is None and any(error["top1_agreement"] is not None for error in errors):
+    has_top1 = any(error["top1_agreement"] is not None for error in errors)
+    if subject.model.classifier is None and has_top1:
         notes.append("The model does not say what its outputs are; they are taken as class scores.")
+    if subject.rows.labels is not None:
+        notes += [
+            f"There is no accuracy: {row['unmeasured']['accuracy']}."
+            for row in record["measurements"]
+            if row["error"] and row["accuracy"] is None
+        ]
     notes += [
         f"At batch {verdict['batch_size']}, {verdict['reference']} is the reference, "
         f"in place of {reference.name}."
         for verdict in record["verdicts"]
-        if verdict["reference"] not in (None, reference.name)
+        if verdict["reference"] and not verdict["reference"].startswith(reference.name)
     ]
-    if record["machine"]["pinned_cpus"] is None:
+    if machine["pinned_cpus"] is None:
         notes.append("This system cannot pin workers to CPUs, so expect wider intervals.")
+    if machine["cpu_quota"] is not None and machine["cpu_quota"] < threads:
+        notes.append(f"A quota of {machine['cpu_quota']:g} CPUs throttles the {threads} threads.")
     return notes

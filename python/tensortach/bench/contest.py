@@ -1,104 +1,107 @@
 """One batch size of a race: entries become tasks, and outcomes become measurements."""
 
-import dataclasses
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 from tensortach.base.errors import UserError
 from tensortach.bench.lineup import Entry
 from tensortach.bench.referee import Referee
+from tensortach.bench.workshop import Workshop
 from tensortach.measure.schedule import Outcome, Schedule
-from tensortach.measure.task import Task
-from tensortach.models.inputs import Rows
-from tensortach.models.model import Form, Model, write_pickle
-from tensortach.results.measurement import add_timings, new_measurement, speedup_over
-from tensortach.results.record import Measurement, OutputError
-from tensortach.runtimes.entrant import Entrant, Files
-
-_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "TENSORTACH")
-# Loading may take this much longer for each byte of the model and its batch.
-_LOAD_S_PER_BYTE = 1e-6
+from tensortach.measure.task import Survey, Task
+from tensortach.models.macs import Count
+from tensortach.results.measurement import add_findings, add_timings, new_measurement, speedup_over
+from tensortach.results.record import Measurement
 
 
-@dataclass(frozen=True)
 class Contest:
-    model: Model
-    rows: Rows
-    batch_size: int
-    threads: int
-    scratch: Path
+    """Without a survey, only speed and error are measured. `notes` are filled by `run`."""
+
+    def __init__(self, workshop: Workshop, device: str, survey: Survey | None) -> None:
+        self._workshop, self._device, self._survey = workshop, device, survey
+        self.notes: list[str] = []
 
     def run(
         self, entries: Sequence[Entry], preferred: Entry, schedule: Schedule
     ) -> tuple[list[Measurement], Measurement | None]:
         """A measurement for each entry, and the one that served as the reference."""
-        tasks, outcomes = self._tasks(entries)
+        workshop = self._workshop
+        tasks, outcomes = self._tasks(entries, schedule)
         starters = list(tasks)
-        referee = Referee(
-            starters, preferred, self.model.classifier, self.batch_size, len(self.rows)
-        )
+        referee = Referee(starters, preferred, workshop.model, workshop.rows, workshop.batch_size)
         outcomes |= zip(starters, schedule.run(list(tasks.values()), referee), strict=True)
-        errors = {starters[index]: error for index, error in referee.errors.items()}
-        rows = {entry: self._row(entry, outcomes[entry], errors.get(entry)) for entry in entries}
+        rows = {
+            entry: measurement_of(entry, outcomes[entry], workshop.batch_size, self._device)
+            for entry in entries
+        }
+        for index, entry in enumerate(starters):
+            rows[entry]["in_process"] = tasks[entry].in_process
+            referee.mark(index, rows[entry])
         reference = None if referee.reference is None else rows[starters[referee.reference]]
-        for row in rows.values():
-            if row["status"] == "ok" and reference and reference["status"] == "ok":
+        timed = [row for row in rows.values() if row["status"] == "ok"]
+        for row in timed:
+            if reference and reference["status"] == "ok":
                 row["speedup"] = speedup_over(row, reference)
-            elif row["status"] == "ok":
+            else:
                 row["unmeasured"]["speedup"] = "the reference failed while it was being timed"
+        if timed and self._survey:
+            add_cost(timed, workshop)
         return list(rows.values()), reference
 
-    def _tasks(self, entries: Sequence[Entry]) -> tuple[dict[Entry, Task], dict[Entry, Outcome]]:
+    def _tasks(
+        self, entries: Sequence[Entry], schedule: Schedule
+    ) -> tuple[dict[Entry, Task], dict[Entry, Outcome]]:
         """The entries that can start, and the outcomes of those that cannot."""
-        write_pickle(self.rows, self.scratch / "rows")
-        write_pickle(self.rows.batch(self.batch_size), self.scratch / "batch")
         tasks, skipped = {}, {}
-        written: dict[Form, Path | UserError] = {}
         for entry in entries:
+            schedule.progress(f"preparing {entry.name}", 0)
             try:
-                entry.check_available()
-                tasks[entry] = self._task(entry, self._model_file(entry.runtime.form, written))
+                kit = self._workshop.kit(entry)
             except UserError as error:
                 skipped[entry] = Outcome("skipped", str(error))
-        size = sum(file.stat().st_size for file in self.scratch.iterdir() if file.name != "rows")
-        timeout_s = Task.load_timeout_s + size * _LOAD_S_PER_BYTE
-        return {
-            e: dataclasses.replace(t, load_timeout_s=timeout_s) for e, t in tasks.items()
-        }, skipped
+                continue
+            tasks[entry] = self._workshop.task(kit, self._survey)
+            if kit.reason_to_stay:
+                self.notes.append(
+                    f"{entry.runtime.name} was measured in the calling process, so its interval "
+                    f"is too narrow: no worker can be sent it ({kit.reason_to_stay})."
+                )
+        return tasks, skipped
 
-    def _model_file(self, form: Form, written: dict[Form, Path | UserError]) -> Path:
-        if form not in written:
-            written[form] = path = self.scratch / f"model.{form}"
-            try:
-                self.model.write(form, self.rows, self.batch_size, path)
-            except UserError as error:
-                written[form] = error
-        result = written[form]
-        if isinstance(result, UserError):
-            raise result
-        return result
 
-    def _task(self, entry: Entry, model_file: Path) -> Task:
-        files = Files(model_file, self.scratch / "batch", self.scratch / "rows")
-        environment = {f"{name}_NUM_THREADS": str(self.threads) for name in _THREAD_VARIABLES}
-        # A killed worker cannot clean up after itself.
-        environment["TMPDIR"] = os.fspath(self.scratch)
-        arguments = (entry.runtime, entry.precision, self.threads, self.batch_size, files)
-        return Task(Entrant, arguments, environment)
+def measurement_of(entry: Entry, outcome: Outcome, batch_size: int, device: str) -> Measurement:
+    row = new_measurement(entry.name, entry.runtime.name, entry.precision, batch_size)
+    row["status"], row["reason"], row["device"] = outcome.status, outcome.reason, device
+    if outcome.inspection:
+        settings = outcome.inspection.settings
+        precision, row["threads"], row["runtime_version"], row["device"] = settings
+        if precision not in (None, entry.precision):
+            row["precision"], row["name"] = precision, f"{entry.name} (ran {precision})"
+        for key, value in zip(("precision", "threads", "runtime_version"), settings, strict=False):
+            if value is None:
+                row["unmeasured"][key] = "this runtime cannot be asked"
+    if outcome.status == "ok":
+        add_timings(row, outcome.blocks)
+        if outcome.findings:
+            add_findings(row, outcome.findings)
+    return row
 
-    def _row(self, entry: Entry, outcome: Outcome, error: OutputError | None) -> Measurement:
-        row = new_measurement(entry.name, entry.runtime.name, entry.precision, self.batch_size)
-        row["status"], row["reason"], row["error"] = outcome.status, outcome.reason, error
-        if outcome.inspection:
-            precision, row["threads"], row["runtime_version"] = outcome.inspection.settings
-            if precision != entry.precision:
-                row["precision"], row["name"] = precision, f"{entry.name} (ran {precision})"
-            if row["threads"] is None:
-                row["unmeasured"]["threads"] = "only threadpoolctl can ask NumPy's BLAS"
-        if error and error["top1_agreement"] is None:
-            row["unmeasured"]["error.top1_agreement"] = "the outputs are not class scores"
-        if outcome.status == "ok":
-            add_timings(row, outcome.blocks)
-        return row
+
+def add_cost(rows: Sequence[Measurement], workshop: Workshop) -> Count | None:
+    """The work is the model's, whichever runtime does it."""
+    try:
+        count = workshop.count()
+    except UserError as error:
+        for row in rows:
+            row["unmeasured"]["cost"] = f"counting fails: {error}"
+        return None
+    for row in rows:
+        row["cost"] = {
+            "params": count.params,
+            "macs": count.macs,
+            "flops": count.flops,
+            "uncounted": count.uncounted,
+        }
+        row["unmeasured"]["cost"] = "a callable cannot be looked into"
+        if count.params is not None:
+            del row["unmeasured"]["cost"]
+    return count

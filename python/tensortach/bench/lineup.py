@@ -1,14 +1,29 @@
 """Who races: the caller's choices, checked before any long work."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from tensortach.backend import PRECISIONS
+from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError, MissingExtraError, UnsupportedModelError
 from tensortach.base.optional import install_hint, is_installed
 from tensortach.measure.cpus import usable_cpus
+from tensortach.models import parcel
+from tensortach.models.model import Form
 from tensortach.runtimes import RUNTIMES, Runtime
+from tensortach.runtimes.adapter import DEVICES, PRECISIONS
+from tensortach.runtimes.callables import Loader, RegisteredSession
+
+OWN_RUNTIME: dict[Form, str] = {
+    "mlp": "tensortach",
+    "nn": "tensortach",
+    "onnx": "onnxruntime",
+    "torch": "torch",
+    "callable": "python",
+}
+_BUILT_IN = frozenset(RUNTIMES)
 
 
 @dataclass(frozen=True)
@@ -20,27 +35,59 @@ class Entry:
     def name(self) -> str:
         return f"{self.runtime.name} {self.precision}"
 
-    def check_available(self) -> None:
-        if self.precision not in self.runtime.precisions:
-            offered = " and ".join(self.runtime.precisions)
-            raise UnsupportedModelError(f"{self.runtime.name} races only at {offered}")
+    def check_available(self, device: str = "cpu") -> None:
+        name, offered = self.runtime.name, self.runtime.precisions_on(device)
+        if not offered:
+            lack = "has no CUDA backend" if device == "cuda" else "needs --device cuda"
+            raise UnsupportedModelError(f"{name} {lack}")
+        if self.precision not in offered:
+            raise UnsupportedModelError(f"{name} races only at {', '.join(offered)} on {device}")
         for package in self.runtime.packages:
             if not is_installed(package):
                 raise MissingExtraError(install_hint(package))
 
 
-def choose_entries(runtimes: Iterable[str] | None, precisions: Iterable[str] | None) -> list[Entry]:
-    """A runtime asked for by name that has none of the precisions gets a row, to say so."""
-    usual = [name for name, runtime in RUNTIMES.items() if runtime.races_by_default]
-    names = usual if runtimes is None else _known(runtimes, list(RUNTIMES), "runtime")
+def register_runtime(
+    name: str,
+    load: Loader,
+    *,
+    precisions: Iterable[str] = ("float32",),
+    devices: Iterable[str] = ("cpu",),
+) -> None:
+    """Add a runtime of your own to every later race. A second call with a name replaces the first.
+
+    `load(path, precision=, threads=, device=)` gets an ONNX file's path. It returns the function
+    to time, which takes a dict of arrays by input name and gives an array or a list of them.
+    """
+    if not isinstance(name, str) or name.split() != [name] or name in _BUILT_IN:
+        raise InputError(f"a runtime's name is one word, and not a built-in one: not {name!r}")
+    RUNTIMES[name] = _users_runtime(name, load, precisions, devices)
+
+
+def choose_entries(
+    runtimes: Iterable[str] | None,
+    precisions: Iterable[str] | None,
+    device: str = "cpu",
+    own_form: Form = "onnx",
+) -> list[Entry]:
+    """A runtime that has none of the precisions gets a row to say so, if the caller expects one."""
+    chosen = _usual(device, own_form) if runtimes is None else _named(runtimes)
     wanted = PRECISIONS if precisions is None else _known(precisions, PRECISIONS, "precision")
     entries = []
-    for name in names:
-        offered = [precision for precision in wanted if precision in RUNTIMES[name].precisions]
-        if not offered and runtimes is not None:
+    for runtime in chosen:
+        rare = runtime.rare if precisions is None and device == "cpu" else ()
+        offered = [p for p in wanted if p in runtime.precisions_on(device) and p not in rare]
+        if not offered and (runtimes is not None or not runtime.precisions_on(device)):
             offered = [wanted[0]]
-        entries += [Entry(RUNTIMES[name], precision) for precision in offered]
+        entries += [Entry(runtime, precision) for precision in offered]
     return entries
+
+
+def checked_device(device: str) -> str:
+    (device,) = _known([device], DEVICES, "device")
+    if device == "cuda":
+        cuda_driver.visible_gpu()
+    return device
 
 
 def checked_batch_sizes(batch_sizes: Iterable[int] | int) -> list[int]:
@@ -55,6 +102,54 @@ def checked_threads(threads: int) -> int:
     if count > cpus:
         raise InputError(f"{count} threads were asked for, but the usable CPUs number {cpus}")
     return count
+
+
+def checked_amount(value: float | None, what: str, most: float = math.inf) -> float | None:
+    if value is None:
+        return None
+    if not (isinstance(value, int | float) and 0 <= value <= most and math.isfinite(value)):
+        bound = "0 or more" if most == math.inf else f"from 0 to {most:g}"
+        raise InputError(f"{what} must be a number, {bound}, not {value!r}")
+    return float(value)
+
+
+def _usual(device: str, own_form: Form) -> list[Runtime]:
+    own = RUNTIMES[OWN_RUNTIME[own_form]]
+    if own_form == "callable":
+        return [own]
+    # Our engine's row is there on a GPU too, to say why it is not racing.
+    return [
+        runtime
+        for runtime in RUNTIMES.values()
+        if runtime is own
+        or runtime.name == "tensortach"
+        or (runtime.races_by_default and runtime.precisions_on(device))
+    ]
+
+
+def _named(runtimes: Iterable[str]) -> list[Runtime]:
+    names = [runtimes] if isinstance(runtimes, str) else list(runtimes)
+    files = [name for name in names if isinstance(name, str) and parcel.names_attribute(name)]
+    return [
+        _users_runtime(name.rpartition(":")[2], parcel.load_attribute(name), ["float32"], DEVICES)
+        if name in files
+        else RUNTIMES[name]
+        for name in _known(names, [*RUNTIMES, *files], "runtime")
+    ]
+
+
+def _users_runtime(
+    name: str, load: Loader, precisions: Iterable[str], devices: Iterable[str]
+) -> Runtime:
+    if not callable(load):
+        raise InputError(f"the loader of {name} must be a function, not {type(load).__name__}")
+    if name in _BUILT_IN:
+        raise InputError(f"{name} is a built-in runtime: give yours another name")
+    offered = tuple(_known(precisions, PRECISIONS, "precision"))
+    places = _known(devices, DEVICES, "device")
+    on_cpu, on_gpu = (offered if device in places else () for device in DEVICES)
+    session = partial(RegisteredSession, load)
+    return Runtime(name, ("onnx",), on_cpu, (), session, cuda_precisions=on_gpu)
 
 
 def _positive(value: int, what: str) -> int:

@@ -8,7 +8,7 @@ import typer
 
 import tensortach
 from tensortach.base.errors import UserError
-from tensortach.cli import info, race
+from tensortach.cli import info, profile, race
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("race")(race.race_command)
+app.command("profile")(profile.profile_command)
 app.command("info")(info.info_command)
 
 
@@ -43,7 +44,9 @@ def main() -> None:
         if number and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, frame: sys.exit(128 + received))
     try:
-        app(prog_name="tensortach")
-    except UserError as error:
-        print("tensortach:", *str(error).splitlines(), file=sys.stderr)
+        # Standing alone, typer prints the whole usage above an error. Only a bare command needs it.
+        sys.exit(app(prog_name="tensortach", standalone_mode=not sys.argv[1:]) or 0)
+    except (UserError, typer.TyperException) as error:
+        message = getattr(error, "format_message", error.__str__)()
+        print("tensortach:", *message.splitlines(), file=sys.stderr)
         sys.exit(2)

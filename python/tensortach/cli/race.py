@@ -1,66 +1,78 @@
 """`tensortach race`."""
 
+import contextlib
 import sys
 from typing import Annotated
 
 import typer
 
+from tensortach.cli import model_options as options
+
 
 def race_command(
     model: Annotated[
         str | None,
-        typer.Argument(metavar="MODEL", help="An ONNX file. Default: a built-in random MLP."),
+        typer.Argument(metavar="MODEL", help=f"{options.MODEL_HELP} Default: a random MLP."),
     ] = None,
     batch_size: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Rows a call; repeatable. Default: 1.")
     ] = None,
-    threads: Annotated[int, typer.Option(metavar="N", help="Threads for each runtime.")] = 1,
+    threads: options.Threads = 1,
     runtime: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="tensortach, onnxruntime, openvino, torch or numpy; repeatable. "
-            "Default: the first three.",
-        ),
+        list[str] | None, typer.Option(metavar="NAME", help=f"{options.RUNTIME_HELP}; repeatable.")
     ] = None,
     precision: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="float32, float16 or int8; repeatable. Default: all."),
+        typer.Option(metavar="NAME", help=f"{options.PRECISION_HELP}; repeatable. Default: all."),
     ] = None,
-    data: Annotated[
+    device: options.Device = "cpu",
+    shape: options.Shapes = None,
+    data: options.Data = None,
+    labels: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Real inputs, .npy or .npz. Default: random ones."),
+        typer.Option(
+            metavar="WHERE",
+            help="For accuracy: a file, a column or array of the data, first or last.",
+        ),
     ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the record in place of the table.")
-    ] = False,
-    save: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also write the record to this file.")
+    idle: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Also time calls after such a gap, as 50ms.")
     ] = None,
+    max_latency: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The budget for p99 latency, as 5ms.")
+    ] = None,
+    max_error: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The budget for relative error, as 1%.")
+    ] = None,
+    as_json: options.AsJson = False,
+    save: options.Save = None,
 ) -> None:
     """Race a model on each runtime and precision, and say what to ship."""
     from tensortach.bench import race
     from tensortach.report.terminal import print_race
-    from tensortach.results import storage
+    from tensortach.results.units import parse_duration, parse_share
+    from tensortach.results.verdict import misses_budget
 
-    if save is not None:
-        storage.check_writable(save, inputs=[path for path in (model, data) if path])
-    record = race(
-        model,
-        data,
-        batch_sizes=batch_size or [1],
-        threads=threads,
-        runtimes=runtime or None,
-        precisions=precision or None,
-    )
-    # Neither a closed pipe nor a full disk may cost the other copy of the result.
-    try:
-        if save is not None:
-            storage.save(record, save)
-    finally:
-        if as_json:
-            sys.stdout.write(storage.to_json(record))
-        else:
-            print_race(record)
-    if any(row["status"] == "failed" for row in record["measurements"]):
+    options.check_save(save, [model, data, labels, *(runtime or [])])
+    # What a user's model prints must not mix with the result.
+    with contextlib.redirect_stdout(sys.stderr):
+        record = race(
+            model,
+            data,
+            batch_sizes=batch_size or (1,),
+            threads=threads,
+            runtimes=runtime or None,
+            precisions=precision or None,
+            device=device,
+            shapes=shape,
+            labels=labels,
+            idle_s=None if idle is None else parse_duration(idle, "--idle"),
+            max_latency_s=None
+            if max_latency is None
+            else parse_duration(max_latency, "--max-latency"),
+            max_error=None if max_error is None else parse_share(max_error, "--max-error"),
+        )
+    options.deliver(record, save, as_json, print_race)
+    has_failed = any(row["status"] == "failed" for row in record["measurements"])
+    if has_failed or any(map(misses_budget, record["verdicts"])):
         raise typer.Exit(1)

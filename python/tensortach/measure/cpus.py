@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
@@ -40,6 +40,47 @@ def pin(pid: int, cpus: Sequence[int]) -> None:
     for thread in threads:
         with contextlib.suppress(ProcessLookupError):
             os.sched_setaffinity(thread, cpus)
+
+
+@contextlib.contextmanager
+def pinned(cpus: Sequence[int] | None) -> Iterator[None]:
+    """Keep the calling thread on `cpus` for a while."""
+    if not cpus:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def cpu_quota(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float | None:
+    """How many CPUs' worth of time the tightest cgroup above this process allows; None for any."""
+    quotas = []
+    for line in _words(membership):
+        _, controllers, group = [*line.split(":", 2), "", ""][:3]
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (root / controllers / part for part in (own, *own.parents)):
+            limit = _words(folder / "cpu.max") or [
+                *_words(folder / "cpu.cfs_quota_us"),
+                *_words(folder / "cpu.cfs_period_us"),
+            ]
+            if len(limit) == 2 and all(word.isdigit() and int(word) for word in limit):
+                quotas.append(int(limit[0]) / int(limit[1]))
+    return min(quotas, default=None)
+
+
+def _words(file: Path) -> list[str]:
+    try:
+        return file.read_text(errors="replace").split()
+    except OSError:
+        return []
 
 
 def _core_of(cpu: int) -> str:

@@ -81,11 +81,11 @@ class BlockTimer:
         self._arguments = arguments
         self._pace = pace
         self._clock = clock
-        self._call_s = 0.0
+        self._call_s = self.first_call_s = 0.0
 
     def warm_up(self) -> float:
         """Get past lazy set-up, and return about how many seconds a call takes."""
-        self._time(1)
+        (self.first_call_s,) = self._time(1)
         self._warm(self._pace.warm_up_s, min_calls=1)
         return self._call_s
 

@@ -1,23 +1,47 @@
 """Where a measurement was taken: the machine and the commit."""
 
+import contextlib
+import importlib.metadata
 import os
 import platform
+import re
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from tensortach import backend
-from tensortach.measure.cpus import usable_cpus
-from tensortach.results.record import Git, Machine
+from tensortach.base import cuda_driver
+from tensortach.base.errors import InputError
+from tensortach.measure.cpus import cpu_quota, usable_cpus
+from tensortach.results.record import Git, Gpu, Machine
 
 _CPUINFO = Path("/proc/cpuinfo")
+_PACKAGES = ("tensortach", "onnx", "onnxruntime", "onnxruntime-gpu", "openvino", "torch")
 
 
-def describe_machine(pinned_cpus: Sequence[int] | None) -> Machine:
-    cpu = _cpu_model()
+def describe_machine(pinned_cpus: Sequence[int] | None, device: str = "cpu") -> Machine:
+    cpu, quota = _cpu_model(), cpu_quota()
     unmeasured = {}
+    gpu: Gpu | None = None
+    try:
+        if device != "cuda":
+            raise InputError("the run was on the CPU")
+        name, _, memory_bytes = cuda_driver.visible_gpu()
+        gpu = {"name": name, "memory_bytes": memory_bytes}
+    except InputError as error:
+        unmeasured["gpu"] = str(error)
+    cores = memory = None
+    with contextlib.suppress(OSError):
+        cores, memory = psutil.cpu_count(logical=False), psutil.virtual_memory().total
+    for key, value in (("physical_cores", cores), ("memory_bytes", memory)):
+        if value is None:
+            unmeasured[key] = "this system does not tell"
+    if quota is None:
+        unmeasured["cpu_quota"] = "no cgroup limits the CPU time of this process"
     if cpu is None:
         unmeasured["cpu"] = "this system does not name its CPU"
     if pinned_cpus is None:
@@ -26,11 +50,16 @@ def describe_machine(pinned_cpus: Sequence[int] | None) -> Machine:
         "cpu": cpu,
         "architecture": platform.machine(),
         "logical_cpus": os.cpu_count() or 1,
+        "physical_cores": cores,
         "usable_cpus": len(usable_cpus()),
+        "cpu_quota": quota,
+        "memory_bytes": memory,
+        "gpu": gpu,
         "pinned_cpus": None if pinned_cpus is None else list(pinned_cpus),
         "system": f"{platform.system()} {platform.release()}",
         "python": platform.python_version(),
         "numpy": np.__version__,
+        "packages": _versions(),
         "backend": backend.active.name,
         "isa": backend.active.isa,
         "unmeasured": unmeasured,
@@ -48,18 +77,34 @@ def describe_git() -> Git:
 
 
 def _git(*arguments: str) -> str:
-    command = ["git", "--no-optional-locks", *arguments]
-    done = subprocess.run(command, capture_output=True, check=True, timeout=10)
+    return _output("git", "--no-optional-locks", *arguments)
+
+
+def _output(*command: str) -> str:
+    environment = {**os.environ, "LC_ALL": "C"}
+    done = subprocess.run(command, capture_output=True, check=True, timeout=10, env=environment)
     return done.stdout.decode(errors="replace").strip()
 
 
+def _versions() -> dict[str, str]:
+    versions = {}
+    for package in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions
+
+
 def _cpu_model() -> str | None:
-    try:
-        lines = _CPUINFO.read_text(errors="replace").splitlines()
-    except OSError:
-        lines = []
-    for line in lines:
-        key, _, value = line.partition(":")
-        if key.strip() in ("model name", "Model"):
-            return value.strip()
-    return platform.processor() or None
+    """On Arm, /proc/cpuinfo has only part numbers, which lscpu knows the names of."""
+    with contextlib.suppress(OSError):
+        if found := re.search(
+            r"(?m)^model name\s*:\s*(\S.*)", _CPUINFO.read_text(errors="replace")
+        ):
+            return found[1].strip()
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if sys.platform == "darwin":
+            return _output("sysctl", "-n", "machdep.cpu.brand_string")
+        if names := re.findall(r"(?m)^\s*Model name:\s*(\w.*)", _output("lscpu")):
+            return " + ".join(dict.fromkeys(names))
+    name = platform.processor()
+    return None if name in ("", platform.machine()) else name

@@ -18,6 +18,7 @@ from tensortach.measure.cpus import pin
 from tensortach.measure.loop import Pace
 from tensortach.measure.task import Task, TaskError
 from tensortach.measure.worker import GREETING, send
+from tensortach.results.measurement import Findings
 
 CAN_STOP = hasattr(signal, "SIGSTOP")
 
@@ -44,7 +45,7 @@ class WorkerProcess:
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
-        self._send((task.build, task.arguments, pace))
+        self._send((task, pace))
 
     def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float:
         """About how many seconds a call takes. Pinning comes last, so loads use every CPU."""
@@ -61,6 +62,11 @@ class WorkerProcess:
         self._send("block")
         samples: list[float] = self._receive(timeout_s, "being timed")
         return samples
+
+    def survey(self, timeout_s: float) -> Findings:
+        self._send("survey")
+        findings: Findings = self._receive(timeout_s, "its energy was measured")
+        return findings
 
     def close(self) -> None:
         self._signal("SIGKILL")

@@ -1,9 +1,11 @@
 """The one schedule: live workers take short turns on the same CPUs, in random order.
 
 A machine's speed drifts, so rivals are compared only within a round. A process has luck of its
-own (addresses, page placement), so every task gets several, one in each heat.
+own (addresses, page placement), so every task gets several, one in each heat. The first heat
+also checks outputs and takes the surveys, and a last load of each task finds its peak memory.
 """
 
+import dataclasses
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +15,9 @@ from typing import Any, Protocol
 
 from tensortach.measure.loop import Clock, Pace
 from tensortach.measure.process import WorkerProcess
+from tensortach.measure.station import LocalWorker
 from tensortach.measure.task import Task, TaskError
+from tensortach.results.measurement import Findings
 from tensortach.results.record import Status
 
 Judge = Callable[[Mapping[int, Any]], Mapping[int, TaskError]]
@@ -23,6 +27,7 @@ Progress = Callable[[str, float], None]
 """Told what is going on, and the fraction that is done."""
 
 _HANG_FACTOR = 30
+_MOST_IDLE_GAPS = 20
 
 
 class Worker(Protocol):
@@ -34,7 +39,13 @@ class Worker(Protocol):
 
     def block(self, timeout_s: float) -> list[float]: ...
 
+    def survey(self, timeout_s: float) -> Findings: ...
+
     def close(self) -> None: ...
+
+
+def start_worker(task: Task, pace: Pace) -> Worker:
+    return LocalWorker(task, pace) if task.in_process else WorkerProcess(task, pace)
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,7 @@ class Outcome:
     status: Status = "ok"
     reason: str | None = None
     inspection: Any = None
+    findings: Findings | None = None
     blocks: list[list[list[float]]] = field(default_factory=list)
 
 
@@ -67,7 +79,7 @@ class Schedule:
     plan: Plan
     cpus: Sequence[int] | None
     progress: Progress = lambda activity, fraction: None
-    start_worker: Callable[[Task, Pace], Worker] = WorkerProcess
+    start_worker: Callable[[Task, Pace], Worker] = start_worker
     clock: Clock = time.perf_counter_ns
 
     def run(self, tasks: Sequence[Task], judge: Judge | None = None) -> list[Outcome]:
@@ -75,18 +87,44 @@ class Schedule:
         outcomes = [Outcome() for _ in tasks]
         order = random.Random(self.plan.seed)
         plan = self.plan
+        plain = [dataclasses.replace(task, survey=None) for task in tasks]
         for number in self._within_budget(plan.min_heats, plan.heats, plan.budget_s):
             with ExitStack() as cleanup:
                 heat = _Heat(self, outcomes)
                 self.progress("starting workers", number / plan.heats)
-                heat.load(tasks, cleanup)
+                heat.load(plain if number else tasks, cleanup)
                 if number == 0:
                     self.progress("checking outputs", 0.5 / plan.heats)
                     heat.inspect(tasks, judge)
                 self.progress("timing", (number + 0.7) / plan.heats)
                 for _ in self._within_budget(plan.min_rounds, plan.rounds, plan.rounds_budget_s):
                     heat.run_round(order)
+                if number == 0:
+                    self.progress("measuring energy", 0.9 / plan.heats)
+                    heat.survey(tasks)
+        self.progress("measuring memory", 1 - 0.1 / plan.heats)
+        self._add_memory(tasks, outcomes)
         return outcomes
+
+    def _add_memory(self, tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> None:
+        """Trouble here costs the figure, and not the timings."""
+        tracked, surveyed = [], []
+        for task, outcome in zip(tasks, outcomes, strict=True):
+            if task.survey and outcome.findings and outcome.status == "ok":
+                survey = dataclasses.replace(task.survey, of_memory=True)
+                tracked.append(dataclasses.replace(task, survey=survey))
+                surveyed.append(outcome.findings)
+        results = [Outcome() for _ in tracked]
+        with ExitStack() as cleanup:
+            heat = _Heat(self, results)
+            heat.load(tracked, cleanup)
+            heat.survey(tracked)
+        for findings, result in zip(surveyed, results, strict=True):
+            if result.findings:
+                findings.memory = result.findings.memory
+                findings.unmeasured |= result.findings.unmeasured
+            else:
+                findings.unmeasured["memory"] = str(result.reason)
 
     def _within_budget(self, least: int, most: int, budget_s: float) -> Iterator[int]:
         """Count up to `most`, but from `least` on only while another step like the last fits."""
@@ -99,6 +137,11 @@ class Schedule:
             yield step
 
 
+def _loads_alone(task: Task) -> bool:
+    """A load that is timed needs the machine to itself, as does one whose GPU memory is read."""
+    return task.survey is not None and (not task.survey.of_memory or task.survey.device != "cpu")
+
+
 class _Heat:
     """One fresh worker for each task that is still in the race."""
 
@@ -109,16 +152,27 @@ class _Heat:
         self._slack_s: dict[int, float] = {}
 
     def load(self, tasks: Sequence[Task], cleanup: ExitStack) -> None:
-        for index, outcome in enumerate(self._outcomes):
-            if outcome.status == "ok":
+        waiting = [index for index, outcome in enumerate(self._outcomes) if outcome.status == "ok"]
+        alone = [index for index in waiting if _loads_alone(tasks[index])]
+        for group in (*([index] for index in alone), [i for i in waiting if i not in alone]):
+            for index in group:
                 worker = self._schedule.start_worker(tasks[index], self._schedule.plan.pace)
                 cleanup.callback(worker.close)
                 self._workers[index] = worker
-                outcome.blocks.append([])
+                self._outcomes[index].blocks.append([])
+            for index in group:
+                with self._failing_alone(index):
+                    cpus, timeout_s = self._schedule.cpus, tasks[index].load_timeout_s
+                    call_s = self._workers[index].wait_until_loaded(cpus, timeout_s)
+                    self._slack_s[index] = _HANG_FACTOR * call_s
+
+    def survey(self, tasks: Sequence[Task]) -> None:
         for index, worker in list(self._workers.items()):
-            with self._failing_alone(index):
-                call_s = worker.wait_until_loaded(self._schedule.cpus, tasks[index].load_timeout_s)
-                self._slack_s[index] = _HANG_FACTOR * call_s
+            if survey := tasks[index].survey:
+                gaps_s = _MOST_IDLE_GAPS * (survey.idle_s or 0)
+                with self._failing_alone(index):
+                    timeout_s = tasks[index].load_timeout_s + self._slack_s[index] + gaps_s
+                    self._outcomes[index].findings = worker.survey(timeout_s)
 
     def inspect(self, tasks: Sequence[Task], judge: Judge | None) -> None:
         for index, worker in list(self._workers.items()):

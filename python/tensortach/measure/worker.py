@@ -5,12 +5,10 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import Callable
-from typing import IO, Any
+from typing import IO
 
-from tensortach.base.errors import UserError, one_line
-from tensortach.measure.loop import BlockTimer
-from tensortach.measure.task import Workload
+from tensortach.measure.station import Station
+from tensortach.measure.task import TaskError
 
 # Whatever comes before this line is start-up noise, such as a sitecustomize's print.
 GREETING = b"tensortach worker\n"
@@ -28,24 +26,21 @@ def main(parent: int) -> None:
     requests, replies = _private_pipes()
     replies.write(b"\n" + GREETING)
     try:
-        build, arguments, pace = pickle.load(requests)
-        workload: Workload = build(*arguments)
-        timer = BlockTimer(workload.function, workload.arguments, pace)
-        send(replies, ("ok", timer.warm_up()))
-        _serve(requests, replies, {"inspect": workload.inspect, "block": timer.block})
-    except UserError as error:
-        send(replies, ("skipped", one_line(error)))
+        station = Station(*pickle.load(requests))
+        send(replies, ("ok", station.load()))
+        _serve(requests, replies, station)
     except Exception as error:
-        send(replies, ("failed", f"{type(error).__name__}: {one_line(error)}"))
+        ending = TaskError.caused_by(error)
+        send(replies, (ending.status, ending.reason))
 
 
-def _serve(requests: IO[bytes], replies: IO[bytes], actions: dict[str, Callable[[], Any]]) -> None:
+def _serve(requests: IO[bytes], replies: IO[bytes], station: Station) -> None:
     while True:
         try:
             request = pickle.load(requests)
         except EOFError:
             return
-        send(replies, ("ok", actions[request]()))
+        send(replies, ("ok", getattr(station, request)()))
 
 
 def _private_pipes() -> tuple[IO[bytes], IO[bytes]]:

@@ -1,117 +1,196 @@
-"""The user's data, read and fitted to a model's inputs."""
+"""The user's data, fitted to a model's inputs and read only as far as it is needed."""
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
 
-from tensortach.base.errors import InputError, one_line
+from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
+from tensortach.models.columns import LABEL_NAMES, Columns
 from tensortach.models.inputs import MAX_BYTES, MAX_ROWS, Array, Feed, InputSpec, Rows, rows_of
+from tensortach.models.sources import Arrays, SampleFiles, Source, open_data
+from tensortach.models.table import Table
 
-Data = StrPath | npt.ArrayLike | Mapping[str, npt.ArrayLike]
+Labels = StrPath | npt.ArrayLike
+"""The labels, a file of them, or the name of their column or array in the data."""
 
-_NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _USUAL_NAMES = ("x", "X")
 
 
-def data_name(data: Data) -> str:
-    return os.fspath(data) if isinstance(data, str | os.PathLike) else "the data"
+class Dataset:
+    """`notes` say how the data was read, wherever that took a choice."""
 
-
-def read_rows(data: Data, specs: Sequence[InputSpec]) -> tuple[Rows, int]:
-    """A bounded, shuffled sample of the data's rows, and how many rows the data has."""
-    name = data_name(data)
-    content = _read_file(Path(data)) if isinstance(data, str | os.PathLike) else data
-    given = _by_input(content, specs, name)
-    arrays = {spec.name: _as_rows(given[spec.name], spec, name) for spec in specs}
-    # An input without a batch axis may give one value for all rows.
-    counts = {s.name: len(arrays[s.name]) for s in specs if s.batched or len(arrays[s.name]) > 1}
-    if len(set(counts.values())) > 1:
-        raise InputError(f"the arrays of {name} differ in their numbers of rows: {counts}")
-    total = max(counts.values(), default=1)
-    row_bytes = sum(arrays[s.name][:1].size * np.dtype(s.dtype).itemsize for s in specs)
-    # Shuffled, since data is often sorted by class, and a slow model sees only the first rows.
-    chosen = np.random.default_rng(0).permutation(total)
-    chosen = chosen[: max(1, min(MAX_ROWS, MAX_BYTES // row_bytes))]
-    sample = {
-        spec.name: _converted(arrays[spec.name][chosen % len(arrays[spec.name])], spec, name)
-        for spec in specs
-    }
-    return rows_of(specs, sample), total
-
-
-def _read_file(path: Path) -> Array | Feed:
-    try:
-        return _load(path.expanduser())
-    except Exception as error:  # A damaged file raises from zipfile, zlib, tokenize and more.
-        cause = getattr(error, "strerror", None) or one_line(error)
-        if "allow_pickle" in cause or "Python objects" in cause:
-            cause = "it holds Python objects, which are never unpickled: save an array of numbers"
-        elif not isinstance(error, OSError | InputError):
-            cause = f"it is cut off or corrupt ({cause})"
-        raise InputError(f"cannot read {path}: {cause}") from error
-
-
-def _load(path: Path) -> Array | Feed:
-    if path.exists() and not path.is_file():
-        raise InputError("it is not a regular file")
-    with path.open("rb") as stream:
-        start = stream.read(len(_NPY))
-        if start.startswith(_ZIP):
-            stream.seek(0)
-            return dict(np.load(stream, allow_pickle=False))
-    if start == _NPY:
-        array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
-        return array
-    if not start:
-        raise InputError("the file is empty")
-    raise InputError(
-        "it is not a .npy or .npz file: save the model's input columns, "
-        "of a CSV for instance, with numpy.save"
-    )
-
-
-def _by_input(content: object, specs: Sequence[InputSpec], name: str) -> Feed:
-    inputs = [spec.name for spec in specs]
-    if not isinstance(content, Mapping):
-        if len(inputs) > 1:
+    def __init__(
+        self, source: Source, specs: Sequence[InputSpec], labels: Labels | None = None
+    ) -> None:
+        self.name = source.name
+        self._specs = specs
+        self._key, self._labels = _key_or_labels(labels)
+        self._files = source if isinstance(source, SampleFiles) else None
+        self._first = first = _Block(source, specs, self._key)
+        self.notes = first.notes
+        self._count = len(self._files.files) if self._files else first.count
+        if self._labels is not None and len(self._labels) != self._count:
             raise InputError(
-                f"{name} is one array, but the model has the inputs {inputs}: "
-                "give a .npz file or a dict with an array for each"
+                f"there are {len(self._labels)} labels for the {self._count} rows of {self.name}"
             )
-        return {inputs[0]: _as_array(content, name)}
-    if all(key in content for key in inputs):
-        return {key: _as_array(content[key], name) for key in inputs}
-    candidates = [key for key in content if len(content) == 1 or key in _USUAL_NAMES]
-    if len(inputs) == len(candidates) == 1:
-        return {inputs[0]: _as_array(content[candidates[0]], name)}
-    raise InputError(f"{name} has the arrays {list(content)}, but the model's inputs are {inputs}")
+
+    def __len__(self) -> int:
+        return self._count
+
+    def take(self, indices: Array) -> Rows:
+        """These rows, in the types and shapes that the model takes."""
+        arrays, labels = self._take_files(indices) if self._files else self._first.take(indices)
+        return rows_of(
+            self._specs, arrays, labels if self._labels is None else self._labels[indices]
+        )
+
+    def batches(self, size: int) -> Iterator[Feed]:
+        """One pass, in order. The last batch is filled from the start."""
+        for start in range(0, len(self), size):
+            yield self.take(np.arange(start, start + size) % len(self)).batch(size)
+
+    def sample(self) -> Rows:
+        """Shuffled, since data is often sorted by class and a slow model sees only a few rows."""
+        row_bytes = sum(array.nbytes for array in self.take(np.arange(1)).arrays.values())
+        count = max(1, min(len(self), MAX_ROWS, MAX_BYTES // row_bytes))
+        return self.take(np.random.default_rng(0).choice(len(self), count, replace=False))
+
+    def _take_files(self, indices: Array) -> tuple[Feed, Array | None]:
+        assert self._files is not None
+        shapes = self._first.shapes
+        arrays = {s.name: np.empty((len(indices), *shapes[s.name]), s.dtype) for s in self._specs}
+        labels: dict[int, Array | None] = {}
+        for place in np.argsort(indices):
+            block = _Block(self._files.read(indices[place]), self._specs, self._key)
+            if block.count > 1:
+                raise InputError(f"{block.name} has {block.count} rows: a file must be one sample")
+            if block.shapes != shapes:
+                raise InputError(
+                    f"{block.name} has the shapes {block.shapes}, and {self._first.name} has "
+                    f"{shapes}: pad the samples to one size"
+                )
+            row, labels[place] = block.take(np.arange(1))
+            for name, array in row.items():
+                arrays[name][place] = array[0]
+        known = [label for _, label in sorted(labels.items()) if label is not None]
+        return arrays, np.concatenate(known) if len(known) == len(indices) else None
 
 
-def _as_array(values: object, name: str) -> Array:
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind == "O":
-            array = np.array(array.tolist())
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name} is not an array of numbers: {one_line(error)}") from error
+def input_arrays(source: Source, labels: Labels | None, inputs: Sequence[str]) -> Feed:
+    """The data without its labels, for a model that does not say what shapes it takes."""
+    key, _ = _key_or_labels(labels)
+    if isinstance(source, Table):
+        return Columns(source, [], key).arrays
+    if isinstance(source, SampleFiles):
+        first = input_arrays(source.read(0), labels, inputs)
+        return {name: array[np.newaxis] for name, array in first.items()}
+    key = _label_key(source, inputs, key)
+    return {name: array for name, array in source.arrays.items() if name != key}
+
+
+def by_input(arrays: Feed, inputs: Sequence[str], name: str) -> dict[str, str]:
+    """Each input's array: by name where the names match, else by position."""
+    missing = [key for key in inputs if key not in arrays]
+    spare = [key for key in arrays if key not in inputs]
+    if len(missing) == 1 < len(spare):
+        spare = [key for key in spare if key in _USUAL_NAMES]
+    if missing and list(arrays) == ["arr_0"] and len(inputs) > 1:
+        raise InputError(
+            f"{name} is one array, but the model has the inputs {list(inputs)}: "
+            "give a .npz file or a dict with an array for each"
+        )
+    if missing and len(missing) != len(spare):
+        raise InputError(
+            f"{name} has the arrays {list(arrays)}, but the model's inputs are {list(inputs)}"
+        )
+    return {key: key for key in inputs} | dict(zip(missing, spare, strict=False))
+
+
+class _Block:
+    """The arrays of one file or object, as views."""
+
+    def __init__(self, source: Source, specs: Sequence[InputSpec], key: str | None) -> None:
+        source = source.read(0) if isinstance(source, SampleFiles) else source
+        self.name, self._specs = source.name, specs
+        inputs = [spec.name for spec in specs]
+        if isinstance(source, Table):
+            columns = Columns(source, specs, key)
+            given, self._labels, self.notes = columns.arrays, columns.labels, columns.notes
+        else:
+            key = _label_key(source, inputs, key)
+            given, self.notes = dict(source.arrays), []
+            self._labels = None if key is None else given.pop(key)
+        keys = by_input(given, inputs, self.name)
+        if len(inputs) > 1 and any(key != name for name, key in keys.items()):
+            self.notes.append(f"The inputs take these arrays, by position: {keys}.")
+        fitted = {s.name: _as_rows(given[keys[s.name]], s, self.name) for s in specs}
+        self._arrays = {name: array for name, (array, _) in fitted.items()}
+        self.shapes = {name: shape for name, (_, shape) in fitted.items()}
+        # An input without a batch axis may give one value for all rows.
+        lengths = {spec: len(self._arrays[spec.name]) for spec in specs}
+        counts = {spec.name: rows for spec, rows in lengths.items() if spec.batched or rows > 1}
+        if len(set(counts.values())) > 1:
+            raise InputError(f"the arrays of {self.name} differ in their numbers of rows: {counts}")
+        self.count = max(counts.values(), default=1)
+        if self._labels is not None:
+            labels = self._labels
+            if self.count == 1 and labels.shape[:1] != (1,):
+                self._labels = labels = labels[np.newaxis]
+            if labels.shape[:1] != (self.count,):
+                raise InputError(
+                    f"{self.name} has {self.count} rows, but labels of shape {labels.shape}"
+                )
+
+    def take(self, indices: Array) -> tuple[Feed, Array | None]:
+        arrays = {}
+        for spec in self._specs:
+            array = self._arrays[spec.name]
+            rows = array[indices % len(array)].reshape(len(indices), *self.shapes[spec.name])
+            arrays[spec.name] = _converted(rows, spec, self.name)
+        return arrays, None if self._labels is None else self._labels[indices]
+
+
+def _label_key(source: Arrays, inputs: Sequence[str], key: str | None) -> str | None:
+    if key is not None and key not in source.arrays:
+        raise InputError(
+            f"{key!r} is neither a file nor one of the arrays of {source.name}: "
+            f"{list(source.arrays)}"
+        )
+    spare = len(source.arrays) > max(1, len(inputs))
+    usual = (k for k in source.arrays if spare and k.lower() in LABEL_NAMES and k not in inputs)
+    return key or next(usual, None)
+
+
+def _key_or_labels(labels: Labels | None) -> tuple[str | None, Array | None]:
+    if labels is None:
+        return None, None
+    if isinstance(labels, str) and not os.path.exists(Path(labels).expanduser()):  # noqa: PTH110
+        return labels, None
+    source = open_data(labels, "the labels")
+    if isinstance(source, SampleFiles):
+        arrays = [[*source.read(at).arrays.values()][-1] for at in range(len(source.files))]
+        return None, np.stack(arrays)
+    arrays = source.columns if isinstance(source, Table) else list(source.arrays.values())
+    if len(arrays) != 1:
+        raise InputError(f"{source.name} must be one column or array of labels, not {len(arrays)}")
+    return None, np.atleast_1d(arrays[0])
+
+
+def _as_rows(array: Array, spec: InputSpec, name: str) -> tuple[Array, tuple[int, ...]]:
+    """Many rows where it can be, else one sample; and a row's shape, since reshaping may copy."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
     if array.size == 0:
         raise InputError(f"{name} is empty: its shape is {array.shape}")
-    return array
-
-
-def _as_rows(array: Array, spec: InputSpec, name: str) -> Array:
-    """The array is many rows where it can be, else one sample."""
     for rows in (array, array[np.newaxis]) if array.ndim else (array[np.newaxis],):
         shape = _fitted(rows.shape[1:], spec.row_shape)
         if shape is not None:
-            return rows.reshape(len(rows), *shape)
+            return rows, shape
     wanted = ", ".join(["rows", *("any" if size is None else str(size) for size in spec.row_shape)])
     raise InputError(
         f"{name} has shape {array.shape}, but the model's input {spec.name!r} takes ({wanted})"

@@ -27,6 +27,7 @@ class InputSpec:
     """`row_shape` leaves out the batch axis, and has None for an axis of any length.
 
     An input that is not `batched` takes one row at a time. Ids must be below `id_limit`.
+    `axes` has the model's names for the axes of `row_shape`, where it gives any.
     """
 
     name: str
@@ -34,14 +35,16 @@ class InputSpec:
     row_shape: tuple[int | None, ...]
     batched: bool = True
     id_limit: int | None = None
+    axes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Rows:
-    """For each input, an array with one row for each sample."""
+    """For each input, an array with one row for each sample; and their labels, if known."""
 
     arrays: Feed
     unbatched: frozenset[str] = field(default_factory=frozenset)
+    labels: Array | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
@@ -58,17 +61,17 @@ class Rows:
         return (self.batch(size, start) for start in range(0, len(self), size))
 
 
-def rows_of(specs: Sequence[InputSpec], arrays: Feed) -> Rows:
-    return Rows(arrays, frozenset(spec.name for spec in specs if not spec.batched))
+def rows_of(specs: Sequence[InputSpec], arrays: Feed, labels: Array | None = None) -> Rows:
+    return Rows(arrays, frozenset(spec.name for spec in specs if not spec.batched), labels)
 
 
-def generate_rows(specs: Sequence[InputSpec]) -> Rows:
-    """Seeded random rows that the model accepts."""
+def generate_rows(specs: Sequence[InputSpec], most: int = _GENERATED_ROWS) -> Rows:
+    """Seeded random rows that the model accepts: `most` of them, or fewer if they are large."""
     shapes = [_concrete_shape(spec) for spec in specs]
     row_bytes = sum(8 * math.prod(shape) for shape in shapes)
     if row_bytes > _LARGEST_ROW_BYTES:
         raise InputError(f"one row of the model's inputs, of shapes {shapes}, is too large to make")
-    count = max(2, min(_GENERATED_ROWS, _GENERATED_BYTES // max(row_bytes, 1)))
+    count = max(2, min(most, _GENERATED_BYTES // max(row_bytes, 1)))
     generator = np.random.default_rng(0)
     arrays = {
         spec.name: _values(spec, (count, *shape), generator).astype(spec.dtype, order="C")

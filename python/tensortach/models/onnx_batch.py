@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,15 +28,31 @@ _SAME_WITHIN = 1e-3
 _COMPARED_ROWS = 8
 
 
-def write_for_batch(model: onnx.ModelProto, rows: Rows, batch_size: int, path: Path) -> None:
+Isolate = Callable[..., Any]
+"""`isolate(function, *arguments)` calls a function that may crash, where that does no harm."""
+
+
+def call_here(function: Callable[..., Any], *arguments: object) -> Any:
+    return function(*arguments)
+
+
+def write_for_batch(
+    model: onnx.ModelProto, rows: Rows, batch_size: int, path: Path, isolate: Isolate = call_here
+) -> None:
     exported = fixed_batch(model)
-    _save(_reshaped(model, rows, batch_size, exported), path)
+    save_scratch(_reshaped(model, rows, batch_size, exported), path)
     if exported in (None, batch_size):
         return
     assert exported is not None
     original = path.with_suffix(".original.onnx")
-    _save(_reshaped(model, rows, exported, exported), original)
+    save_scratch(_reshaped(model, rows, exported, exported), original)
     count = min(max(batch_size, exported), _COMPARED_ROWS, len(rows))
+    first = Rows({name: array[:count] for name, array in rows.arrays.items()}, rows.unbatched)
+    isolate(_check_rewrite, original, exported, path, batch_size, first)
+
+
+def _check_rewrite(original: Path, exported: int, path: Path, batch_size: int, rows: Rows) -> None:
+    count = len(rows)
     try:
         expected = _outputs(original, rows, exported, count)
     except Exception as error:  # ONNX Runtime's errors share no base class.
@@ -106,7 +123,7 @@ def _outputs(path: Path, rows: Rows, batch_size: int, count: int) -> list[Array]
     ]
 
 
-def _save(model: onnx.ModelProto, path: Path) -> None:
+def save_scratch(model: onnx.ModelProto, path: Path) -> None:
     size = sum(4 * math.prod(tensor.dims) for tensor in model.graph.initializer)
     try:
         require("onnx").save_model(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tensortach.base.errors import InputError
-from tensortach.base.onnx_file import graph_inputs
+from tensortach.base.onnx_file import all_nodes, graph_inputs
+from tensortach.base.optional import require
 from tensortach.models.inputs import InputSpec
 
 if TYPE_CHECKING:
@@ -21,16 +21,6 @@ _DTYPES |= {9: "bool", 12: "uint32", 13: "uint64"}
 _KEEPS_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _INTEGER_PRODUCTS = {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv", "QGemm"}
 _INTEGER_PRODUCTS |= {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "QAttention"}
-
-
-def check_names(model: onnx.ModelProto, path: str) -> None:
-    """Protobuf parses a damaged name without complaint, and hands it over as bytes."""
-    graph = model.graph
-    names: list[object] = [value.name for value in (*graph.input, *graph.output)]
-    for node in all_nodes(graph):
-        names += [node.op_type, *node.input, *node.output]
-    if any(isinstance(name, bytes) for name in names):
-        raise InputError(f"cannot read {path}: it is corrupt: a name in its graph is not text")
 
 
 def input_specs(model: onnx.ModelProto) -> list[InputSpec]:
@@ -47,7 +37,9 @@ def input_specs(model: onnx.ModelProto) -> list[InputSpec]:
         batched = bool(shape) and shape[0] in (None, batch)
         row_shape = shape[1:] if batched else shape
         limit = None if tensor.elem_type in _FLOATS else _id_limit(model, value.name)
-        specs.append(InputSpec(value.name, _DTYPES[tensor.elem_type], row_shape, batched, limit))
+        axes = tuple(dim.dim_param for dim in tensor.shape.dim)[batched:]
+        dtype = _DTYPES[tensor.elem_type]
+        specs.append(InputSpec(value.name, dtype, row_shape, batched, limit, axes))
     return specs
 
 
@@ -82,6 +74,18 @@ def is_classifier(model: onnx.ModelProto) -> bool | None:
     return False if model.producer_name == "skl2onnx" else None
 
 
+def class_labels(model: onnx.ModelProto) -> list[object] | None:
+    """What a classifier calls each of its scores, where the graph says."""
+    tables = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        for attribute in node.attribute:
+            if attribute.name.startswith("classlabels_"):
+                return [*attribute.ints, *(s.decode(errors="replace") for s in attribute.strings)]
+        if node.op_type == "ArrayFeatureExtractor" and node.input and node.input[0] in tables:
+            return list(require("onnx.numpy_helper").to_array(tables[node.input[0]]).flat)
+    return None
+
+
 def drop_label_tail(model: onnx.ModelProto) -> bool:
     """Make a classifier's graph end at its scores; True if it went on to labels.
 
@@ -104,14 +108,6 @@ def drop_label_tail(model: onnx.ModelProto) -> bool:
         graph.output.add(name=name)
     _remove_unused(graph)
     return True
-
-
-def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    """The graph's nodes, with those in the bodies of If, Loop and Scan."""
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from all_nodes(attribute.g)
 
 
 def _has_label_tail(model: onnx.ModelProto) -> bool:
@@ -154,7 +150,9 @@ def _id_limit(model: onnx.ModelProto, name: str) -> int | None:
     tables = {tensor.name: tensor.dims for tensor in model.graph.initializer}
     aliases, limits = {name}, []
     for node in model.graph.node:
-        if node.op_type in _KEEPS_VALUES and aliases.intersection(node.input[:1]):
+        if node.op_type in ("DequantizeLinear", "Cast") and node.input and node.input[0] in tables:
+            tables |= dict.fromkeys(node.output, tables[node.input[0]])
+        elif node.op_type in _KEEPS_VALUES and aliases.intersection(node.input[:1]):
             aliases.update(node.output)
         elif node.op_type == "Gather" and aliases.intersection(node.input[1:]):
             axis = next(

@@ -1,6 +1,7 @@
 """A race's record as text for a terminal of 80 columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -9,7 +10,7 @@ from rich.text import Text
 
 from tensortach.results import units
 from tensortach.results.measurement import by_speed
-from tensortach.results.record import Measurement, Record, Verdict
+from tensortach.results.record import Machine, Measurement, Model, Record, Verdict
 from tensortach.results.statistics import CONFIDENCE, is_tie
 
 _HEADINGS = ("median", "p99", "items/s", f"speed-up ({CONFIDENCE:.0%})", "error", "top-1")
@@ -18,15 +19,18 @@ _HEADINGS = ("median", "p99", "items/s", f"speed-up ({CONFIDENCE:.0%})", "error"
 def print_race(record: Record, console: Console | None = None) -> None:
     """Everything goes through `Text`, so that brackets in a user's names are never markup."""
     console = console or Console()
-    for line in _heading(record):
+    for line in heading(record["model"], record["machine"]):
         console.print(Text(line))
     remarks: list[str] = []
     for verdict in record["verdicts"]:
         rows = [row for row in record["measurements"] if row["batch_size"] == verdict["batch_size"]]
         console.print()
         console.print(_table(rows, verdict))
+        if any(row["startup_s"] for row in rows):
+            console.print()
+            console.print(_survey_table(by_speed(rows)))
         # What holds for every batch size is said once.
-        for remark in _remarks(rows, verdict):
+        for remark in (*_remarks(rows, verdict), *_footnotes(by_speed(rows))):
             if remark not in remarks:
                 remarks.append(remark)
                 console.print(Text(remark))
@@ -37,30 +41,44 @@ def print_race(record: Record, console: Console | None = None) -> None:
         console.print(Text(verdict["summary"], "bold"))
 
 
-def _heading(record: Record) -> list[str]:
-    model, machine = record["model"], record["machine"]
+def new_table(corner: str, headings: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    table.add_column(corner, overflow="fold")
+    for name in headings:
+        table.add_column(name, justify="right", overflow="fold")
+    return table
+
+
+def work_of(row: Measurement) -> list[str]:
+    params, flops, uncounted = row["cost"]["params"], row["cost"]["flops"], row["cost"]["uncounted"]
+    if flops is None:
+        return []
+    text = f"Work: {flops:,} FLOPs a call" + ("" if params is None else f", {params:,} parameters")
+    return [text + (f"; not counted: {', '.join(uncounted)}." if uncounted else ".")]
+
+
+def heading(model: Model, machine: Machine) -> list[str]:
     inputs = ", ".join(
         f"{spec['name']} {spec['dtype']} {'x'.join(map(str, spec['row_shape'])) or 'scalar'}"
         for spec in model["inputs"]
     )
     cpus = machine["pinned_cpus"]
     pinning = "not pinned" if cpus is None else f"pinned to CPU {', '.join(map(str, cpus))}"
+    gpu = [f"GPU:     {machine['gpu']['name']}"] if machine["gpu"] else []
     engine = machine["backend"] + (f", {machine['isa']}" if machine["isa"] else " fallback")
     return [
         f"Model:   {model['name']}" + (", with random weights" if model["random_weights"] else ""),
         f"Row:     {inputs}",
         f"Machine: {machine['cpu'] or machine['architecture']}, {pinning}",
+        *gpu,
         f"Engine:  {engine}",
     ]
 
 
 def _table(rows: Sequence[Measurement], verdict: Verdict) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     threads = _usual_threads(rows)
     suffix = f", {threads} thread{'s' * (threads > 1)}" if threads else ""
-    table.add_column(f"batch {verdict['batch_size']}{suffix}", overflow="fold")
-    for heading in _HEADINGS:
-        table.add_column(heading, justify="right", overflow="fold")
+    table = new_table(f"batch {verdict['batch_size']}{suffix}", _HEADINGS)
     for row in [*by_speed(rows), *(row for row in rows if row["status"] != "ok")]:
         style = "bold" if row["name"] == verdict["recommended"] else ""
         table.add_row(*map(Text, [row["name"], *_cells(row, verdict)]), style=style)
@@ -82,6 +100,53 @@ def _cells(row: Measurement, verdict: Verdict) -> list[str]:
         f"{error['relative']:.1e}" if error["relative"] else "0",
         "-" if agreement is None else units.share(agreement),
     ]
+
+
+def _survey_table(rows: Sequence[Measurement]) -> Table:
+    """It has only the columns that some row has a figure for."""
+    cells = [_survey_cells(row) for row in rows]
+    headings = [name for name in cells[0] if any(row[name] != "-" for row in cells)]
+    table = new_table("", headings)
+    for row, figures in zip(rows, cells, strict=True):
+        table.add_row(*map(Text, [row["name"], *(figures[name] for name in headings)]))
+    return table
+
+
+def _survey_cells(row: Measurement) -> dict[str, str]:
+    startup, idle, stages = row["startup_s"], row["idle"], row["stages_s"] or {}
+    joules = _figure(row["energy"]["joules"], units.energy)
+    return {
+        "load": _figure(startup and startup["load"], units.duration),
+        "1st call": _figure(startup and startup["first_call"], units.duration),
+        "after idle": _figure(idle and idle["latency_s"]["median"], units.duration),
+        **{
+            name: _figure(stages[key]["median"] if key in stages else None, units.duration)
+            for name, key in (("to GPU", "to_gpu"), ("compute", "compute"), ("to CPU", "to_cpu"))
+        },
+        "memory": _figure(row["memory"]["peak_bytes"], units.size),
+        "GPU memory": _figure(row["memory"]["gpu_peak_bytes"], units.size),
+        "CPU": _figure(row["cpu_percent"], "{:.0f}%".format),
+        "energy": f"~{joules}" if row["energy"]["is_estimate"] else joules,
+        "accuracy": _figure(row["accuracy"], units.share),
+    }
+
+
+def _figure(value: Any, show: Callable[[Any], str]) -> str:
+    return "-" if value is None else show(value)
+
+
+def _footnotes(rows: Sequence[Measurement]) -> list[str]:
+    if not rows:
+        return []
+    lines, energy, unmeasured = work_of(rows[0]), rows[0]["energy"], rows[0]["unmeasured"]
+    if energy["is_estimate"]:
+        lines.append(f"Energy a call is an {energy['source']}; {unmeasured['energy.idle_watts']}.")
+    elif energy["idle_watts"] is not None:
+        idle = units.three_digits(energy["idle_watts"])
+        lines.append(f"Energy a call is from {energy['source']}, and includes {idle} W of idling.")
+    elif rows[0]["startup_s"]:
+        lines.append(f"Energy is not measured: {unmeasured['energy']}.")
+    return lines
 
 
 def _remarks(rows: Sequence[Measurement], verdict: Verdict) -> list[str]:

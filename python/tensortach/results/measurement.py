@@ -1,13 +1,43 @@
 """Making a measurement from timed blocks, and getting the blocks back."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 
 from tensortach.results import statistics
-from tensortach.results.record import Measurement, Speedup
+from tensortach.results.record import Energy, Idle, Latency, Measurement, Memory, Speedup, Startup
 from tensortach.results.statistics import Blocks
 
 _NOT_TAKEN = "this run does not measure it"
+_SURVEYED = ("startup_s", "cpu_percent", "memory", "energy")
+
+
+def no_memory() -> Memory:
+    return {"peak_bytes": None, "call_peak_bytes": None, "gpu_peak_bytes": None}
+
+
+def no_energy() -> Energy:
+    return {
+        "joules": None,
+        "source": None,
+        "is_estimate": None,
+        "watts": None,
+        "idle_watts": None,
+        "window_s": None,
+    }
+
+
+@dataclass
+class Findings:
+    """What a survey measures, under the record's keys."""
+
+    startup_s: Startup | None = None
+    idle: Idle | None = None
+    stages_s: dict[str, Latency] | None = None
+    cpu_percent: float | None = None
+    memory: Memory = field(default_factory=no_memory)
+    energy: Energy = field(default_factory=no_energy)
+    unmeasured: dict[str, str] = field(default_factory=dict)
 
 
 def new_measurement(name: str, runtime: str, precision: str, batch_size: int) -> Measurement:
@@ -20,6 +50,7 @@ def new_measurement(name: str, runtime: str, precision: str, batch_size: int) ->
         "device": "cpu",
         "batch_size": batch_size,
         "threads": None,
+        "in_process": False,
         "status": "ok",
         "reason": None,
         "samples_s": [],
@@ -29,11 +60,26 @@ def new_measurement(name: str, runtime: str, precision: str, batch_size: int) ->
         "items_per_s": None,
         "speedup": None,
         "error": None,
+        "accuracy": None,
+        "startup_s": None,
+        "idle": None,
+        "stages_s": None,
+        "cpu_percent": None,
         "cost": {"params": None, "macs": None, "flops": None, "uncounted": None},
-        "memory": {"peak_bytes": None},
-        "energy": {"joules": None, "source": None},
-        "unmeasured": dict.fromkeys(("cost", "memory", "energy"), _NOT_TAKEN),
+        "memory": no_memory(),
+        "energy": no_energy(),
+        "unmeasured": dict.fromkeys(
+            ("accuracy", "idle", "stages_s", "cost", *_SURVEYED), _NOT_TAKEN
+        ),
     }
+
+
+def add_findings(row: Measurement, found: Findings) -> None:
+    row["startup_s"], row["idle"], row["stages_s"] = found.startup_s, found.idle, found.stages_s
+    row["cpu_percent"], row["memory"], row["energy"] = found.cpu_percent, found.memory, found.energy
+    for key in (*_SURVEYED, *(key for key in ("idle", "stages_s") if getattr(found, key))):
+        del row["unmeasured"][key]
+    row["unmeasured"] |= found.unmeasured
 
 
 def add_timings(row: Measurement, blocks: Blocks) -> None:

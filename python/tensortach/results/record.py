@@ -8,15 +8,25 @@ VERSION = 1
 Status = Literal["ok", "skipped", "failed"]
 
 
+class Gpu(TypedDict):
+    name: str
+    memory_bytes: int
+
+
 class Machine(TypedDict):
     cpu: str | None
     architecture: str
     logical_cpus: int
+    physical_cores: int | None
     usable_cpus: int
+    cpu_quota: float | None
+    memory_bytes: int | None
+    gpu: Gpu | None
     pinned_cpus: list[int] | None
     system: str
     python: str
     numpy: str
+    packages: dict[str, str]
     backend: str
     isa: str | None
     unmeasured: dict[str, str]
@@ -72,11 +82,28 @@ class Cost(TypedDict):
 
 class Memory(TypedDict):
     peak_bytes: int | None
+    call_peak_bytes: int | None
+    gpu_peak_bytes: int | None
 
 
 class Energy(TypedDict):
     joules: float | None
     source: str | None
+    is_estimate: bool | None
+    watts: float | None
+    idle_watts: float | None
+    window_s: float | None
+
+
+class Startup(TypedDict):
+    load: float
+    first_call: float
+
+
+class Idle(TypedDict):
+    gap_s: float
+    samples_s: list[float]
+    latency_s: Latency
 
 
 class Measurement(TypedDict):
@@ -87,6 +114,7 @@ class Measurement(TypedDict):
     device: str
     batch_size: int
     threads: int | None
+    in_process: bool
     status: Status
     reason: str | None
     samples_s: list[list[float]]
@@ -96,10 +124,20 @@ class Measurement(TypedDict):
     items_per_s: float | None
     speedup: Speedup | None
     error: OutputError | None
+    accuracy: float | None
+    startup_s: Startup | None
+    idle: Idle | None
+    stages_s: dict[str, Latency] | None
+    cpu_percent: float | None
     cost: Cost
     memory: Memory
     energy: Energy
     unmeasured: dict[str, str]
+
+
+class Budget(TypedDict):
+    max_latency_s: float | None
+    max_error: float | None
 
 
 class Verdict(TypedDict):
@@ -110,6 +148,7 @@ class Verdict(TypedDict):
     recommended: str | None
     tied_with: list[str]
     rejected: dict[str, str]
+    budget: Budget | None
     summary: str
 
 
@@ -122,4 +161,34 @@ class Record(TypedDict):
     model: Model
     measurements: list[Measurement]
     verdicts: list[Verdict]
+    notes: list[str]
+
+
+PROFILE_FORMAT = "tensortach.operators"
+PROFILE_VERSION = 1
+
+
+class Operator(TypedDict):
+    """Figures are for one call of the model. `parts` has the seconds under the runtime's names."""
+
+    name: str
+    count: float
+    seconds: float
+    share: float
+    flops: int | None
+    flops_per_s: float | None
+    parts: dict[str, float]
+
+
+class Profile(TypedDict):
+    format: str
+    version: int
+    created: str
+    machine: Machine
+    git: Git
+    model: Model
+    measurement: Measurement
+    operators: list[Operator]
+    operators_s: float
+    call_overhead_s: float | None
     notes: list[str]

@@ -79,11 +79,14 @@ def relative_error(values: npt.NDArray[Any], reference: npt.NDArray[Any]) -> flo
     return float(distance / size) if size else float(distance > 0)
 
 
+def top1(scores: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    """Each row's class. One column is a probability, cut at 0.5."""
+    return np.asarray(scores[:, 0] > 0.5 if scores.shape[1] == 1 else scores.argmax(axis=1), int)
+
+
 def top1_agreement(scores: npt.NDArray[Any], reference: npt.NDArray[Any]) -> float:
-    """The share of rows that choose the same class. One column is a probability, cut at 0.5."""
-    if reference.shape[1] == 1:
-        return float(np.mean((scores > 0.5) == (reference > 0.5)))
-    return float(np.mean(scores.argmax(axis=1) == reference.argmax(axis=1)))
+    """The share of rows that choose the same class."""
+    return float(np.mean(top1(scores) == top1(reference)))
 
 
 def _log_medians(blocks: Sequence[Sequence[float]]) -> npt.NDArray[np.float64]:

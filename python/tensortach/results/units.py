@@ -1,8 +1,31 @@
 """Figures as people read them."""
 
 import math
+import re
 
+from tensortach.base.errors import InputError
 from tensortach.results.record import Speedup
+
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ns": 1e-9}
+
+
+def parse_duration(text: str, flag: str) -> float:
+    """Seconds. A bare number is refused: half of its writers mean milliseconds."""
+    found = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*(\w+)\s*", text.lower())
+    if not found or found[2] not in _SECONDS:
+        raise InputError(f"{flag} takes a time with its unit, such as 5ms or 200us, not {text!r}")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def parse_share(text: str, flag: str) -> float:
+    try:
+        number = text.strip()
+        share = float(number[:-1]) / 100 if number.endswith("%") else float(number)
+    except ValueError:
+        share = math.nan
+    if not (share < 1 or number.endswith("%")):
+        raise InputError(f"{flag} takes a share, such as 1% or 0.01, not {text!r}")
+    return share
 
 
 def three_digits(value: float) -> str:
@@ -12,17 +35,29 @@ def three_digits(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
-        if seconds >= 0.9995 * size:
-            return f"{three_digits(seconds / size)} {unit}"
+    for unit, step in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= 0.9995 * step:
+            return f"{three_digits(seconds / step)} {unit}"
     return f"{seconds * 1e9:.0f} ns"
 
 
 def rate(per_second: float) -> str:
-    for prefix, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if per_second >= 0.9995 * size:
-            return three_digits(per_second / size) + prefix
+    for prefix, step in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if per_second >= 0.9995 * step:
+            return three_digits(per_second / step) + prefix
     return three_digits(per_second)
+
+
+def size(count: int) -> str:
+    for unit, step in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= step:
+            return f"{three_digits(count / step)} {unit}"
+    return f"{count} B"
+
+
+def energy(joules: float) -> str:
+    """It takes the prefixes that a time does."""
+    return duration(joules).removesuffix("s") + "J"
 
 
 def share(fraction: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tensortach.results import units
 from tensortach.results.measurement import by_speed, speedup_over
-from tensortach.results.record import Measurement, Verdict
+from tensortach.results.record import Budget, Measurement, Verdict
 from tensortach.results.statistics import is_faster
 
 MAX_RELATIVE_ERROR = 0.05
@@ -14,10 +14,16 @@ MIN_TOP1_AGREEMENT = 0.99
 _ROUNDING_ERROR = 1e-5
 
 
-def decide(batch_size: int, rows: Sequence[Measurement], reference: Measurement | None) -> Verdict:
-    """The fastest accurate row of one batch size; among rows tied for that, the most accurate."""
+def decide(
+    batch_size: int,
+    rows: Sequence[Measurement],
+    reference: Measurement | None,
+    budget: Budget | None = None,
+) -> Verdict:
+    """The fastest accurate row within the budget; among rows tied for that, the most accurate."""
     ranked = by_speed(rows)
-    rejected = {row["name"]: flaw for row in ranked if (flaw := _flaw(row))}
+    rejected = {row["name"]: flaw for row in ranked if (flaw := _flaw(row, budget))}
+    lack = "meets the budget" if budget else "ran accurately"
     fit = [row for row in ranked if row["name"] not in rejected]
     verdict: Verdict = {
         "batch_size": batch_size,
@@ -25,7 +31,8 @@ def decide(batch_size: int, rows: Sequence[Measurement], reference: Measurement 
         "recommended": None,
         "tied_with": [],
         "rejected": rejected,
-        "summary": f"At batch {batch_size} there is nothing to recommend: no row ran accurately.",
+        "budget": budget,
+        "summary": f"At batch {batch_size} there is nothing to recommend: no row {lack}.",
     }
     if not fit:
         return verdict
@@ -38,12 +45,31 @@ def decide(batch_size: int, rows: Sequence[Measurement], reference: Measurement 
     return verdict
 
 
-def _flaw(row: Measurement) -> str | None:
+def misses_budget(verdict: Verdict) -> bool:
+    return verdict["budget"] is not None and verdict["recommended"] is None
+
+
+def _flaw(row: Measurement, budget: Budget | None) -> str | None:
+    max_error = budget["max_error"] if budget else None
+    flaw = _inaccuracy(row, MAX_RELATIVE_ERROR if max_error is None else max_error)
+    limit_s = budget["max_latency_s"] if budget else None
+    if flaw or limit_s is None or row["latency_s"] is None:
+        return flaw
+    times_s = {"p99": row["latency_s"]["p99"]}
+    if row["idle"]:
+        times_s["median after idling"] = row["idle"]["latency_s"]["median"]
+    for name, seconds in times_s.items():
+        if seconds > limit_s:
+            return f"its {name} of {units.duration(seconds)} is above {units.duration(limit_s)}"
+    return None
+
+
+def _inaccuracy(row: Measurement, max_error: float) -> str | None:
     error = row["error"]
     if error is None:
         return "its outputs were not checked"
-    if error["relative"] > MAX_RELATIVE_ERROR:
-        return f"its error of {error['relative']:.2%} is above {MAX_RELATIVE_ERROR:.0%}"
+    if error["relative"] > max_error:
+        return f"its error of {100 * error['relative']:.3g}% is above {100 * max_error:g}%"
     agreement = error["top1_agreement"]
     if agreement is not None and agreement < MIN_TOP1_AGREEMENT:
         return f"its top-1 agreement of {units.share(agreement)} is below {MIN_TOP1_AGREEMENT:.0%}"

@@ -1,11 +1,19 @@
 """How to run a model: one adapter for each runtime. Only `load` imports a runtime's package."""
 
-from tensortach.runtimes import engine, numpy_mlp, onnx_runtime, open_vino, torch_mlp
+from tensortach.runtimes import callables, engine, numpy_mlp, onnx_runtime, open_vino, pytorch
 from tensortach.runtimes.adapter import Runtime
 
 __all__ = ["RUNTIMES", "Runtime"]
 
 RUNTIMES: dict[str, Runtime] = {
-    module.RUNTIME.name: module.RUNTIME
-    for module in (engine, onnx_runtime, open_vino, torch_mlp, numpy_mlp)
+    runtime.name: runtime
+    for runtime in (
+        engine.RUNTIME,
+        onnx_runtime.RUNTIME,
+        onnx_runtime.TENSORRT,
+        open_vino.RUNTIME,
+        pytorch.RUNTIME,
+        numpy_mlp.RUNTIME,
+        callables.RUNTIME,
+    )
 }

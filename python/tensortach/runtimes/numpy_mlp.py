@@ -1,25 +1,18 @@
 """An MLP in plain NumPy, written as a careful user would: in place wherever that is possible."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import numpy as np
 
 from tensortach.backend.numpy_activations import ACTIVATE
 from tensortach.base.arrays import FloatArray
-from tensortach.base.optional import is_installed, require
 from tensortach.mlp import MLP
-from tensortach.models.inputs import Array, Feed
-from tensortach.runtimes.adapter import Call, Runtime, Settings, flat_rows
+from tensortach.models.inputs import Feed
+from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, flat_rows
+from tensortach.runtimes.threads import Pools
 
 _ZERO = np.zeros((), np.float32)
-
-
-def blas_threads() -> int | None:
-    """NumPy cannot say how many threads its BLAS has; threadpoolctl can."""
-    if not is_installed("threadpoolctl"):
-        return None
-    pools = require("threadpoolctl").threadpool_info()
-    return max((pool["num_threads"] for pool in pools if pool["user_api"] == "blas"), default=None)
 
 
 def _softmax(x: FloatArray) -> FloatArray:
@@ -36,10 +29,9 @@ _ACTIVATE: dict[str, Callable[[FloatArray], FloatArray]] = ACTIVATE | {
 }
 
 
-class NumpySession:
-    """Its BLAS takes the number of threads from the environment, when NumPy is imported."""
-
-    def __init__(self, mlp: MLP, precision: str, threads: int) -> None:
+class NumpySession(Session):
+    def __init__(self, mlp: MLP, setup: Setup) -> None:
+        self._threads, self._pools = setup.threads, Pools()
         self._width = mlp.layer_sizes[0]
         self._layers = [
             (weights.copy(), bias.copy(), _ACTIVATE[name])
@@ -49,11 +41,11 @@ class NumpySession:
     def bind(self, feed: Feed) -> Call:
         return Call(self._forward, (flat_rows(feed, self._width),))
 
-    def outputs(self, result: Array) -> list[Array]:
-        return [result]
+    def running(self) -> AbstractContextManager[object]:
+        return self._pools.limited(self._threads)
 
     def read_back(self) -> Settings:
-        return Settings(self._layers[0][0].dtype.name, blas_threads(), np.__version__)
+        return Settings(self._layers[0][0].dtype.name, self._pools.blas_threads(), np.__version__)
 
     def _forward(self, x: FloatArray) -> FloatArray:
         for weights, bias, activate in self._layers:
@@ -63,4 +55,4 @@ class NumpySession:
         return x
 
 
-RUNTIME = Runtime("numpy", "mlp", ("float32",), (), NumpySession, races_by_default=False)
+RUNTIME = Runtime("numpy", ("mlp",), ("float32",), (), NumpySession, races_by_default=False)

@@ -1,71 +1,158 @@
-"""ONNX Runtime on the CPU: the file as it is, or dynamically quantized."""
+"""ONNX Runtime, with its CPU, CUDA and TensorRT providers."""
 
+import json
+import tempfile
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.onnx_file import read_onnx
 from tensortach.base.optional import require
-from tensortach.models.inputs import Array, Feed
+from tensortach.models.inputs import Feed
 from tensortach.models.onnx_graph import graph_precision
-from tensortach.runtimes.adapter import Call, Runtime, Settings
+from tensortach.runtimes import conversions
+from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing
+from tensortach.runtimes.operators import common_name
+
+_CPU, _CUDA, _TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
+_WARM_UP_CALLS = 2
+# It keeps a million events, and their file takes long to read.
+_MOST_EVENTS = 50_000
 
 
-class OnnxRuntimeSession:
-    def __init__(self, path: Path, precision: str, threads: int) -> None:
-        self._runtime = runtime = require("onnxruntime")
-        self._path = _quantized(path) if precision == "int8" else path
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = threads
+class OnnxRuntimeSession(Session):
+    def __init__(self, path: Path, setup: Setup, tensorrt: bool = False) -> None:
+        self._runtime = require("onnxruntime")
+        self._path, self._setup = path, setup
+        self._providers = _providers(setup, tensorrt)
+        self._provider = self._providers[0][0]
+        if self._provider not in self._runtime.get_available_providers():
+            raise UnsupportedModelError(
+                f"this ONNX Runtime has no {self._provider}: install onnxruntime-gpu in its place"
+            )
+        self._session = self._open(self._options())
+        self._input_names = [value.name for value in self._session.get_inputs()]
+        self._output_names = [value.name for value in self._session.get_outputs()]
+
+    def bind(self, feed: Feed) -> Call:
+        return Call(self._session.run, (self._output_names, self._used(feed)))
+
+    def read_back(self) -> Settings:
+        precision = graph_precision(read_onnx(self._path, external_data=False))
+        options = self._session.get_provider_options().get(_TENSORRT, {})
+        if precision == "float32" and options.get("trt_fp16_enable") in ("1", "True", "true"):
+            precision = "float16"
+        threads = self._session.get_session_options().intra_op_num_threads or None
+        device = "cpu" if self._session.get_providers()[0] == _CPU else "cuda"
+        return Settings(precision, threads, self._runtime.__version__, device)
+
+    def stages(self, feed: Feed) -> Mapping[str, Callable[[], object]]:
+        if self._setup.device == "cpu":
+            return {}
+        arrays, binding = self._used(feed), self._session.io_binding()
+        on_gpu = self._runtime.OrtValue.ortvalue_from_numpy
+        values = {name: on_gpu(array, "cuda", 0) for name, array in arrays.items()}
+        for name, value in values.items():
+            binding.bind_ortvalue_input(name, value)
+        for name in self._output_names:
+            binding.bind_output(name, "cuda", 0)
+
+        def to_gpu() -> None:
+            for name, value in values.items():
+                value.update_inplace(arrays[name])
+            binding.synchronize_inputs()
+
+        def compute() -> None:
+            self._session.run_with_iobinding(binding)
+            binding.synchronize_outputs()
+
+        return {"to_gpu": to_gpu, "compute": compute, "to_cpu": binding.copy_outputs_to_cpu}
+
+    def profile(self, feed: Feed, calls: int) -> list[Timing]:
+        nodes = len(read_onnx(self._path, external_data=False).graph.node)
+        runs = max(1, min(calls, _MOST_EVENTS // max(nodes, 1)))
+        with tempfile.TemporaryDirectory() as folder:
+            options = self._options()
+            options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+            session = self._open(options)
+            for _ in range(_WARM_UP_CALLS + runs):
+                session.run(None, self._used(feed))
+            events = json.loads(Path(session.end_profiling()).read_bytes())
+        start = sorted(e["ts"] for e in events if e["name"] == "model_run")[_WARM_UP_CALLS]
+        events = [e for e in events if e["ts"] >= start and "op_name" in e.get("args", {})]
+        # On a GPU a node's own event covers only the launch of its kernels.
+        timed = [e for e in events if e["cat"] == "Kernel"]
+        if self._setup.device == "cuda" and not timed:
+            raise UnsupportedModelError("this ONNX Runtime was built without CUDA profiling")
+        timed = timed or [e for e in events if e["name"].endswith("_kernel_time")]
+        names = [event["args"]["op_name"] for event in timed]
+        kinds = {name: common_name(name) or name for name in {*names}}
+        scale = calls / runs
+        return [
+            Timing(name, kinds[name], scale, scale * event["dur"] / 1e6)
+            for name, event in zip(names, timed, strict=True)
+        ]
+
+    def _used(self, feed: Feed) -> Feed:
+        """An exporter drops the inputs that a model ignores."""
+        return {name: feed[name] for name in self._input_names}
+
+    def _options(self) -> Any:
+        options = self._runtime.SessionOptions()
+        options.intra_op_num_threads = self._setup.threads or 0
         options.inter_op_num_threads = 1
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.graph_optimization_level = self._runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        return options
+
+    def _open(self, options: Any) -> Any:
+        if self._setup.device == "cuda" and hasattr(self._runtime, "preload_dlls"):
+            self._runtime.preload_dlls()  # Finds CUDA's libraries where pip has put them.
         try:
-            self._session = runtime.InferenceSession(
-                str(self._path), options, providers=["CPUExecutionProvider"]
+            session = self._runtime.InferenceSession(
+                str(self._path), options, providers=self._providers
             )
         except Exception as error:  # Its errors share no base class.
             cause = one_line(error).replace(f"Load model from {self._path} failed:", "")
             raise UnsupportedModelError(f"ONNX Runtime cannot load it: {cause}") from error
-        self._output_names = [output.name for output in self._session.get_outputs()]
-
-    def bind(self, feed: Feed) -> Call:
-        return Call(self._session.run, (self._output_names, feed))
-
-    def outputs(self, result: list[Any]) -> list[Array]:
-        return [np.asarray(output) for output in result]
-
-    def read_back(self) -> Settings:
-        threads = self._session.get_session_options().intra_op_num_threads
-        return Settings(graph_precision(read_onnx(self._path)), threads, self._runtime.__version__)
+        # It falls back to the CPU with only a warning, at load or in a run.
+        session.disable_fallback()
+        if session.get_providers()[0] != self._provider:
+            raise UnsupportedModelError(
+                f"{self._provider} did not start: install the CUDA, cuDNN or TensorRT libraries "
+                "that this ONNX Runtime was built for"
+            )
+        return session
 
 
-def _quantized(path: Path) -> Path:
-    """An int8 copy beside `path`, made once for all the processes that will load it."""
-    target = path.with_suffix(".int8.onnx")
-    if target.exists():
-        return target
-    model = read_onnx(path)
-    if (precision := graph_precision(model)) != "float32":
-        raise UnsupportedModelError(f"only float32 can be quantized, and the file is {precision}")
-    try:
-        # reduce_range keeps the 16-bit sums of CPUs without VNNI from saturating.
-        require("onnxruntime.quantization").quantize_dynamic(
-            path,
-            target,
-            per_channel=True,
-            reduce_range=True,
-            use_external_data_format=path.with_name(f"{path.name}.data").exists(),
-        )
-    except Exception as error:
-        raise UnsupportedModelError(f"quantize_dynamic failed: {one_line(error)}") from error
-    if graph_precision(read_onnx(target)) != "int8":
-        target.unlink()
-        raise UnsupportedModelError("quantize_dynamic finds no product to quantize in this graph")
-    return target
+def _providers(setup: Setup, tensorrt: bool) -> list[tuple[str, dict[str, Any]]]:
+    if setup.device == "cpu":
+        return [(_CPU, {})]
+    # TF32, its default, keeps 10 bits of a float32.
+    providers: list[tuple[str, dict[str, Any]]] = [(_CUDA, {"use_tf32": "0"}), (_CPU, {})]
+    flags = {
+        "trt_fp16_enable": setup.precision != "float32",
+        "trt_int8_enable": setup.precision == "int8",
+    }
+    return [(_TENSORRT, flags), *providers] if tensorrt else providers
 
 
 RUNTIME = Runtime(
-    "onnxruntime", "onnx", ("float32", "int8"), ("onnx", "onnxruntime"), OnnxRuntimeSession
+    "onnxruntime",
+    ("onnx",),
+    ("float32", "int8"),
+    ("onnxruntime", "onnx"),
+    OnnxRuntimeSession,
+    cuda_precisions=("float32", "float16"),
+    converts={"int8": conversions.int8_for_onnx_runtime, "float16": conversions.float16},
+)
+TENSORRT = Runtime(
+    "tensorrt",
+    ("onnx",),
+    (),
+    ("onnxruntime", "onnx"),
+    partial(OnnxRuntimeSession, tensorrt=True),
+    cuda_precisions=("float32", "float16", "int8"),
+    converts={"int8": conversions.calibrated_int8},
 )

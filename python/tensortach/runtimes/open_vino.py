@@ -1,13 +1,17 @@
 """OpenVINO on the CPU, tuned for latency."""
 
+import platform
 import re
 from pathlib import Path
 from typing import Any
 
 from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.optional import require
-from tensortach.models.inputs import Array, Feed
-from tensortach.runtimes.adapter import Call, Runtime, Settings
+from tensortach.models.inputs import Array, Feed, Rows
+from tensortach.results.statistics import relative_error
+from tensortach.runtimes import conversions
+from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing
+from tensortach.runtimes.operators import common_name
 
 _PRODUCTS = ("FullyConnected", "MatMul", "Convolution", "Deconvolution")
 # Narrowest first: one narrow product is enough to say that the model is not float32.
@@ -18,30 +22,33 @@ _PRECISION_NAMES = {
     "f16": "float16",
     "f32": "float32",
 }
+_HINTS = {"bfloat16": ("bf16", "BF16"), "float16": ("f16", "FP16")}
+_WARM_UP_CALLS = 2
+_SUSPECT_ERROR = 0.1
 
 
-class OpenVinoSession:
-    def __init__(self, path: Path, precision: str, threads: int) -> None:
+class OpenVinoSession(Session):
+    def __init__(self, path: Path, setup: Setup) -> None:
         self._openvino = require("openvino")
-        config = {
+        self._core, self._path = self._openvino.Core(), path
+        hint, capability = _HINTS.get(setup.precision, ("f32", "FP32"))
+        if capability not in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            raise UnsupportedModelError(f"OpenVINO has no {setup.precision} kernels for this CPU")
+        self._config = {
             "PERFORMANCE_HINT": "LATENCY",
             # Left alone, it picks bfloat16 wherever the CPU has that.
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": hint,
+            "INFERENCE_NUM_THREADS": setup.threads or 0,
             # The schedule chooses the CPUs, and its threads may use them all.
             "ENABLE_CPU_PINNING": False,
             "ENABLE_HYPER_THREADING": True,
         }
-        try:
-            self._compiled = self._openvino.Core().compile_model(str(path), "CPU", config)
-        except RuntimeError as error:
-            raise UnsupportedModelError(f"OpenVINO cannot load it: {_cause(error)}") from error
+        self._compiled = self._compile()
         self._request = self._compiled.create_infer_request()
 
     def bind(self, feed: Feed) -> Call:
-        inputs = feed if len(feed) > 1 else next(iter(feed.values()))
         share_inputs = share_outputs = True
-        return Call(self._request.infer, (inputs, share_inputs, share_outputs))
+        return Call(self._request.infer, (self._used(feed), share_inputs, share_outputs))
 
     def outputs(self, result: Any) -> list[Array]:
         return list(result.to_tuple())
@@ -53,10 +60,82 @@ class OpenVinoSession:
             for layer in layers
             if layer["layerType"].astype(str) in _PRODUCTS
         }
-        used.add(self._compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name())
+        if used.isdisjoint(_PRECISION_NAMES):
+            used.add(self._compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name())
         precision = next(name for short, name in _PRECISION_NAMES.items() if short in used)
         threads = int(self._compiled.get_property("INFERENCE_NUM_THREADS"))
-        return Settings(precision, threads, self._openvino.__version__.partition("-")[0])
+        (device,) = self._compiled.get_property("EXECUTION_DEVICES")
+        version = self._openvino.__version__.partition("-")[0]
+        return Settings(precision, threads, version, device.lower())
+
+    def profile(self, feed: Feed, calls: int) -> list[Timing]:
+        """Its counters are means since the model was compiled, so the cold calls are taken out."""
+        compiled = self._compile(PERF_COUNT=True)
+        request, totals, done = compiled.create_infer_request(), [], 0
+        for count in (_WARM_UP_CALLS, calls):
+            for _ in range(count):
+                request.infer(self._used(feed), True, True)
+            done += count
+            nodes = [n for n in request.profiling_info if n.status == n.Status.EXECUTED]
+            totals.append({n.node_name: done * n.real_time.total_seconds() for n in nodes})
+        kinds = self._fused_kinds(compiled)
+        return [
+            Timing(
+                node.node_type,
+                kinds.get(node.node_name) or common_name(node.node_type) or node.node_type,
+                calls,
+                max(0.0, totals[1][node.node_name] - totals[0].get(node.node_name, 0)),
+            )
+            for node in nodes
+        ]
+
+    def _fused_kinds(self, compiled: Any) -> dict[str, str]:
+        """It compiles attention, as it does elementwise chains, into nodes named Subgraph."""
+        source = self._core.read_model(str(self._path))
+        types = {node.get_friendly_name(): node.get_type_name() for node in source.get_ops()}
+        kinds = {}
+        for node in compiled.get_runtime_model().get_ops():
+            facts = node.get_rt_info()
+            if facts["layerType"].astype(str) == "Subgraph":
+                fused = {types.get(n) for n in facts["originalLayersNames"].astype(str).split(",")}
+                if "MatMul" in fused:
+                    kinds[node.get_friendly_name()] = (
+                        "Attention" if "Softmax" in fused else "MatMul"
+                    )
+        return kinds
+
+    def _used(self, feed: Feed) -> Feed | Array:
+        """It drops the inputs that a model ignores. One array is quicker to pass than a dict."""
+        if len(feed) == 1:
+            return next(iter(feed.values()))
+        names = {name for port in self._compiled.inputs for name in port.get_names()}
+        return {name: array for name, array in feed.items() if name in names}
+
+    def _compile(self, **more: object) -> Any:
+        try:
+            return self._core.compile_model(str(self._path), "CPU", self._config | more)
+        except RuntimeError as error:
+            raise UnsupportedModelError(f"OpenVINO cannot load it: {_cause(error)}") from error
+
+
+def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
+    """A scale for each channel, unless one for each tensor does better.
+
+    On one thread, 2026.5 gets some fully connected layers with per-channel scales quite wrong.
+    """
+
+    def first_output(file: Path) -> Array:
+        session = OpenVinoSession(file, setup._replace(precision="float32"))
+        function, arguments = session.bind(rows.batch(batch_size))
+        return session.outputs(function(*arguments))[0].copy()
+
+    file = conversions.calibrated_int8(path, setup, rows, batch_size)
+    exact = first_output(path)
+    error = relative_error(first_output(file), exact)
+    if error > _SUSPECT_ERROR:
+        other = conversions.calibrated_int8(path, setup, rows, batch_size, per_channel=False)
+        return other if relative_error(first_output(other), exact) < error else file
+    return file
 
 
 def _cause(error: RuntimeError) -> str:
@@ -66,4 +145,12 @@ def _cause(error: RuntimeError) -> str:
     return one_line(RuntimeError(re.sub(r"(?m)^(Exception from|Check ').*:\d+:$", "", str(error))))
 
 
-RUNTIME = Runtime("openvino", "onnx", ("float32",), ("openvino", "onnx"), OpenVinoSession)
+RUNTIME = Runtime(
+    "openvino",
+    ("onnx",),
+    ("float32", "bfloat16", "float16", "int8"),
+    ("openvino", "onnx"),
+    OpenVinoSession,
+    converts={"int8": _int8},
+    rare=("bfloat16",) if platform.machine() in ("aarch64", "arm64") else ("float16",),
+)

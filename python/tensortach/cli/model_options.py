@@ -1,0 +1,63 @@
+"""The options of the commands that measure a model, and how their results leave."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from tensortach.results.record import Profile, Record
+
+MODEL_HELP = "An ONNX file, hf:OWNER/NAME[/FILE], or file.py:attribute for a Python model."
+RUNTIME_HELP = "tensortach, onnxruntime, tensorrt, openvino, torch, numpy, or file.py:loader"
+PRECISION_HELP = "float32, bfloat16, float16 or int8"
+
+Threads = Annotated[int, typer.Option("--threads", metavar="N", help="Threads for each runtime.")]
+Device = Annotated[str, typer.Option("--device", metavar="NAME", help="cpu or cuda.")]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape", metavar="[NAME=]1x128", help="An input's shape, with the batch; repeatable."
+    ),
+]
+Data = Annotated[
+    str | None,
+    typer.Option(
+        "--data",
+        metavar="PATH",
+        help="Real inputs: a .npy, .npz or CSV file, or a folder, glob or tar archive with a file "
+        "for each sample. Default: random ones.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the record in place of the table.")]
+Save = Annotated[
+    str | None, typer.Option("--save", metavar="FILE", help="Also write the record to this file.")
+]
+
+
+def check_save(save: str | None, inputs: Sequence[str | None]) -> None:
+    from tensortach.results import storage
+
+    given = [path for path in inputs if path]
+    if save is not None:
+        # A Python file is named together with its attribute.
+        storage.check_writable(save, [*given, *(p.rpartition(":")[0] or p for p in given)])
+
+
+def deliver(
+    record: Record | Profile, save: str | None, as_json: bool, show: Callable[[Any], None]
+) -> None:
+    from tensortach.results import storage
+
+    # Neither a closed pipe nor a full disk may cost the other copy of the result.
+    try:
+        if save is not None:
+            storage.save(record, save)
+    finally:
+        if as_json:
+            sys.stdout.write(storage.to_json(record))
+        else:
+            show(record)

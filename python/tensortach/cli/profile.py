@@ -1,0 +1,43 @@
+"""`tensortach profile`."""
+
+import contextlib
+import sys
+from typing import Annotated
+
+import typer
+
+from tensortach.cli import model_options as options
+
+
+def profile_command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=options.MODEL_HELP)],
+    runtime: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="tensortach, onnxruntime, tensorrt, openvino or torch. Default: the model's own.",
+        ),
+    ] = None,
+    precision: Annotated[
+        str, typer.Option(metavar="NAME", help=f"{options.PRECISION_HELP}.")
+    ] = "float32",
+    batch_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Rows a call. Default: 1.")
+    ] = None,
+    threads: options.Threads = 1,
+    device: options.Device = "cpu",
+    shape: options.Shapes = None,
+    data: options.Data = None,
+    as_json: options.AsJson = False,
+    save: options.Save = None,
+) -> None:
+    """Show where a model's time goes, by operator."""
+    from tensortach.bench.operators import profile_operators
+    from tensortach.models.loading import load_subject
+    from tensortach.report.operators import print_profile
+
+    options.check_save(save, [model, data])
+    with contextlib.redirect_stdout(sys.stderr):
+        subject = load_subject(model, data, shape)
+        profile = profile_operators(subject, runtime, precision, batch_size, threads, device)
+    options.deliver(profile, save, as_json, print_profile)

@@ -1,0 +1,122 @@
+"""What is measured apart from the timing: CPU use, energy, cold calls, the stages of a call."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tensortach.measure.loop import Clock, time_calls
+from tensortach.measure.sensors import NoSensorError, Sensor, find_sensor
+from tensortach.results import statistics
+from tensortach.results.measurement import no_energy
+from tensortach.results.record import Energy, Idle, Latency
+
+WATTS_PER_CORE = 10.0
+
+_CPU_WINDOW_S = 0.05
+_STEPS_IN_A_WINDOW = 10
+_COLD_CALLS, _MIN_COLD_CALLS, _COLD_BUDGET_S = 20, 5, 1.0
+_STAGE_CALLS, _STAGE_BUDGET_S = 100, 0.5
+
+
+@dataclass
+class Usage:
+    """100% is one core. `energy["joules"]` is for one call."""
+
+    cpu_percent: float
+    energy: Energy
+    unmeasured: dict[str, str] = field(default_factory=dict)
+
+
+def usage_of_calls(
+    function: Callable[..., object],
+    arguments: tuple[Any, ...],
+    call_s: float,
+    device: str = "cpu",
+    find: Callable[[str], Sensor] = find_sensor,
+) -> Usage:
+    """Calls back to back, for ten of the sensor's steps at least, after as long a rest."""
+    sensor, lack, idle_watts = None, "", None
+    try:
+        sensor = find(device)
+    except NoSensorError as error:
+        lack = str(error)
+    window_s = max(_CPU_WINDOW_S, _STEPS_IN_A_WINDOW * sensor.step_s if sensor else 0)
+    count = max(1, math.ceil(window_s / 10 / max(call_s, 1e-7)))
+
+    def busy() -> int:
+        calls, deadline = 0, time.perf_counter() + window_s
+        while time.perf_counter() < deadline:
+            calls += len(time_calls(function, arguments, count))
+        return calls
+
+    if sensor:
+        try:
+            rest = _watch(lambda: time.sleep(window_s), sensor)
+            work = _watch(busy, sensor)
+            idle_watts = rest.joules / rest.wall_s
+            lack = "" if work.joules > 0 else f"the {sensor.source} counter does not move"
+        except NoSensorError as error:
+            lack = str(error)
+    if lack:
+        work = _watch(busy, None)
+    cpu_percent = 100 * work.cpu_s / work.wall_s
+    if lack and device != "cpu":
+        return Usage(cpu_percent, no_energy(), {"energy": lack})
+    joules = WATTS_PER_CORE * work.cpu_s if lack else work.joules
+    estimate = f"estimate: CPU seconds x {WATTS_PER_CORE:g} W a core"
+    energy: Energy = {
+        "joules": joules / work.result,
+        "source": sensor.source if sensor and not lack else estimate,
+        "is_estimate": bool(lack),
+        "watts": joules / work.wall_s,
+        "idle_watts": None if lack else idle_watts,
+        "window_s": work.wall_s,
+    }
+    return Usage(cpu_percent, energy, {"energy.idle_watts": lack} if lack else {})
+
+
+def time_after_idle(
+    function: Callable[..., object],
+    arguments: tuple[Any, ...],
+    gap_s: float,
+    clock: Clock = time.perf_counter_ns,
+    sleep: Callable[[float], None] = time.sleep,
+) -> Idle:
+    samples: list[float] = []
+    deadline = clock() + _COLD_BUDGET_S * 1e9
+    while len(samples) < (_COLD_CALLS if clock() < deadline else _MIN_COLD_CALLS):
+        sleep(gap_s)
+        samples += time_calls(function, arguments, 1, clock)
+    return {"gap_s": gap_s, "samples_s": samples, "latency_s": statistics.latency(samples)}
+
+
+def time_stages(
+    stages: Mapping[str, Callable[[], object]], clock: Clock = time.perf_counter_ns
+) -> dict[str, Latency] | None:
+    timed = {}
+    for name, stage in stages.items():
+        call_s = time_calls(stage, (), 2, clock)[-1]
+        count = max(3, min(_STAGE_CALLS, int(_STAGE_BUDGET_S / max(call_s, 1e-9))))
+        timed[name] = statistics.latency(time_calls(stage, (), count, clock))
+    return timed or None
+
+
+@dataclass
+class _Window:
+    result: Any
+    wall_s: float
+    cpu_s: float
+    joules: float
+
+
+def _watch(work: Callable[[], object], sensor: Sensor | None) -> _Window:
+    stop = sensor.start() if sensor else float
+    wall_s, cpu_s = time.perf_counter(), time.process_time()
+    try:
+        result = work()
+        cpu_s, wall_s = time.process_time() - cpu_s, time.perf_counter() - wall_s
+    finally:
+        joules = stop()
+    return _Window(result, wall_s, cpu_s, joules)

@@ -1,0 +1,59 @@
+"""ONNX files on the Hugging Face hub, named as hf:OWNER/NAME[/FILE]."""
+
+import os
+import posixpath
+from pathlib import Path
+from typing import Any
+
+from tensortach.base.errors import InputError, one_line
+from tensortach.base.onnx_file import external_files, read_onnx
+from tensortach.base.optional import require
+
+PREFIX = "hf:"
+
+_USUAL_FILES = ("model.onnx", "onnx/model.onnx")
+
+
+def download(stub: str) -> Path:
+    """The file in the hub's cache, fetched if it is not there."""
+    parts = stub.removeprefix(PREFIX).split("/")
+    if len(parts) < 2 or any(part in ("", ".", "..") for part in parts):
+        raise InputError(f"{stub} is not of the form hf:OWNER/NAME or hf:OWNER/NAME/FILE")
+    repository, file = "/".join(parts[:2]), "/".join(parts[2:])
+    if file and not file.endswith(".onnx"):
+        raise InputError(f"{stub} is not an .onnx file, and no other kind is fetched")
+    hub = require("huggingface_hub")
+    try:
+        return _with_weights(hub, repository, file or _only_model(hub, repository))
+    except Exception as error:  # Its errors come from several HTTP libraries.
+        raise InputError(f"cannot fetch {stub}: {one_line(error)}") from error
+
+
+def _only_model(hub: Any, repository: str) -> str:
+    for file in _USUAL_FILES:
+        # Listing needs the network, which a model in the cache does not.
+        if isinstance(hub.try_to_load_from_cache(repository, file), str):
+            return file
+    files: list[str] = [file for file in hub.list_repo_files(repository) if file.endswith(".onnx")]
+    usual = [file for file in _USUAL_FILES if file in files]
+    if usual or len(files) == 1:
+        return (usual or files)[0]
+    if not files:
+        raise InputError("it has no ONNX file: build the PyTorch module in a file.py:attribute")
+    raise InputError(f"name one of its ONNX files: {', '.join(files)}")
+
+
+def _with_weights(hub: Any, repository: str, file: str) -> Path:
+    path = Path(hub.hf_hub_download(repository, file))
+    locations = external_files(read_onnx(path, external_data=False))
+    if not locations:
+        return path
+    if any(
+        posixpath.isabs(name) or ".." in name.replace("\\", "/").split("/") for name in locations
+    ):
+        raise InputError("its weights lie outside its folder")
+    # The cache is made of links, and onnx follows none to external data.
+    folder = Path(os.environ.get("TENSORTACH_HOME") or "~/.tensortach").expanduser() / "hub"
+    for name in (file, *(posixpath.join(posixpath.dirname(file), at) for at in locations)):
+        hub.hf_hub_download(repository, posixpath.normpath(name), local_dir=folder / repository)
+    return folder / repository / file

@@ -1,0 +1,114 @@
+"""Shapes that the user gives, such as input_ids=1x128, laid over a model's inputs."""
+
+import dataclasses
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortach.base.errors import InputError
+from tensortach.models.inputs import InputSpec
+
+Shapes = Mapping[str, str | Sequence[int]] | Sequence[str] | Sequence[int] | str
+
+
+class Shape(NamedTuple):
+    sizes: tuple[int, ...]
+    dtype: str | None = None
+
+
+def parse_shapes(shapes: Shapes | None) -> dict[str, Shape]:
+    """By input name. A shape that was given no name stands under ""."""
+    if shapes is None:
+        return {}
+    if isinstance(shapes, Mapping):
+        return {name: _parse(value) for name, value in shapes.items()}
+    texts = [shapes] if isinstance(shapes, str) else list(shapes)
+    if not all(isinstance(text, str) for text in texts):
+        return {"": _parse(texts)}
+    parsed = {}
+    for text in texts:
+        name, _, value = str(text).rpartition("=")
+        if name.strip() in parsed:
+            raise InputError(f"two shapes were given for {name or 'the first input'}")
+        parsed[name.strip()] = _parse(value)
+    return parsed
+
+
+def named(shapes: Mapping[str, Shape], inputs: Sequence[str]) -> dict[str, Shape]:
+    """The shapes under the names of `inputs`: one without a name is the first input's."""
+    for name in shapes:
+        if name and name not in inputs:
+            raise InputError(f"a shape was given for {name!r}, but the inputs are {list(inputs)}")
+    return {name or inputs[0]: shape for name, shape in shapes.items()}
+
+
+def apply_shapes(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> list[InputSpec]:
+    """An open axis takes its length from a given axis that it shares with another input."""
+    given = named(shapes, [spec.name for spec in specs])
+    lengths: dict[object, int] = {}
+    for spec in specs:
+        if spec.name in given:
+            row_shape = _checked_row_shape(spec, given[spec.name])
+            for key, size in zip(_axis_keys(spec), row_shape, strict=True):
+                if isinstance(key, str) and lengths.get(key, size) != size:
+                    raise InputError(f"the axis {key!r} was given as {lengths[key]} and as {size}")
+                lengths.setdefault(key, size)
+    return [
+        dataclasses.replace(
+            spec,
+            row_shape=given[spec.name].sizes[spec.batched :]
+            if spec.name in given
+            else tuple(
+                lengths.get(key) if size is None else size
+                for key, size in zip(_axis_keys(spec), spec.row_shape, strict=True)
+            ),
+        )
+        for spec in specs
+    ]
+
+
+def batch_size_of(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> int:
+    """The length that the shapes give the batch axis, or 1."""
+    given = named(shapes, [spec.name for spec in specs])
+    sizes = {given[spec.name].sizes[0] for spec in specs if spec.batched and spec.name in given}
+    if len(sizes) > 1:
+        raise InputError(f"the shapes differ in their first axis, the batch: {sorted(sizes)}")
+    return max(sizes, default=1)
+
+
+def _axis_keys(spec: InputSpec) -> list[object]:
+    """Axes without a name are shared where they have the same place in inputs of one rank."""
+    rank = len(spec.row_shape)
+    return [name or (rank, place) for place, name in enumerate(spec.axes or [""] * rank)]
+
+
+def _checked_row_shape(spec: InputSpec, shape: Shape) -> tuple[int, ...]:
+    row_shape = shape.sizes[spec.batched :]
+    if (
+        len(row_shape) != len(spec.row_shape)
+        or any(own not in (None, size) for own, size in zip(spec.row_shape, row_shape, strict=True))
+        or shape.dtype not in (None, spec.dtype)
+    ):
+        own = ["batch"] * spec.batched + [str(size or "any") for size in spec.row_shape]
+        raise InputError(
+            f"the shape {'x'.join(map(str, shape.sizes))} does not fit the input {spec.name!r}, "
+            f"which takes {spec.dtype} of shape ({', '.join(own)})"
+        )
+    return row_shape
+
+
+def _parse(value: object) -> Shape:
+    try:
+        if isinstance(value, str):
+            text, _, dtype = value.partition(":")
+            sizes = tuple(int(size) for size in re.split("[xX,\u00d7]", text.strip(" ()[]")))
+        else:
+            sizes, dtype = tuple(map(operator.index, value)), ""  # type: ignore[call-overload]
+        if min(sizes) >= 1 and np.dtype(dtype or "float32").kind in "biuf":
+            return Shape(sizes, np.dtype(dtype).name if dtype else None)
+    except (TypeError, ValueError, SyntaxError):
+        pass
+    raise InputError(f"{value!r} is not a shape: write one as 1x3x224x224 or ids=1x128:int64")

@@ -1,0 +1,217 @@
+"""A CSV of numbers, as people and spreadsheets save it. It is read a line at a time."""
+
+import array
+import codecs
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from tensortach.base.errors import InputError
+from tensortach.models.inputs import Array
+
+MAX_TABLE_BYTES = 2**30
+
+_HEAD_ROWS = 100
+# Commas come late: they are also decimal marks.
+_DELIMITERS = ("\t", ";", "|", ",", " ")
+_BLANKS = re.compile(r"[\s'\u2019\u200b\ufeff]")
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})(\{mark}\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+_FLAGS = {"true": 1.0, "false": 0.0}
+# Not #N/A, #DIV/0! or ###, which a spreadsheet puts in place of a number.
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|##+$)")
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum)\b", re.IGNORECASE)
+
+Line = tuple[int, list[str]]
+
+
+@dataclass
+class Table:
+    """`columns` are in the file's order, each of numbers or of text. `headers` may be empty."""
+
+    name: str
+    headers: list[str]
+    columns: list[Array]
+    notes: list[str] = field(default_factory=list)
+
+
+def read_table(path: Path, name: str) -> Table:
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"a CSV may have {MAX_TABLE_BYTES >> 30} GiB: save it with numpy.save")
+    try:
+        return _Reader(path).table(name)
+    except csv.Error as error:
+        raise InputError(f"it is not a table: {error}") from error
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._path, self._encoding = path, _encoding_of(path)
+        self._delimiter = max(_DELIMITERS, key=self._fitness)
+        head = list(islice(self._lines(self._delimiter), _HEAD_ROWS))
+        rows = _data_rows(head)
+        if not rows:
+            raise InputError("it is not a .npy, .npz or tar file, nor a CSV with rows of numbers")
+        self._width = len(rows[0][1])
+        self._numeric = [
+            2 * sum(_is_number(cells[at]) for _, cells in rows)
+            >= sum(bool(cells[at]) for _, cells in rows)
+            > 0
+            for at in range(self._width)
+        ]
+        self._start = next(line for line, cells in head if self._is_data(cells))
+        above = [cells for line, cells in head if line < self._start]
+        # Of several full lines above the numbers, the later ones give units.
+        full = list(takewhile(lambda cells: len(cells) >= self._width, reversed(above)))
+        self._headers = full[-1] if full else []
+        self._notes = [
+            f"Line {line} ({cells[0][:30]!r}) is not a sample, and is left out."
+            for line, cells in head
+            if line < self._start and cells is not self._headers and any(map(_is_number, cells))
+        ]
+        first = next(cells for line, cells in head if line == self._start)
+        # What pandas writes for a frame without column names.
+        counted = first[1:] if not first[0] else first
+        if not self._headers and len(counted) > 1 and counted == [*map(str, range(len(counted)))]:
+            self._notes.append(f"Line {self._start}, which counts from 0, is taken as the header.")
+            self._headers, self._start = first, self._start + 1
+
+    def table(self, name: str) -> Table:
+        mark = self._decimal_mark()
+        places = [at for at in range(self._width) if self._numeric[at]]
+        numbers = array.array("d")
+        texts: dict[int, list[str]] = {at: [] for at in range(self._width) if not self._numeric[at]}
+        for line, cells in self._body(self._notes):
+            if len(cells) > self._width or len(cells) <= places[-1]:
+                raise InputError(f"line {line} has {len(cells)} values, the others {self._width}")
+            numbers.extend(_numbers([cells[at] for at in places], mark, line))
+            for at, column in texts.items():
+                column.append(cells[at] if at < len(cells) else "")
+        matrix = np.frombuffer(numbers).reshape(-1, len(places))
+        columns: dict[int, Array] = dict(zip(places, matrix.T, strict=True))
+        columns |= {at: np.array(column) for at, column in texts.items() if any(column)}
+        order = sorted(columns)
+        headers = [self._headers[at] for at in order] if self._headers else []
+        return Table(name, headers, [columns[at] for at in order], self._notes[:3])
+
+    def _lines(self, delimiter: str) -> Iterator[Line]:
+        """The lines that hold anything, without empty cells at their ends."""
+        with self._path.open(encoding=self._encoding, errors="replace", newline="") as stream:
+            reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+            for row in reader:
+                cells = [cell.strip(" \t\xa0\ufeff\x1a") for cell in row]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells:
+                    yield reader.line_num, cells
+
+    def _fitness(self, delimiter: str) -> int:
+        """How many lines the delimiter splits alike into numbers."""
+        try:
+            rows = _data_rows(list(islice(self._lines(delimiter), _HEAD_ROWS // 5)))
+        except csv.Error:
+            return 0
+        return len(rows) if rows and len(rows[0][1]) > 1 else 0
+
+    def _is_data(self, cells: list[str]) -> bool:
+        found = sum(
+            wanted and _is_number(c) for wanted, c in zip(self._numeric, cells, strict=False)
+        )
+        return 2 * found >= sum(self._numeric) and not _COMMENT.match(cells[0])
+
+    def _body(self, notes: list[str]) -> Iterator[Line]:
+        for line, cells in self._lines(self._delimiter):
+            if line < self._start or cells == self._headers or _COMMENT.match(cells[0]):
+                continue
+            is_remark = len(cells) == 1 < self._width and not _is_number(cells[0])
+            if is_remark or _SUMMARY.match(cells[0]):
+                notes.append(f"Line {line} ({cells[0][:30]!r}) is not a sample, and is left out.")
+            else:
+                yield line, cells
+
+    def _decimal_mark(self) -> str:
+        """From the first value that can be read one way only."""
+        doubt = None
+        for line, cells in self._body([]):
+            if not {".", ","} & {*"".join(cells)}:
+                continue
+            for wanted, cell in zip(self._numeric, cells, strict=False):
+                marks = [mark for mark in _NUMBER if wanted and _parse(cell, mark) is not None]
+                if len(marks) == 1:
+                    return marks[0]
+                if marks and ("," in cell or ("." in cell and self._delimiter == ";")):
+                    doubt = doubt or (line, cell)
+        if doubt:
+            raise InputError(
+                f"{doubt[1]!r} on line {doubt[0]} could have a decimal mark or a thousands "
+                "separator: save the file with commas between columns and plain numbers"
+            )
+        return "."
+
+
+def _data_rows(lines: list[Line]) -> list[Line]:
+    """The lines of the usual length, of those that hold a number."""
+    rows = [(line, cells) for line, cells in lines if any(map(_is_number, cells))]
+    widths = Counter(len(cells) for _, cells in rows)
+    width = max(widths, key=lambda size: (widths[size], size), default=0)
+    return [(line, cells) for line, cells in rows if len(cells) == width]
+
+
+def _numbers(cells: list[str], mark: str, line: int) -> list[float]:
+    if mark == ".":
+        try:
+            return list(map(float, cells))
+        except ValueError:
+            pass
+    values = [_parse(cell, mark) for cell in cells]
+    if None in values:
+        cell = cells[values.index(None)]
+        found = repr(cell[:40]) if cell else "an empty cell"
+        raise InputError(f"line {line} has {found} where the other lines have a number")
+    return [value for value in values if value is not None]
+
+
+def _is_number(cell: str) -> bool:
+    return any(_parse(cell, mark) is not None for mark in _NUMBER)
+
+
+def _parse(cell: str, mark: str) -> float | None:
+    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    if re.search(r"\d\s+(?!\d{3}\b)[-+\d]", text):  # Several numbers, not groups of three digits.
+        return None
+    text = _BLANKS.sub("", text)
+    if not _NUMBER[mark].fullmatch(text):
+        return _FLAGS.get(text.lower())
+    try:
+        return float(text.replace("," if mark == "." else ".", "").replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _encoding_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        start = stream.read(2**16)
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in start:
+        if start[1::2].count(0) > len(start) // 3:
+            return "utf-16-le"
+        raise InputError("it is not a .npy, .npz, tar or CSV file")
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(start)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"

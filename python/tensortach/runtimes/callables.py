@@ -1,0 +1,82 @@
+"""Code of the user's: a callable as the model, or a runtime that they registered."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from tensortach.base import cuda_driver
+from tensortach.base.errors import InputError
+from tensortach.base.optional import is_instance, require
+from tensortach.models.eager import Eager, leaves
+from tensortach.models.inputs import Array, Feed
+from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup
+from tensortach.runtimes.threads import Pools
+
+Loader = Callable[..., Callable[[Feed], Any]]
+
+
+class CallableSession(Session):
+    def __init__(self, model: Eager, setup: Setup) -> None:
+        self._model, self._setup, self._pools = model, setup, Pools()
+
+    def bind(self, feed: Feed) -> Call:
+        values = feed.values()
+        if self._model.takes_torch:
+            tensors = map(require("torch").from_numpy, values)
+            return self._waiting(tuple(tensor.to(self._setup.device) for tensor in tensors))
+        return self._waiting(tuple(values))
+
+    def running(self) -> AbstractContextManager[object]:
+        return self._pools.all_limited(self._setup.threads)
+
+    def outputs(self, result: Any) -> list[Array]:
+        on_gpu = any(
+            getattr(leaf, "is_cuda", False) or is_instance(leaf, "cupy", "ndarray")
+            for leaf in leaves(result)
+        )
+        if on_gpu and self._setup.device == "cpu":
+            raise InputError("its results lie on a GPU, which only --device cuda waits for")
+        return super().outputs(result)
+
+    def read_back(self) -> Settings:
+        return Settings(None, None, None, self._setup.device)
+
+    def _waiting(self, arguments: tuple[Any, ...]) -> Call:
+        function = self._model.direct
+        if self._setup.device == "cpu":
+            return Call(function, arguments)
+
+        def call_and_wait(*values: Any) -> Any:
+            result = function(*values)
+            cuda_driver.wait_for_gpu()
+            return result
+
+        return Call(call_and_wait, arguments)
+
+
+class RegisteredSession(CallableSession):
+    def __init__(self, load: Loader, path: Path, setup: Setup) -> None:
+        run = load(
+            os.fspath(path), precision=setup.precision, threads=setup.threads, device=setup.device
+        )
+        if not callable(run):
+            raise TypeError(
+                f"the runtime's loader must return a function, not {type(run).__name__}"
+            )
+        super().__init__(Eager(run), setup)
+
+    def bind(self, feed: Feed) -> Call:
+        return self._waiting((feed,))
+
+
+RUNTIME = Runtime(
+    "python",
+    ("callable",),
+    ("float32",),
+    (),
+    CallableSession,
+    races_by_default=False,
+    cuda_precisions=("float32",),
+)

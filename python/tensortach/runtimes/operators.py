@@ -1,0 +1,33 @@
+"""Names for operators that are the same on every runtime."""
+
+import re
+
+# The first that matches wins. Names are matched in lower case, without punctuation.
+_PATTERNS = {
+    "Attention": r".*attention.*|mha",
+    "Recurrent": r".*(lstm|gru|rnn).*",
+    "Conv": r"(?!convert).*conv(?!ert).*",
+    "MatMul": r".*(matmul|gemm|fullyconnected).*|(add|badd)?b?mm(activation)?|mv|einsum|dense"
+    r"|linear(dynamic|classifier|regressor)?",
+    "Normalization": r".*norm.*|mvn|lrn|rms",
+    "Softmax": r".*softmax.*",
+    "Pooling": r".*pool.*",
+    "Quantization": r".*quantize.*",
+    "Activation": r".*(relu|gelu|sigmoid|swish).*|silu|s?elu|tanh|hardtanh|mish|softplus|erf|clip"
+    r"|clamp(min)?|activation",
+    "Gather": r"gather.*|embedding.*|index(select)?|arrayfeatureextractor",
+    "Reduction": r"reduce.*|mean|sum|var|std|arg(max|min)|a(max|min)|topk|cumsum",
+    "Elementwise": r"(qlinear)?(add|mul)|r?sub|div|pow|r?sqrt|exp|log|neg|abs|where|select|min|max"
+    r"|multiply|subtract|divide|power.*|eltwise|subgraph|scaler|maskedfill|equal|greater|less|not"
+    r"|binary|unary|sin|cos|floor|round",
+    "Layout": r"reorder.*|reshape|transpose|permute|t|view|unsafeview|(un)?flatten|(un)?squeeze"
+    r"|concat|cat|stack|split.*|chunk|.*slice|expand.*|broadcast|tile|pad|cast|convert|to|tocopy"
+    r"|copy|clone|contiguous|shape(of)?|identity|dropout|memcpy.*|constantofshape|range|arange"
+    r"|empty.*|zeros.*|detach|alias|asstrided|resolve.*|liftfresh|transformbiasrescaleqkv",
+}
+
+
+def common_name(name: str) -> str | None:
+    """None for an operator of no common kind."""
+    plain = re.sub(r"[^a-z0-9]", "", name.rpartition("::")[2].lower())
+    return next((kind for kind, form in _PATTERNS.items() if re.fullmatch(form, plain)), None)

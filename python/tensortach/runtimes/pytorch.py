@@ -1,0 +1,229 @@
+"""Eager PyTorch, on the CPU or a GPU. The caller's module is copied if it would have to change."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from tensortach.base.errors import UnsupportedModelError, one_line
+from tensortach.base.optional import require
+from tensortach.mlp import MLP
+from tensortach.models.eager import Eager, leaves
+from tensortach.models.inputs import Array, Feed
+from tensortach.models.modules import evaluating
+from tensortach.models.torch_module import placement, silenced
+from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing, flat_rows
+from tensortach.runtimes.operators import common_name
+from tensortach.runtimes.threads import torch_threads
+
+# Fused layers, whose inner operators say more than their own names.
+_CONTAINERS = ("aten::_transformer_encoder_layer_fwd", "aten::_native_multi_head_attention")
+
+
+class TorchSession(Session):
+    def __init__(self, model: Eager | MLP, setup: Setup) -> None:
+        self._torch = torch = require("torch")
+        self._setup = setup
+        if setup.device == "cuda" and not torch.cuda.is_available():
+            raise UnsupportedModelError("this PyTorch has no CUDA: install a CUDA build of it")
+        self._width = model.layer_sizes[0] if isinstance(model, MLP) else None
+        eager = Eager(_module_of(model)) if isinstance(model, MLP) else model
+        self._module: Any = _converted(eager.function, setup, is_ours=isinstance(model, MLP))
+        self._function = dataclasses.replace(eager, function=self._module).direct
+        self._dtype = placement(self._module)[1]
+        self._is_plain = setup.device == "cpu" and self._dtype == torch.float32
+        if isinstance(model, MLP) and setup.precision != "int8":
+            self._function = _through_functions(self._module, model)
+
+    def bind(self, feed: Feed) -> Call:
+        if self._width and self._is_plain:
+            return Call(self._forward_rows, (flat_rows(feed, self._width),))
+        return Call(self._forward, self._arrays(feed))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(torch_threads(self._setup.threads))
+            stack.enter_context(evaluating(self._module))
+            if self._setup.device == "cuda":
+                # TF32, which convolutions use by default, keeps 10 bits of a float32.
+                for switches in (self._torch.backends.cudnn, self._torch.backends.cuda.matmul):
+                    stack.callback(setattr, switches, "allow_tf32", switches.allow_tf32)
+                    switches.allow_tf32 = False
+            yield
+
+    def read_back(self) -> Settings:
+        device, dtype = placement(self._module)
+        precision = "int8" if _is_quantized(self._module) else str(dtype).removeprefix("torch.")
+        kind = device.type if [*self._module.parameters()] else self._setup.device
+        return Settings(
+            precision, self._torch.get_num_threads(), str(self._torch.__version__), kind
+        )
+
+    def stages(self, feed: Feed) -> Mapping[str, Callable[[], object]]:
+        if self._setup.device == "cpu":
+            return {}
+        arrays = self._arrays(feed)
+        tensors = self._to_device(arrays)
+        result = self._function(*tensors)
+        return {
+            "to_gpu": partial(self._waiting, self._to_device, arrays),
+            "compute": partial(self._waiting, self._function, *tensors),
+            "to_cpu": partial(self._waiting, self._to_host, result),
+        }
+
+    def profile(self, feed: Feed, calls: int) -> list[Timing]:
+        function, arguments = self.bind(feed)
+        function(*arguments)
+        on_gpu, kinds = self._setup.device == "cuda", self._torch.profiler.ProfilerActivity
+        with self._torch.profiler.profile(activities=[kinds.CPU, *[kinds.CUDA] * on_gpu]) as found:
+            for _ in range(calls):
+                function(*arguments)
+        roots = [e for e in found.events() if e.cpu_parent is None and "::" in e.name]
+        roots = [event for event in roots if event.device_type.name == "CPU"]
+        return [timing for event in roots for timing in _timings(event, on_gpu)]
+
+    def _arrays(self, feed: Feed) -> tuple[Array, ...]:
+        return (flat_rows(feed, self._width),) if self._width else tuple(feed.values())
+
+    def _forward_rows(self, rows: Array) -> Any:
+        return self._function(self._torch.from_numpy(rows)).numpy()
+
+    def _forward(self, *arrays: Array) -> Any:
+        if not self._is_plain:
+            # The copy back waits for the GPU.
+            return self._to_host(self._function(*self._to_device(arrays)))
+        result = self._function(*map(self._torch.from_numpy, arrays))
+        is_simple = type(result) is self._torch.Tensor and not result.requires_grad
+        return result.numpy() if is_simple else self._to_host(result)
+
+    def _to_device(self, arrays: tuple[Array, ...]) -> list[Any]:
+        tensors = [self._torch.from_numpy(array).to(self._setup.device) for array in arrays]
+        return [t.to(self._dtype) if t.is_floating_point() else t for t in tensors]
+
+    def _to_host(self, result: Any) -> list[Array]:
+        torch = self._torch
+        tensors = [leaf.detach().cpu() for leaf in leaves(result) if isinstance(leaf, torch.Tensor)]
+        return [(t.float() if t.dtype == torch.bfloat16 else t).numpy() for t in tensors]
+
+    def _waiting(self, function: Callable[..., object], *arguments: object) -> None:
+        function(*arguments)
+        self._torch.cuda.synchronize()
+
+
+def _timings(event: Any, on_gpu: bool) -> Iterator[Timing]:
+    """An operator of a common kind takes its children's time; any other gives way to them."""
+    kind = None if event.name in _CONTAINERS else common_name(event.name)
+    total, own = (
+        (event.device_time_total, event.self_device_time_total)
+        if on_gpu
+        else (event.cpu_time_total, event.self_cpu_time_total)
+    )
+    name = event.name.removeprefix("aten::")
+    unsorted = "Other" if event.cpu_children else name
+    yield Timing(name, kind or unsorted, 1, (total if kind else own) / 1e6)
+    for child in () if kind else event.cpu_children:
+        yield from _timings(child, on_gpu)
+
+
+def _converted(module: Any, setup: Setup, is_ours: bool) -> Any:
+    torch = require("torch")
+    device, dtype = placement(module)
+    wanted = getattr(torch, setup.precision) if setup.precision.endswith("16") else dtype
+    if (device.type, dtype) == (setup.device, wanted) and setup.precision != "int8":
+        return module
+    try:
+        module = (module if is_ours else copy.deepcopy(module)).to(setup.device, wanted)
+        if setup.precision == "int8":
+            with silenced():
+                # Wrapped, since the quantizer replaces only the layers inside a module.
+                holder = torch.nn.Sequential(module).eval()
+                module = torch.ao.quantization.quantize_dynamic(holder, inplace=True)[0]
+    except Exception as error:
+        cause = one_line(error)
+        raise UnsupportedModelError(f"it cannot be made {setup.precision}: {cause}") from error
+    if setup.precision == "int8":
+        _check_quantized(module)
+    return module
+
+
+def _check_quantized(module: Any) -> None:
+    if not _is_quantized(module):
+        raise UnsupportedModelError(
+            "PyTorch quantizes linear and recurrent layers, and it has none"
+        )
+    nn = require("torch").nn
+    for part in module.modules():
+        # Their fast path reads the weights of a linear layer, which quantizing has packed away.
+        if isinstance(part, nn.TransformerEncoderLayer):
+            part.activation_relu_or_gelu = False
+        elif isinstance(part, nn.TransformerEncoder):
+            part.use_nested_tensor = False
+
+
+def _is_quantized(module: Any) -> bool:
+    return any(".quantized." in type(part).__module__ for part in module.modules())
+
+
+def _module_of(mlp: MLP) -> Any:
+    torch = require("torch")
+    nn = torch.nn
+    activations = {
+        "identity": nn.Identity,
+        "relu": nn.ReLU,
+        "sigmoid": nn.Sigmoid,
+        "tanh": nn.Tanh,
+        "gelu": nn.GELU,
+        "gelu_tanh": partial(nn.GELU, "tanh"),
+        "silu": nn.SiLU,
+        "softmax": partial(nn.Softmax, 1),
+    }
+    layers = []
+    for weights, bias, name in zip(mlp.weights, mlp.biases, mlp.activations, strict=True):
+        linear = nn.Linear(*weights.shape, device="meta")
+        linear.weight = nn.Parameter(torch.tensor(weights.T.copy()), requires_grad=False)
+        linear.bias = nn.Parameter(torch.tensor(bias.copy()), requires_grad=False)
+        layers += [linear, activations[name]()]
+    return nn.Sequential(*layers)
+
+
+def _through_functions(module: Any, mlp: MLP) -> Callable[[Any], Any]:
+    """Functions cost less a call than modules do, and these work in place where they can."""
+    torch = require("torch")
+    functional = torch.nn.functional
+    linear = functional.linear
+    activations = {
+        "identity": lambda x: x,
+        "relu": torch.relu_,
+        "sigmoid": torch.sigmoid_,
+        "tanh": torch.tanh_,
+        "gelu": functional.gelu,
+        "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+        "silu": partial(functional.silu, inplace=True),
+        "softmax": partial(torch.softmax, dim=1),
+    }
+    layers = [
+        (layer.weight.data, layer.bias.data, activations[name])
+        for layer, name in zip(module[::2], mlp.activations, strict=True)
+    ]
+
+    def forward(x: Any) -> Any:
+        for weights, bias, activate in layers:
+            x = activate(linear(x, weights, bias))
+        return x
+
+    return forward
+
+
+RUNTIME = Runtime(
+    "torch",
+    ("mlp", "torch"),
+    ("float32", "bfloat16", "float16", "int8"),
+    ("torch",),
+    TorchSession,
+    races_by_default=False,
+    cuda_precisions=("float32", "bfloat16", "float16"),
+    rare=("float16",),
+)
