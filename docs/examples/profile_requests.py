@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+from numpy.typing import NDArray
 
 import tensortach as tt
 
@@ -10,19 +11,19 @@ model = tt.MLP([784, 128, 10])
 
 
 @tt.timeit("score")
-def score(rows):
-    return model(rows).argmax(axis=1)
+def score(rows: NDArray[np.float32]) -> NDArray[np.intp]:
+    return np.asarray(model(rows).argmax(axis=1))
 
 
 @tt.timeit("request")
-async def handle(seed):
+async def handle(seed: int) -> NDArray[np.intp]:
     with tt.Timer("fetch"):
         await asyncio.sleep(0.002)
         rows = np.random.default_rng(seed).random((32, 784), np.float32)
     return score(rows)
 
 
-async def serve():
+async def serve() -> None:
     await asyncio.gather(*(handle(seed) for seed in range(10)))
 
 

@@ -40,17 +40,17 @@ class Contest(NamedTuple):
 def python_contests() -> list[Contest]:
     profiler = tt.Profiler()
 
-    def with_own_profiler():
+    def with_own_profiler() -> None:
         for _ in repeat(None, PYTHON_REGIONS):
             with tt.Timer(profiler, "handle request"):
                 pass
 
-    def with_global_profiler():
+    def with_global_profiler() -> None:
         for _ in repeat(None, PYTHON_REGIONS):
             with tt.Timer("handle request"):
                 pass
 
-    def with_codetiming():
+    def with_codetiming() -> None:
         # It keeps every time in a list, whose growth is not held against it.
         codetiming.Timer.timers.clear()
         for _ in repeat(None, PYTHON_REGIONS):
@@ -83,7 +83,9 @@ def run(contest: Contest) -> bool:
     ours, peer = zip(*([timer.block() for timer in timers] for _ in range(ROUNDS)), strict=True)
     speedup = statistics.speedup([ours], [peer])
     our_time, peer_time = (
-        units.duration(statistics.latency(np.concatenate(blocks))["median"] / contest.regions)
+        units.duration(
+            statistics.latency(np.concatenate(blocks).tolist())["median"] / contest.regions
+        )
         for blocks in (ours, peer)
     )
     is_met = contest.target is None or speedup["ratio"] >= contest.target

@@ -91,14 +91,14 @@ def run_row(row: Row, schedule: Schedule) -> bool:
         print(f"  {name:<12} {units.duration(medians[name]):>8}{memory}")
     if len(medians) < len(names):
         return False
-    fastest = min(row.peers, key=medians.get)
+    fastest = min(row.peers, key=medians.__getitem__)
     speedup = statistics.speedup(outcomes["tensortach"].blocks, outcomes[fastest].blocks)
     claims = {
         f"{units.times(speedup)} over {fastest}, target {row.target:g}x": speedup["ratio"]
         >= row.target
     }
     if peaks["tensortach"]:
-        leanest = min(row.peers, key=peaks.get)
+        leanest = min(row.peers, key=peaks.__getitem__)
         share = peaks["tensortach"] / peaks[leanest]
         claims[f"{share:.2f} of the peak memory of {leanest}, target at most 1"] = share <= 1
     for claim, is_met in claims.items():
