@@ -8,6 +8,7 @@ The exit status is 1 if a target is missed.
 import statistics
 import sys
 import tempfile
+import timeit
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import tensortach as tt
-from tensortach.measure.loop import time_calls
+from tensortach.measure.loop import Pace, time_calls
 from tensortach.models.data import Dataset
 from tensortach.models.inputs import InputSpec
 from tensortach.models.sources import open_data
@@ -38,11 +39,15 @@ def report(name: str, figure: str, target: str, is_met: bool) -> bool:
 
 
 def loop_cost(count: int) -> bool:
-    """The sample of an empty function, whose own call is so charged to the loop."""
-    blocks = [time_calls(nothing, (0,) * count, 10_000) for _ in range(ROUNDS)]
-    cost_ns = 1e9 * statistics.median(statistics.fmean(block) for block in blocks)
-    name = f"an empty call with {count} arguments"
-    return report(name, f"{cost_ns:.0f} ns", f"< {MAX_LOOP_NS} ns", cost_ns < MAX_LOOP_NS)
+    """The mean sample of an empty function, less what its call takes in a bare loop."""
+    arguments, calls = (0,) * count, Pace.max_calls
+    bare = timeit.Timer(f"nothing{arguments}", globals={"nothing": nothing})
+    added_ns = 1e9 * statistics.median(
+        statistics.fmean(time_calls(nothing, arguments, calls)) - bare.timeit(calls) / calls
+        for _ in range(1001)
+    )
+    name = f"added to a call with {count} arguments"
+    return report(name, f"{added_ns:.0f} ns", f"< {MAX_LOOP_NS} ns", added_ns < MAX_LOOP_NS)
 
 
 def growth(name: str, small: Callable[[], object], large: Callable[[], object]) -> bool:

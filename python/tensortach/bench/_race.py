@@ -66,6 +66,9 @@ def race(
         }
     subject = load_subject(model, data, shapes, labels)
     entries = lineup.choose_entries(runtimes, precisions, device, subject.model.own_form)
+    if model is None and runtimes is None and precisions is None:
+        # A first look must be quick, and OpenVINO's rows are the slowest to start.
+        entries = [e for e in entries if e.runtime.name != "openvino" or e.precision == "float32"]
     sizes = sizes or [subject.batch_size]
     return run_race(subject, sizes, threads, entries, Plan(), survey, budget)
 
