@@ -63,6 +63,10 @@ static void run_tiles(const dense_plan *plan, const tach_block *whole) {
             block.x += step * sizeof(float);
             if (step > 0) tach_resume_block(&block);
             if (step + block.steps < whole->steps) block.activation = TACH_IDENTITY;
+            if (column + width < whole->columns && block.steps == whole->steps) {
+                block.upcoming_bytes = width / TACH_PANEL_COLUMNS * block.panel_bytes;
+                block.upcoming = block.headers + block.upcoming_bytes;
+            }
             plan->products->tiles(&block);
         }
         step += block_steps;
@@ -102,6 +106,9 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
             .rows = job->rows,
             .x = int8 ? job->scratch : (const void *)job->x,
             .x_stride_bytes = int8 ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
+            .x_step_bytes = 4,
+            .upcoming = NULL,
+            .upcoming_bytes = 0,
             .x_scales = int8 ? row_scales(job) : NULL,
             .addend = job->addend,
             .addend_stride = job->y_stride,

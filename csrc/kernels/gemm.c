@@ -1,7 +1,6 @@
 #include "kernels/gemm.h"
 
 #include <stdbool.h>
-#include <string.h>
 
 #include "core/allocator.h"
 #include "core/pool.h"
@@ -53,27 +52,34 @@ static void copy_to_rows(const tach_kernels *kernels, tach_matrix m, size_t rows
     }
 }
 
+/* Lines a multiple of 2 KiB apart crowd into a few cache sets, and do not stay for reuse. */
+static bool stays_cached(size_t stride) { return stride % 512 != 0; }
+
+/* A shallow transposed block is a few lines, each of which serves 16 rows. */
+static bool reads_inputs_in_place(tach_matrix a, size_t steps) {
+    return a.column_stride == 1 || (steps <= FEW_ROWS && stays_cached(a.column_stride));
+}
+
 static void set_inputs(const tach_kernels *kernels, tach_matrix a, float *scratch,
                        tach_block *block) {
-    if (a.column_stride != 1) {
+    if (!reads_inputs_in_place(a, block->steps)) {
         const size_t stride = odd_lines(block->steps);
         copy_to_rows(kernels, a, block->rows, block->steps, scratch, stride);
         a = (tach_matrix){scratch, stride, 1};
     }
     block->x = (const char *)a.values;
     block->x_stride_bytes = a.row_stride * sizeof(float);
+    block->x_step_bytes = a.column_stride * sizeof(float);
 }
 
-static bool is_read_in_place(tach_matrix b, const tach_block *block) {
-    /* Rows a multiple of 2 KiB apart crowd into a few cache sets, and do not stay for reuse. */
-    const bool stays_cached = b.row_stride % 512 != 0;
+static bool reads_weights_in_place(tach_matrix b, const tach_block *block) {
     return b.column_stride == 1 && block->columns % TACH_PANEL_COLUMNS == 0 &&
-           block->rows <= (stays_cached ? FEW_ROWS : FEW_ROWS / 8);
+           block->rows <= (stays_cached(b.row_stride) ? FEW_ROWS : FEW_ROWS / 8);
 }
 
 static void set_weights(const tach_kernels *kernels, tach_matrix b, float *scratch,
                         tach_block *block) {
-    if (is_read_in_place(b, block)) {
+    if (reads_weights_in_place(b, block)) {
         block->weights = (const char *)b.values;
         block->panel_bytes = TACH_PANEL_COLUMNS * sizeof(float);
         block->step_bytes = b.row_stride * sizeof(float);
@@ -99,16 +105,16 @@ static void set_weights(const tach_kernels *kernels, tach_matrix b, float *scrat
 static void run_steps(const tach_kernels *kernels, const tach_gemm_job *job, size_t step,
                       size_t steps, float *scratch) {
     const tach_product_kernels *products = kernels->products[TACH_FLOAT32];
-    _Alignas(TACH_CACHE_LINE) float bias[WIDEST_STRIP] = {0};
-    tach_block block = {
-        .headers = (const char *)bias,
-        .header_stride_bytes = TACH_PANEL_COLUMNS * sizeof(float),
-        .steps = steps,
-        .rows = job->rows,
-        .addend_stride = job->y_stride,
-        .y_stride = job->y_stride,
-        .activation = step + steps == job->depth ? job->activation : TACH_IDENTITY,
-    };
+    _Alignas(TACH_CACHE_LINE) float bias[WIDEST_STRIP];
+    /* Field by field, since clearing a struct first takes as long as a small tile does. */
+    tach_block block;
+    block.headers = (const char *)bias;
+    block.header_stride_bytes = TACH_PANEL_COLUMNS * sizeof(float);
+    block.steps = steps;
+    block.rows = job->rows;
+    block.upcoming_bytes = 0;
+    block.addend_stride = block.y_stride = job->y_stride;
+    block.activation = step + steps == job->depth ? job->activation : TACH_IDENTITY;
     set_inputs(kernels, from(job->a, 0, step), scratch + strip_values(steps, job->columns), &block);
     for (size_t column = 0; column < job->columns; column += products->tile_columns) {
         block.columns = tach_min(products->tile_columns, job->columns - column);
@@ -117,7 +123,10 @@ static void run_steps(const tach_kernels *kernels, const tach_gemm_job *job, siz
         if (step > 0) {
             tach_resume_block(&block);
         } else if (job->bias) {
-            memcpy(bias, job->bias + column, block.columns * sizeof(float));
+            kernels->elementwise->cut_into_panels(job->bias + column, 0, 1, block.columns, bias,
+                                                  TACH_PANEL_COLUMNS);
+        } else {
+            tach_drop_bias(&block);
         }
         set_weights(kernels, from(job->b, step, column), scratch, &block);
         products->tiles(&block);
@@ -203,7 +212,7 @@ tach_status tach_gemm(const tach_kernels *kernels, const tach_gemm_job *job) {
     const size_t threads = tach_threads_for(job->rows * job->columns * job->depth);
     const size_t scratch_values =
         strip_values(job->depth, job->columns) +
-        (job->a.column_stride == 1 ? 0 : block_values(job->rows, job->depth));
+        (reads_inputs_in_place(job->a, job->depth) ? 0 : block_values(job->rows, job->depth));
     if (threads == 1 && scratch_values <= STACK_SCRATCH_VALUES) {
         _Alignas(TACH_CACHE_LINE) float scratch[STACK_SCRATCH_VALUES];
         tach_gemm_alone(kernels, job, scratch);

@@ -18,19 +18,27 @@ typedef struct {
     size_t rows;
     const char *x; /* floats, or bytes from `quantize` */
     size_t x_stride_bytes;
+    size_t x_step_bytes;
     const float *x_scales; /* int8 only */
-    const float *addend;   /* NULL at int8; may be y */
+    /* Memory that the next block will read, for `tiles` to fetch meanwhile. */
+    const char *upcoming;
+    size_t upcoming_bytes;
+    const float *addend; /* NULL at int8; may be y */
     size_t addend_stride;
     float *y;
     size_t y_stride;
     tach_activation activation; /* not softmax, which needs whole rows */
 } tach_block;
 
-/* Makes `block` go on from the sums in y, in place of a bias and an addend. */
-static inline void tach_resume_block(tach_block *block) {
+static inline void tach_drop_bias(tach_block *block) {
     static const float no_bias[TACH_PANEL_COLUMNS];
     block->headers = (const char *)no_bias;
     block->header_stride_bytes = 0;
+}
+
+/* Makes `block` go on from the sums in y, in place of a bias and an addend. */
+static inline void tach_resume_block(tach_block *block) {
+    tach_drop_bias(block);
     block->addend = block->y;
     block->addend_stride = block->y_stride;
 }

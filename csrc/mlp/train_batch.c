@@ -67,7 +67,8 @@ static float *grad_of(const tach_trainer *trainer, const float *parameter) {
     return trainer->grads + (parameter - trainer->parameters);
 }
 
-static tach_status backward(tach_trainer *trainer, const tach_batch *batch) {
+/* With `into_weights`, each weight gradient is added straight to its weights, and never stored. */
+static tach_status backward(tach_trainer *trainer, const tach_batch *batch, bool into_weights) {
     const size_t rows = batch->rows;
     float *values = batch->values + rows * tach_batch_value_width(trainer);
     for (size_t i = trainer->layer_count, turn = 0; i-- > 0; turn ^= 1) {
@@ -79,18 +80,19 @@ static tach_status backward(tach_trainer *trainer, const tach_batch *batch) {
             const tach_tensor saved = tach_matrix_view(values, rows, outputs);
             TACH_TRY(tach_activate_backward(layer->activation, &saved, &grad, &grad));
         }
+        if (i > 0) {
+            const tach_tensor weight = tach_transposed_view(layer->weights, inputs, outputs);
+            tach_tensor x_grad = tach_matrix_view(batch->grads[turn ^ 1], rows, inputs);
+            TACH_TRY(tach_matmul(&grad, &weight, &x_grad));
+        }
         const float *x =
             i == 0 ? batch->x : output_in(values - rows * value_width(layer - 1), layer - 1, rows);
         const tach_tensor x_transposed = tach_transposed_view(x, rows, inputs);
-        tach_tensor weight_grad =
-            tach_matrix_view(grad_of(trainer, layer->weights), inputs, outputs);
+        tach_tensor target = tach_matrix_view(
+            into_weights ? layer->weights : grad_of(trainer, layer->weights), inputs, outputs);
         tach_tensor bias_grad = tach_matrix_view(grad_of(trainer, layer->bias), 1, outputs);
-        TACH_TRY(tach_matmul(&x_transposed, &grad, &weight_grad));
+        TACH_TRY((into_weights ? tach_matmul_add : tach_matmul)(&x_transposed, &grad, &target));
         TACH_TRY(tach_reduce(TACH_SUM, &grad, &bias_grad));
-        if (i == 0) break;
-        const tach_tensor weight = tach_transposed_view(layer->weights, inputs, outputs);
-        tach_tensor x_grad = tach_matrix_view(batch->grads[turn ^ 1], rows, inputs);
-        TACH_TRY(tach_matmul(&grad, &weight, &x_grad));
     }
     return TACH_OK;
 }
@@ -109,9 +111,24 @@ static tach_status update(tach_trainer *trainer, size_t first, size_t count, dou
     return tach_adamw_update(step, &parameter, &grad, &mean, &square);
 }
 
+/* Plain SGD's step is its gradient times a constant, so the backward pass can carry the step
+ * itself. That halves what must stay in cache. */
+static tach_status learn_by_plain_sgd(tach_trainer *trainer, const tach_batch *batch) {
+    const float factor = (float)-trainer->options.learning_rate;
+    const tach_tensor scale = tach_vector_view(&factor, 1);
+    const size_t outputs = trainer->layers[trainer->layer_count - 1].outputs;
+    tach_tensor grad = tach_vector_view(batch->grads[0], batch->rows * outputs);
+    TACH_TRY(tach_binary(TACH_MULTIPLY, &grad, &scale, &grad));
+    TACH_TRY(backward(trainer, batch, true));
+    tach_tensor biases =
+        tach_vector_view(trainer->parameters + trainer->weight_count, trainer->bias_count);
+    const tach_tensor step = tach_vector_view(grad_of(trainer, biases.values), biases.size);
+    return tach_binary(TACH_ADD, &biases, &step, &biases);
+}
+
 tach_status tach_batch_learn(tach_trainer *trainer, const tach_batch *batch) {
-    /* Only this can run out of memory, and it changes no weight. */
-    TACH_TRY(backward(trainer, batch));
+    if (!trainer->means && trainer->options.l2 == 0) return learn_by_plain_sgd(trainer, batch);
+    TACH_TRY(backward(trainer, batch, false));
     trainer->steps++;
     TACH_TRY(update(trainer, 0, trainer->weight_count, trainer->options.l2));
     return update(trainer, trainer->weight_count, trainer->bias_count, 0);

@@ -8,6 +8,7 @@
 #include "ops/tensor.h"
 
 #define EVALUATED_ROWS ((size_t)240)
+#define ROWS_AHEAD ((size_t)2)
 
 typedef struct {
     const tach_trainer *trainer;
@@ -43,10 +44,18 @@ static void choose_order(const data_pass *pass) {
     }
 }
 
+/* Shuffled rows are each a cache miss that the CPU cannot foresee. */
+static void fetch_start(const float *row, size_t count) {
+    for (size_t i = 0; i < tach_min(count, 1024); i += TACH_CACHE_LINE / sizeof(float))
+        __builtin_prefetch(row + i, 0, 2);
+}
+
 static void gather(const data_pass *pass, const size_t *rows) {
     const tach_dataset *data = pass->data;
     const size_t inputs = pass->inputs, outputs = pass->outputs;
     for (size_t i = 0; i < pass->batch.rows; i++) {
+        if (i + ROWS_AHEAD < pass->batch.rows)
+            fetch_start(data->x + rows[i + ROWS_AHEAD] * inputs, inputs);
         memcpy(pass->x + i * inputs, data->x + rows[i] * inputs, inputs * sizeof(float));
         float *targets = pass->targets + i * outputs;
         if (pass->batch.labels) {

@@ -25,6 +25,7 @@ static tach_gemm_job product_at(const product_batch *batch, size_t index) {
     job.a.values += tach_offset_of(index, y->rank - 2, y->shape, batch->a_strides);
     job.b.values += tach_offset_of(index, y->rank - 2, y->shape, batch->b_strides);
     job.y += index * job.rows * job.columns;
+    if (job.addend) job.addend = job.y;
     return job;
 }
 
@@ -65,11 +66,12 @@ static bool shapes_agree(const tach_tensor *a, const tach_tensor *b, const tach_
            tach_broadcast_strides(b, 2, y->rank - 2, y->shape, batch->b_strides);
 }
 
-tach_status tach_matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor *y) {
+static tach_status matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor *y, bool adds) {
     TACH_NEED(a);
     TACH_NEED(b);
     TACH_NEED_ROW_MAJOR(y);
-    product_batch batch = {.y = y};
+    product_batch batch;
+    batch.y = y;
     TACH_REQUIRE(shapes_agree(a, b, y, &batch), "%s by %s does not give %s", TACH_SHAPE_OF(a),
                  TACH_SHAPE_OF(b), TACH_SHAPE_OF(y));
     TACH_NEED_APART(y, a);
@@ -84,8 +86,17 @@ tach_status tach_matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor 
         .depth = tach_width(a),
         .a = last_two_axes(a),
         .b = last_two_axes(b),
+        .addend = adds ? y->values : NULL,
         .y = y->values,
         .y_stride = tach_width(y),
     };
     return run_batch(&batch);
+}
+
+tach_status tach_matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor *y) {
+    return matmul(a, b, y, false);
+}
+
+tach_status tach_matmul_add(const tach_tensor *a, const tach_tensor *b, tach_tensor *y) {
+    return matmul(a, b, y, true);
 }

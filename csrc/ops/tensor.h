@@ -17,18 +17,33 @@ struct tach_tensor {
     size_t strides[TACH_MAX_RANK];
 };
 
-/* Views that live on the stack. An operation writes only those that it takes as outputs. */
-static inline tach_tensor tach_vector_view(const float *values, size_t size) {
-    return (tach_tensor){(float *)values, 1, size, true, {size}, {1}};
+/* Views that live on the stack. An operation writes only those that it takes as outputs. Unused
+ * axes are left unset, since clearing them takes as long as a small operation does. */
+static inline tach_tensor tach_matrix_view(const float *values, size_t rows, size_t columns) {
+    tach_tensor view;
+    view.values = (float *)values;
+    view.rank = 2;
+    view.size = rows * columns;
+    view.row_major = true;
+    view.shape[0] = rows;
+    view.shape[1] = view.strides[0] = columns;
+    view.strides[1] = 1;
+    return view;
 }
 
-static inline tach_tensor tach_matrix_view(const float *values, size_t rows, size_t columns) {
-    return (tach_tensor){(float *)values, 2, rows * columns, true, {rows, columns}, {columns, 1}};
+static inline tach_tensor tach_vector_view(const float *values, size_t size) {
+    tach_tensor view = tach_matrix_view(values, size, 1);
+    view.rank = 1;
+    return view;
 }
 
 /* The transpose of a row-major matrix of `rows` and `columns`. */
 static inline tach_tensor tach_transposed_view(const float *values, size_t rows, size_t columns) {
-    return (tach_tensor){(float *)values, 2, rows * columns, false, {columns, rows}, {1, columns}};
+    tach_tensor view = tach_matrix_view(values, columns, rows);
+    view.row_major = false;
+    view.strides[0] = 1;
+    view.strides[1] = columns;
+    return view;
 }
 
 /* The length of the last axis; 1 at rank 0. */

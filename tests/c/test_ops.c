@@ -43,7 +43,7 @@ static void run_products(workbench *bench, sizes n) {
                 *bias = NEW(n.outputs);
     tach_tensor *grad = NEW(n.rows, n.outputs);
     CHECK_OK(tach_linear(x, weight, bias, TACH_IDENTITY, grad, NEW(n.rows, n.outputs)));
-    CHECK_OK(tach_matmul(grad, weight, NEW(n.rows, n.width)));
+    CHECK_OK(tach_matmul_add(grad, weight, NEW(n.rows, n.width)));
     CHECK_OK(tach_matmul(transposed(bench, grad), x, NEW(n.outputs, n.width)));
     CHECK_OK(
         tach_matmul(NEW(7, 1, 3, n.width), NEW(2, n.width, n.outputs), NEW(7, 2, 3, n.outputs)));
@@ -148,7 +148,7 @@ static void test_bad_arguments(workbench *bench) {
     tach_tensor *wide = NEW(2, 3), *square = NEW(2, 2), *tensor = NULL;
     double loss = 0;
     CHECK_FAILS(tach_matmul(wide, wide, square), invalid,
-                "tach_matmul: (2, 3) by (2, 3) does not give (2, 2)");
+                "matmul: (2, 3) by (2, 3) does not give (2, 2)");
     CHECK_FAILS(tach_matmul(square, square, square), invalid, "y shares memory with a");
     CHECK_FAILS(tach_binary(TACH_ADD, wide, square, wide), invalid, "do not broadcast");
     CHECK_FAILS(tach_reduce(TACH_SUM, wide, square), invalid, "does not reduce to (2, 2)");

@@ -30,6 +30,9 @@ TACH_API tach_status tach_reduce(tach_reduction op, const tach_tensor *x, tach_t
 /* (..., m, k) by (..., k, n), of any strides, with the leading axes broadcast to y's. */
 TACH_API tach_status tach_matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor *y);
 
+/* The same, added to what y holds. */
+TACH_API tach_status tach_matmul_add(const tach_tensor *a, const tach_tensor *b, tach_tensor *y);
+
 /* y = activation(x * weight^T + bias) + residual, for x (rows, in) and weight (out, in) of any
  * strides. bias and residual may be NULL. */
 TACH_API tach_status tach_linear(const tach_tensor *x, const tach_tensor *weight,

@@ -58,8 +58,8 @@ TACH_API void tach_trainer_set_stop(tach_trainer *trainer, bool (*should_stop)(v
                                     void *context);
 
 /* One pass over the data, each batch scored before its step. A batch whose loss is not finite
- * ends it before its step, with TACH_DIVERGED and that loss. A step is taken whole or not at all,
- * whatever fails. */
+ * ends it before its step, with TACH_DIVERGED and that loss. The trainer stays usable whatever
+ * fails; after TACH_OUT_OF_MEMORY the last step may have reached only some layers. */
 TACH_API tach_status tach_trainer_epoch(tach_trainer *trainer, const tach_dataset *data,
                                         tach_score *score);
 

@@ -39,7 +39,8 @@ TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, siz
     for (size_t row = 0; row < block->rows; row += tile_rows) {
         const size_t left = tach_min(tile_rows, block->rows - row);
         WITH_CONSTANT(rows, left, tile_rows,
-                      run_tile((tile_shape){precision, rows, vectors, 1, precision != TACH_FLOAT32},
+                      run_tile((tile_shape){precision, rows, vectors, 1, precision != TACH_FLOAT32,
+                                            rows == tile_rows},
                                block, row, 0))
         activate_stored(block, row, left);
     }
@@ -63,15 +64,17 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
     if (streams_whole_lines(precision, block)) {
         for (; column + STREAMED_VECTORS * LANES <= block->columns;
              column += STREAMED_VECTORS * LANES) {
-            run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1, true}, block, 0, column);
+            run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1, true, false}, block, 0,
+                     column);
         }
     }
     for (; column < block->columns; column += MAX_TILE_VECTORS * LANES) {
         const size_t left =
             tach_min(MAX_TILE_VECTORS, tach_divide_up(block->columns - column, LANES));
-        WITH_CONSTANT(vectors, left, MAX_TILE_VECTORS,
-                      run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), true},
-                               block, 0, column))
+        WITH_CONSTANT(
+            vectors, left, MAX_TILE_VECTORS,
+            run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), true, false}, block,
+                     0, column))
     }
     activate_stored(block, 0, 1);
 }

@@ -9,6 +9,7 @@
 
 #define MAX_TILE_ROWS 8
 #define MAX_TILE_VECTORS 8
+#define PREFETCH_STEP_BYTES ((size_t)16)
 
 /* Constant at each place where a tile is inlined. */
 typedef struct {
@@ -17,8 +18,10 @@ typedef struct {
     size_t vectors;
     /* Independent sums that a single row is split into; 1 for several rows. */
     size_t splits;
-    /* The weights are known to be packed, so the distance between steps is a constant. */
+    /* Weights and inputs are known to be packed, so their steps are constant distances apart. */
     bool packed;
+    /* Each step asks for PREFETCH_STEP_BYTES more of what the next block will read. */
+    bool prefetches;
 } tile_shape;
 
 /* Sums by row, or by split. At int8 they hold integers until `dequantize`. */
@@ -56,7 +59,8 @@ TACH_INLINE void add_step(tile_shape shape, const tach_block *block, const char 
                          : v_load(step + vector_offset(v, block->panel_bytes, 4));
     }
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        const vfloat input = v_splat_bits(x + r * block->x_stride_bytes + 4 * k);
+        const vfloat input = v_splat_bits(x + r * block->x_stride_bytes +
+                                          k * (shape.packed ? 4 : block->x_step_bytes));
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
             sums[r][v] =
                 shape.precision == TACH_INT8
@@ -67,12 +71,13 @@ TACH_INLINE void add_step(tile_shape shape, const tach_block *block, const char 
 }
 
 TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char *panels,
-                           const char *x, tile_sums sums) {
+                           const char *x, const char *upcoming, tile_sums sums) {
     TACH_UNROLL for (size_t s = 1; s < shape.splits; s++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[s][v] = v_splat(0.0f);
     }
     size_t k = 0;
     for (; k + shape.splits <= block->steps; k += shape.splits) {
+        if (shape.prefetches) __builtin_prefetch(upcoming + k * PREFETCH_STEP_BYTES, 0, 2);
         TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) {
             add_step(shape, block, panels, x, k + s, sums + s);
         }
@@ -111,6 +116,12 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
             sums[r][v] = first_sum(shape, block, headers, v);
         }
     }
+    /* With nothing left to ask for, it asks for what it is reading anyway. */
+    const size_t fetched = row / shape.rows * block->steps * PREFETCH_STEP_BYTES;
+    const char *upcoming = fetched < block->upcoming_bytes ? block->upcoming + fetched : panels;
+    add_steps(shape, block, panels, block->x + row * block->x_stride_bytes, upcoming, sums);
+
+    /* Added last, so that a large addend does not round each product away. */
     if (shape.precision != TACH_INT8 && block->addend) {
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
             const float *addend = block->addend + (row + r) * block->addend_stride + column;
@@ -118,8 +129,6 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
             sums[r][last] += v_load_first(addend + last * LANES, last_count, v_splat(0.0f));
         }
     }
-
-    add_steps(shape, block, panels, block->x + row * block->x_stride_bytes, sums);
 
     const vfloat lowest = v_splat(block->activation == TACH_RELU ? 0.0f : -__builtin_inff());
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
