@@ -74,7 +74,9 @@ static void run_tiles(const dense_plan *plan, const tach_block *whole) {
 }
 
 static void run_block(const dense_plan *plan, const tach_block *block) {
-    if (plan->job->lone_row) {
+    if (plan->job->weights->by_column) {
+        plan->products->dots(block);
+    } else if (plan->job->lone_row) {
         plan->products->row(block);
     } else {
         run_tiles(plan, block);
@@ -100,7 +102,7 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
             .header_stride_bytes = weights->panel_bytes,
             .weights = weights->panels + tach_header_bytes(weights->precision),
             .panel_bytes = weights->panel_bytes,
-            .step_bytes = tach_step_bytes(weights->precision),
+            .step_bytes = weights->step_bytes,
             .steps = weights->steps,
             .columns = weights->outputs,
             .rows = job->rows,
@@ -130,7 +132,7 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
         run_block(&plan, &plan.whole);
     }
     if (softmax) {
-        kernels->elementwise->activate(TACH_SOFTMAX, job->y, job->y, job->rows, weights->outputs,
-                                       job->y_stride);
+        kernels->elementwise->softmax(job->y, job->y, job->rows, weights->outputs, job->y_stride,
+                                      NULL);
     }
 }

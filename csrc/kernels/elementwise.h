@@ -38,7 +38,9 @@ typedef struct {
     /* `saved` is as tach_activate_backward describes. */
     void (*activate_backward)(tach_activation activation, const float *saved, const float *grad,
                               float *out, size_t rows, size_t columns);
-    void (*softmax)(const float *x, float *y, size_t rows, size_t columns, tach_softmax_sums *sums);
+    /* `sums`, one for each row, may be NULL. */
+    void (*softmax)(const float *x, float *y, size_t rows, size_t columns, size_t stride,
+                    tach_softmax_sums *sums);
     /* x = exp(x - ceiling), for x up to about `ceiling`. */
     void (*exp_below)(float *x, size_t count, float ceiling);
 

@@ -91,8 +91,39 @@ static void pack_panel(column_slice slice, const float *bias, tach_precision pre
     }
 }
 
+/* In half cycles for a row, with the widest vectors: a panel takes about one for each input. */
+static bool is_faster_by_column(const tach_layer *layer) {
+    const size_t products = layer->outputs * tach_divide_up(layer->inputs, TACH_PANEL_COLUMNS);
+    const size_t sums_across_lanes = 12 * tach_divide_up(layer->outputs, 4);
+    return layer->outputs < TACH_PANEL_COLUMNS &&
+           products + sums_across_lanes < layer->inputs * 3 / 4;
+}
+
+static tach_status pack_by_column(const tach_layer *layer, column_slice slice, tach_packed *out) {
+    const size_t stride = tach_round_up(layer->inputs, TACH_PANEL_COLUMNS);
+    const size_t bytes = (TACH_PANEL_COLUMNS + layer->outputs * stride) * sizeof(float);
+    float *bias = tach_allocate(1, bytes);
+    if (!bias) return TACH_OUT_OF_MEMORY;
+    memset(bias, 0, bytes);
+    for (size_t c = 0; c < layer->outputs; c++) {
+        if (layer->bias) bias[c] = without_subnormal(layer->bias[c]);
+        float *column = bias + TACH_PANEL_COLUMNS + c * stride;
+        for (size_t k = 0; k < layer->inputs; k++)
+            column[k] = without_subnormal(weight_at(slice, k, c));
+    }
+    *out =
+        (tach_packed){TACH_FLOAT32,           true,  layer->inputs, layer->outputs, layer->inputs,
+                      stride * sizeof(float), bytes, (char *)bias};
+    return TACH_OK;
+}
+
 tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size_t output_stride,
                               tach_precision precision, tach_packed *out) {
+    if (precision == TACH_FLOAT32 && is_faster_by_column(layer)) {
+        const column_slice all = {layer->weights, layer->inputs, layer->outputs, input_stride,
+                                  output_stride};
+        return pack_by_column(layer, all, out);
+    }
     const size_t steps = precision == TACH_INT8
                              ? tach_divide_up(layer->inputs, TACH_INT8_STEP_INPUTS)
                              : layer->inputs;
@@ -110,6 +141,8 @@ tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size
         pack_panel(slice, layer->bias ? layer->bias + first : NULL, precision,
                    panels + p * panel_bytes);
     }
-    *out = (tach_packed){precision, layer->inputs, layer->outputs, steps, panel_bytes, panels};
+    *out = (tach_packed){precision,      false, layer->inputs,
+                         layer->outputs, steps, tach_step_bytes(precision),
+                         panel_bytes,    panels};
     return TACH_OK;
 }

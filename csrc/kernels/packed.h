@@ -7,10 +7,14 @@
  *   float32   bias[16]                          float[16]      one input's weights
  *   float16   bias[16]                          half[16]       one input's weights
  *   int8      bias[16], scale[16], sum[16]      int8[16][4]    four inputs' weights
+ *
+ * A float32 layer with a few outputs and many inputs would waste most of a panel. It has one
+ * header, and then each column's weights, zero-padded to a multiple of 16.
  */
 #ifndef TACH_KERNELS_PACKED_H
 #define TACH_KERNELS_PACKED_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "core/sizes.h"
@@ -33,9 +37,11 @@ typedef struct {
 
 typedef struct {
     tach_precision precision;
+    bool by_column;
     size_t inputs;
     size_t outputs;
     size_t steps;
+    size_t step_bytes; /* or between columns */
     size_t panel_bytes;
     char *panels;
 } tach_packed;

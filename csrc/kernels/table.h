@@ -52,6 +52,8 @@ typedef struct {
     void (*tiles)(const tach_block *block);
     /* One row, any number of packed columns. Sums are split where that hides their latency. */
     void (*row)(const tach_block *block);
+    /* float32 only: a whole layer that is packed by column, `step_bytes` apart. */
+    void (*dots)(const tach_block *block);
     /* int8 only: writes `count` values, padded to a panel's width, and returns their scale. */
     float (*quantize)(const float *x, size_t count, char *bytes);
 } tach_product_kernels;

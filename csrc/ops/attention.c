@@ -155,7 +155,7 @@ static void forward_blocks(const void *argument, size_t first, size_t end, size_
         tach_softmax_sums sums[BLOCK_QUERIES];
         memset(block.scores, 0, blind * block.keys * sizeof(float));
         job->kernels->elementwise->softmax(seeing, seeing, block.queries - blind, block.keys,
-                                           sums + blind);
+                                           block.keys, sums + blind);
         for (size_t q = 0; q < block.queries; q++) {
             block.log_sum_exp[q] = q < blind ? -INFINITY : sums[q].peak + logf(sums[q].total);
         }

@@ -52,7 +52,7 @@ static void entropy_blocks(const void *argument, size_t first, size_t end, size_
         float *values =
             job->grad ? job->grad + start * classes : job->scratch + thread * BLOCK_ROWS * classes;
         tach_softmax_sums sums[BLOCK_ROWS];
-        kernels->softmax(job->logits + start * classes, values, rows, classes, sums);
+        kernels->softmax(job->logits + start * classes, values, rows, classes, classes, sums);
         double loss = 0;
         for (size_t r = 0; r < rows; r++)
             loss += finish_row(job, start + r, sums[r], values + r * classes);

@@ -42,7 +42,7 @@ static void check_model(test_layers model, tach_precision precision, size_t rows
 
 static void test_every_tail(tach_precision precision) {
     for (size_t outputs = 1; outputs <= 145; outputs++) {
-        for (size_t rows = 1; rows <= 7; rows++) {
+        for (size_t rows = 1; rows <= 9; rows++) {
             const size_t widths[] = {1 + (outputs + 5 * rows) % 35, outputs};
             const tach_activation activation = (tach_activation)((outputs + rows) % 8);
             check_model(random_layers(widths, 1, activation, activation), precision, rows);
@@ -53,6 +53,10 @@ static void test_every_tail(tach_precision precision) {
 static void test_depth_and_blocks(tach_precision precision) {
     const size_t widths[] = {2051, 67, 1030, 17, 3};
     const size_t batches[] = {1, 2, 49, 265};
+    for (size_t outputs = 1; outputs < 16; outputs++) {
+        check_model(random_layers((size_t[]){400 + outputs, outputs}, 1, TACH_RELU, TACH_SOFTMAX),
+                    precision, 16 + outputs);
+    }
     for (size_t depth = 1; depth <= 4; depth++) {
         check_model(random_layers(widths, depth, TACH_RELU, TACH_SOFTMAX), precision,
                     batches[depth % 4]);

@@ -49,9 +49,9 @@ def check_layer(inputs, outputs, activation, precision, batches):
 
 @each_precision
 def test_every_remainder_of_rows_and_columns(precision):
-    # The widest tile has 6 rows of 64 columns, or one of 128.
+    # Tiles have up to 8 rows or 64 columns, or one row of 128.
     for outputs in range(1, 146):
-        check_layer(11, outputs, "relu", precision, range(1, 8) if outputs <= 65 else [1, 7])
+        check_layer(11, outputs, "relu", precision, range(1, 10) if outputs <= 65 else [1, 7])
 
 
 @each_precision
@@ -61,11 +61,18 @@ def test_every_remainder_of_inputs(precision, outputs):
         check_layer(inputs, outputs, "identity", precision, [1, 2])
 
 
+@pytest.mark.parametrize("activation", ["relu", "gelu", "softmax"])
+def test_narrow_layers_with_many_inputs(activation):
+    for outputs in range(1, 17):
+        for inputs in (63 + outputs, 400 + outputs):
+            check_layer(inputs, outputs, activation, "float32", range(1, 6))
+
+
 @each_precision
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_every_activation_on_every_tail(precision, activation):
     for outputs in [*range(1, 18), 32, 33, 65, 129]:
-        check_layer(5, outputs, activation, precision, [1, 7])
+        check_layer(5, outputs, activation, precision, [1, 7, 35])
 
 
 @each_precision

@@ -45,6 +45,12 @@ def test_int8_row_does_not_depend_on_its_neighbour():
     assert mlp(row, "int8").tobytes() == beside.tobytes()
 
 
+@pytest.mark.parametrize("classes", [2, 3, 7, 10, 16, 17])
+def test_int8_row_does_not_depend_on_its_batch(classes):
+    mlp, x = random_mlp([20, classes]), random_rows(40, 20)
+    assert np.array_equal(mlp(x, "int8"), [mlp(row, "int8") for row in x])
+
+
 @each_kernel
 @each_precision
 def test_zeros_give_the_bias(rows, precision):
@@ -94,7 +100,7 @@ def test_softmax_does_not_overflow(precision):
 @pytest.mark.parametrize("column", [0, 20, 36])
 def test_nan_stays_in_its_row(precision, activation, column):
     mlp = random_mlp([37, 21, 5], [activation, activation])
-    x = random_rows(9, 37)
+    x = random_rows(19, 37)
     clean = mlp(x, precision)
     x[4, column] = np.nan
     y = mlp(x, precision)

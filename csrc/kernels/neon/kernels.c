@@ -1,8 +1,9 @@
 #include "kernels/neon/vector.h"
 
+#include "kernels/simd/dots.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/quantize.h"
 
-DEFINE_FLOAT_KERNELS(tach_float32_neon, TACH_FLOAT32);
-DEFINE_FLOAT_KERNELS(tach_float16_neon, TACH_FLOAT16);
+DEFINE_FLOAT32_KERNELS(tach_float32_neon);
+DEFINE_FLOAT16_KERNELS(tach_float16_neon);
 DEFINE_INT8_KERNELS(tach_int8_neon);

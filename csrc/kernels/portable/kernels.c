@@ -1,8 +1,9 @@
 #include "kernels/portable/vector.h"
 
+#include "kernels/simd/dots.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/quantize.h"
 
-DEFINE_FLOAT_KERNELS(tach_float32_portable, TACH_FLOAT32);
-DEFINE_FLOAT_KERNELS(tach_float16_portable, TACH_FLOAT16);
+DEFINE_FLOAT32_KERNELS(tach_float32_portable);
+DEFINE_FLOAT16_KERNELS(tach_float16_portable);
 DEFINE_INT8_KERNELS(tach_int8_portable);

@@ -10,12 +10,6 @@
 #include "kernels/simd/rearrange.h"
 #include "kernels/table.h"
 
-static void softmax(const float *x, float *y, size_t rows, size_t columns,
-                    tach_softmax_sums *sums) {
-    for (size_t r = 0; r < rows; r++)
-        sums[r] = softmax_row(x + r * columns, y + r * columns, columns);
-}
-
 static void exp_below(float *x, size_t count, float ceiling) {
     FOR_EACH_VECTOR(count, V_PUT(x, v_exp_nonpositive(V_GET_OR(x, v_splat(ceiling)) - ceiling)));
 }

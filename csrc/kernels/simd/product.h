@@ -81,17 +81,21 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
 
 /* Defines the tach_product_kernels `name`. `restrict` lets the block's fields stay in registers
  * across vector stores. */
-#define DEFINE_PRODUCT_KERNELS(name, precision, tile_rows, tile_vectors, quantizer)                \
+#define DEFINE_PRODUCT_KERNELS(name, precision, tile_rows, tile_vectors, ...)                      \
     static void name##_tiles(const tach_block *restrict block) {                                   \
         WITH_CONSTANT(vectors, tach_divide_up(block->columns, LANES), tile_vectors,                \
-                      run_tile_column(precision, tile_rows, vectors, block))                       \
+                      run_tile_column(precision, vectors == 1 ? MAX_TILE_ROWS : (tile_rows),       \
+                                      vectors, block))                                             \
     }                                                                                              \
     static void name##_row(const tach_block *restrict block) { run_row(precision, block); }        \
-    const tach_product_kernels name = {(tile_vectors) * LANES, name##_tiles, name##_row, quantizer}
+    const tach_product_kernels name = {(tile_vectors) * LANES, name##_tiles, name##_row,           \
+                                       __VA_ARGS__}
 
-#define DEFINE_FLOAT_KERNELS(name, precision)                                                      \
-    DEFINE_PRODUCT_KERNELS(name, precision, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, NULL)
+#define DEFINE_FLOAT32_KERNELS(name)                                                               \
+    DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT32, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, dots, NULL)
+#define DEFINE_FLOAT16_KERNELS(name)                                                               \
+    DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT16, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, NULL, NULL)
 #define DEFINE_INT8_KERNELS(name)                                                                  \
-    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, quantize)
+    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, NULL, quantize)
 
 #endif

@@ -3,22 +3,16 @@
 #define TACH_KERNELS_SIMD_REARRANGE_H
 
 #include "kernels/packed.h"
+#include "kernels/simd/reduce.h"
 
-/* Zipping each row with the one half a square below, log2(LANES) times, transposes the square. */
 TACH_INLINE void transpose_square(const float *source, size_t source_stride, size_t rows,
                                   size_t columns, float *target, size_t target_stride) {
-    vfloat lines[LANES], zipped[LANES];
+    vfloat lines[LANES];
     TACH_UNROLL for (size_t r = 0; r < LANES; r++) {
         const float *row = source + (r < rows ? r : 0) * source_stride;
         lines[r] = columns == LANES ? v_load(row) : v_load_first(row, columns, v_splat(0.0f));
     }
-    TACH_UNROLL for (int turn = 0; turn < __builtin_ctz(LANES); turn++) {
-        TACH_UNROLL for (size_t r = 0; r < LANES / 2; r++) {
-            zipped[2 * r] = v_zip_low(lines[r], lines[r + LANES / 2]);
-            zipped[2 * r + 1] = v_zip_high(lines[r], lines[r + LANES / 2]);
-        }
-        TACH_UNROLL for (size_t r = 0; r < LANES; r++) lines[r] = zipped[r];
-    }
+    v_transpose(lines);
     TACH_UNROLL for (size_t c = 0; c < LANES; c++) {
         if (c < columns) v_store(target + c * target_stride, lines[c]);
     }

@@ -1,4 +1,4 @@
-/* Reductions across a vector. Each leaves its result in every lane. */
+/* Work across lanes. A reduction leaves its result in every lane. */
 #ifndef TACH_KERNELS_SIMD_REDUCE_H
 #define TACH_KERNELS_SIMD_REDUCE_H
 
@@ -23,6 +23,18 @@ TACH_INLINE vfloat v_max_lanes(vfloat v) {
 TACH_INLINE vint v_max_int_lanes(vint v) {
     V_FOLD(v, v_max_int(v, (vint)other))
     return v;
+}
+
+/* Zipping each line with the one half a square below, log2(LANES) times, transposes the square. */
+TACH_INLINE void v_transpose(vfloat lines[LANES]) {
+    vfloat zipped[LANES];
+    TACH_UNROLL for (int turn = 0; turn < __builtin_ctz(LANES); turn++) {
+        TACH_UNROLL for (size_t r = 0; r < LANES / 2; r++) {
+            zipped[2 * r] = v_zip_low(lines[r], lines[r + LANES / 2]);
+            zipped[2 * r + 1] = v_zip_high(lines[r], lines[r + LANES / 2]);
+        }
+        TACH_UNROLL for (size_t r = 0; r < LANES; r++) lines[r] = zipped[r];
+    }
 }
 
 #endif

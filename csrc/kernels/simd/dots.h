@@ -1,0 +1,67 @@
+/* The product of a layer too narrow to fill a vector with outputs. Vectors run along the inputs
+ * instead, and each output is a sum across lanes. */
+#ifndef TACH_KERNELS_SIMD_DOTS_H
+#define TACH_KERNELS_SIMD_DOTS_H
+
+#include "kernels/simd/product.h"
+
+#define DOT_ROWS ((size_t)3)
+#define DOT_COLUMNS ((size_t)4)
+
+/* Halves the lanes of a and of b, and gives them in turn. */
+TACH_INLINE vfloat v_fold_pair(vfloat a, vfloat b) { return v_zip_low(a, b) + v_zip_high(a, b); }
+
+/* The sums of four vectors, in the first four lanes. */
+TACH_INLINE vfloat v_sum_four(const vfloat *v) {
+    vfloat sums = v_fold_pair(v_fold_pair(v[0], v[2]), v_fold_pair(v[1], v[3]));
+    if (LANES > 8) sums += v_swap_lanes(sums, 8);
+    if (LANES > 4) sums += v_swap_lanes(sums, 4);
+    return sums;
+}
+
+TACH_INLINE void dot_tile(const tach_block *block, size_t row, size_t rows, size_t column,
+                          size_t columns) {
+    vfloat sums[DOT_ROWS][DOT_COLUMNS];
+    TACH_UNROLL for (size_t r = 0; r < rows; r++) {
+        TACH_UNROLL for (size_t c = 0; c < DOT_COLUMNS; c++) sums[r][c] = v_splat(0.0f);
+    }
+    const char *weights = block->weights + column * block->step_bytes;
+    FOR_EACH_VECTOR(block->steps, {
+        TACH_UNROLL for (size_t r = 0; r < rows; r++) {
+            const vfloat x = V_GET((const float *)(block->x + (row + r) * block->x_stride_bytes));
+            TACH_UNROLL for (size_t c = 0; c < columns; c++) {
+                sums[r][c] = v_fma(x, v_load(weights + c * block->step_bytes + i * sizeof(float)),
+                                   sums[r][c]);
+            }
+        }
+    });
+    const vfloat zero = v_splat(0.0f);
+    const vfloat bias = v_load_first((const float *)block->headers + column, columns, zero);
+    TACH_UNROLL for (size_t r = 0; r < rows; r++) {
+        vfloat value = v_sum_four(sums[r]) + bias;
+        if (block->addend)
+            value += v_load_first(block->addend + (row + r) * block->addend_stride + column,
+                                  columns, zero);
+        value = block->activation == TACH_RELU ? v_relu(value) : value;
+        v_store_first(block->y + (row + r) * block->y_stride + column, columns, value);
+    }
+}
+
+static void dots(const tach_block *restrict block) {
+    for (size_t row = 0; row < block->rows;) {
+        const size_t rows = block->rows - row >= DOT_ROWS ? DOT_ROWS : 1;
+        for (size_t column = 0; column < block->columns; column += DOT_COLUMNS) {
+            const size_t left = tach_min(DOT_COLUMNS, block->columns - column);
+            if (rows == 1) {
+                WITH_CONSTANT(columns, left, DOT_COLUMNS, dot_tile(block, row, 1, column, columns))
+            } else {
+                WITH_CONSTANT(columns, left, DOT_COLUMNS,
+                              dot_tile(block, row, DOT_ROWS, column, columns))
+            }
+        }
+        row += rows;
+    }
+    activate_stored(block, 0, block->rows);
+}
+
+#endif
