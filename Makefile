@@ -8,7 +8,7 @@ C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp'
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 with_tools := PATH="$(TEST_ENV)/bin:$$PATH"
 
-.PHONY: race test build bench bench-regions lint format sanitize clean
+.PHONY: race test build bench lint format sanitize clean
 
 # make race ARGS="model.onnx --batch-size 32"
 race: .venv/race/installed
@@ -25,11 +25,12 @@ build: .venv/test/installed
 		-Cbuild-dir=build/dev -Cinstall.strip=false \
 		-Ccmake.define.TENSORTACH_BUILD_TESTS=ON -Ccmake.define.TENSORTACH_WERROR=$(if $(CI),ON,OFF)
 
+# make bench BENCH=inference ARGS="--batch-size 1". It fails if a target is missed.
+BENCH ?= inference training regions
 bench: build
-	$(with_tools) python tests/benchmarks/inference.py $(ARGS)
-
-bench-regions: build
-	$(with_tools) python tests/benchmarks/regions.py
+	@status=0; for name in $(BENCH); do \
+		$(with_tools) python tests/benchmarks/$$name.py $(ARGS) || status=1; echo; \
+	done; exit $$status
 
 lint: build
 	$(with_tools) ruff check

@@ -15,6 +15,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import tensortach as tt
+from peak import mlp_flops, peak_flops, share_of_peak
 from tensortach.bench._race import run_race
 from tensortach.bench.lineup import Entry
 from tensortach.measure.cpus import choose_cpus
@@ -37,6 +38,10 @@ class Target(NamedTuple):
     precision: str
     ratio: float
 
+    @property
+    def sizes(self) -> list[int]:
+        return [int(size) for size in self.shape.split("x")]
+
 
 TARGETS = (
     Target("16x64x4", 1, "float32", 12),
@@ -54,7 +59,7 @@ TARGETS = (
     Target("1024x4096x1024", 512, "float32", 1.0),
     Target("1024x4096x1024", 512, "int8", 1.0),
 )
-LINE = "{:<14} {:>5} {:<7} {:>8} {:>8} {:>8} {:>11} {:>8}  {:<11} {:>18} {:>6}  {}"
+LINE = "{:<14} {:>5} {:<7} {:>8} {:>8} {:>8} {:>11} {:>8}  {:<11} {:>18} {:>5} {:>6}  {}"
 
 
 def entries_for(target: Target, peers: Sequence[str]) -> list[Entry]:
@@ -67,7 +72,7 @@ def entries_for(target: Target, peers: Sequence[str]) -> list[Entry]:
 
 def measure(targets: Sequence[Target], peers: Sequence[str], plan: Plan) -> dict[str, Measurement]:
     """One race for the targets that share a shape and a batch size."""
-    mlp = tt.MLP([int(size) for size in targets[0].shape.split("x")])
+    mlp = tt.MLP(targets[0].sizes)
     entries = [entry for target in targets for entry in entries_for(target, peers)]
     record = run_race(load_subject(mlp), [targets[0].batch_size], 1, entries, plan)
     return {f"{row['runtime']} {row['precision']}": row for row in record["measurements"]}
@@ -87,7 +92,9 @@ def report(target: Target, rows: Sequence[Measurement]) -> bool:
         fastest, ratio = ranked[0]["runtime"], units.times(speedup)
         outcome = "met" if speedup["ratio"] >= target.ratio else "missed"
     times = [medians.get(name, "-") for name in ("tensortach", *PEERS)]
-    print(LINE.format(*target[:3], *times, fastest, ratio, f"{target.ratio:g}x", outcome))
+    flops = mlp_flops(target.sizes, target.batch_size)
+    share = share_of_peak(flops, ours["latency_s"]["median"]) if ours["latency_s"] else "-"
+    print(LINE.format(*target[:3], *times, fastest, ratio, share, f"{target.ratio:g}x", outcome))
     for row in rows:
         if row["status"] != "ok":
             print(f"  {row['name']} {row['status']}: {row['reason']}")
@@ -123,7 +130,19 @@ def main() -> int:
         os.environ.pop(variable, None)
     machine = describe_machine(choose_cpus(1))
     print(f"{machine['cpu']}; backend {machine['backend']}, ISA {machine['isa']}; medians")
-    headings = ("shape", "batch", "", "ours", *PEERS, "fastest", "ratio (95%)", "target", "")
+    print(f"peak: our share of the measured float32 peak, {peak_flops() / 1e9:.0f} GFLOP/s")
+    headings = (
+        "shape",
+        "batch",
+        "",
+        "ours",
+        *PEERS,
+        "fastest",
+        "ratio (95%)",
+        "peak",
+        "target",
+        "",
+    )
     print(LINE.format(*headings).rstrip())
     met = []
     for _, group in groupby(targets, key=lambda target: target[:2]):

@@ -1,6 +1,6 @@
 """What an empty region costs, from Python and from C, against its targets.
 
-    make bench-regions
+    make bench BENCH=regions
 
 A ratio is the peer's time over ours, from rounds taken in turn. Ours records in full: call tree,
 histogram and trace. codetiming has its logger off. The exit status is 1 if a target is missed.

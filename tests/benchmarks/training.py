@@ -21,6 +21,7 @@ import numpy as np
 
 import training_workloads as workloads
 from inference import BLAS_OVERRIDES
+from peak import mlp_flops, share_of_peak
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_machine
 from tensortach.measure.schedule import Plan, Schedule
@@ -40,20 +41,32 @@ class Row(NamedTuple):
     peers: tuple[str, ...]
     target: float
     tolerance: float  # Relative, between a peer's result and ours.
+    flops: int  # Of the matrix products.
+
+
+def transformer_flops() -> int:
+    sizes, (batch, length) = workloads.SIZES, workloads.TOKENS
+    block = 4 * sizes["dim"] + 2 * sizes["ffn_dim"] + 2 * length
+    per_token = sizes["dim"] * (sizes["num_layers"] * block + sizes["vocab_size"])
+    return int(2 * batch * length * per_token)
 
 
 def all_rows(onnx_path: Path) -> dict[str, Row]:
     def epoch(sizes: list[int], target: float) -> Row:
         title = f"SGD epoch, {'x'.join(map(str, sizes))}, {workloads.ROWS} rows"
-        # Each shuffles in its own way.
-        return Row(title, workloads.epoch, (sizes,), ("sklearn", "torch"), target, 0.05)
+        # The first layer's input needs no gradient.
+        flops = 3 * mlp_flops(sizes, workloads.ROWS) - mlp_flops(sizes[:2], workloads.ROWS)
+        # The tolerance is wide because each shuffles in its own way.
+        return Row(title, workloads.epoch, (sizes,), ("sklearn", "torch"), target, 0.05, flops)
 
-    peers = (*TORCH, "onnxruntime", "openvino")
+    peers, flops = (*TORCH, "onnxruntime", "openvino"), transformer_flops()
     return {
         "small-epoch": epoch([16, 64, 4], 25),
         "large-epoch": epoch([784, 128, 64, 10], 4),
-        "forward": Row("Transformer, forward", workloads.forward, (onnx_path,), peers, 1.1, 1e-4),
-        "step": Row("Transformer, AdamW step", workloads.step, (), TORCH, 1.1, 1e-4),
+        "forward": Row(
+            "Transformer, forward", workloads.forward, (onnx_path,), peers, 1.1, 1e-4, flops
+        ),
+        "step": Row("Transformer, AdamW step", workloads.step, (), TORCH, 1.1, 1e-4, 3 * flops),
     }
 
 
@@ -91,6 +104,7 @@ def run_row(row: Row, schedule: Schedule) -> bool:
         print(f"  {name:<12} {units.duration(medians[name]):>8}{memory}")
     if len(medians) < len(names):
         return False
+    print(f"  {share_of_peak(row.flops, medians['tensortach'])} of the measured peak")
     fastest = min(row.peers, key=medians.__getitem__)
     speedup = statistics.speedup(outcomes["tensortach"].blocks, outcomes[fastest].blocks)
     claims = {

@@ -1,0 +1,75 @@
+"""How inference scales: with the rows, off the tuned shapes, and with threads.
+
+    python tests/benchmarks/scaling.py
+
+Ratios are ONNX Runtime's time over ours, at float32. The exit status is 1 if ten times the rows
+cost more than ten times the time, or a shape is below 0.9x.
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import tensortach as tt
+from overhead import growth
+from tensortach.bench._race import run_race
+from tensortach.bench.lineup import Entry
+from tensortach.measure.cpus import usable_cpus
+from tensortach.measure.schedule import Plan
+from tensortach.models.loading import load_subject
+from tensortach.results import units
+from tensortach.results.measurement import speedup_over
+from tensortach.runtimes import RUNTIMES
+
+ODD_SHAPES = ([3, 17, 2], [100, 100, 100, 1], [300, 257, 129, 33], [2000, 10], [513, 700, 700, 5])
+ODD_BATCHES = (2, 7, 31, 1000)
+ENTRIES = [Entry(RUNTIMES[name], "float32") for name in ("tensortach", "onnxruntime")]
+
+
+def race_pair(sizes: list[int], batch: int, threads: int, heats: int) -> tuple[float, float]:
+    """Our median time, and the ratio."""
+    plan = Plan(heats=heats, min_heats=heats)
+    record = run_race(load_subject(tt.MLP(sizes)), [batch], threads, ENTRIES, plan)
+    ours, peer = record["measurements"]
+    if not (ours["latency_s"] and peer["latency_s"]):
+        sys.exit(f"{sizes} at batch {batch}: {ours['reason'] or peer['reason']}")
+    return ours["latency_s"]["median"], speedup_over(ours, peer)["ratio"]
+
+
+def rows_scale() -> bool:
+    tt.set_num_threads(1)
+    mlp = tt.MLP([32, 64, 64, 64, 16])
+    x = np.random.default_rng(0).standard_normal((20_000, 32), np.float32)
+    return growth("rows", partial(mlp.forward, x[:2000]), partial(mlp.forward, x))
+
+
+def odd_shapes() -> bool:
+    print(f"\n{'batch':<20}", *(f"{batch:>7}" for batch in ODD_BATCHES))
+    lowest = float("inf")
+    for sizes in ODD_SHAPES:
+        ratios = [race_pair(sizes, batch, 1, heats=1)[1] for batch in ODD_BATCHES]
+        print(f"{'x'.join(map(str, sizes)):<20}", *(f"{r:>6.2f}x" for r in ratios), flush=True)
+        lowest = min(lowest, *ratios)
+    return lowest >= 0.9
+
+
+def threads_scale() -> None:
+    most = min(len(usable_cpus()), 8)
+    print(f"\n{'':<26} {'1 thread':>9} {f'{most} threads':>10} {'efficiency':>11} {'ratio':>7}")
+    for sizes, batch in (
+        ([16, 64, 4], 1),
+        ([784, 128, 64, 10], 512),
+        ([1024, 4096, 1024], 1),
+        ([1024, 4096, 1024], 512),
+    ):
+        (alone, _), (shared, ratio) = (race_pair(sizes, batch, n, heats=2) for n in (1, most))
+        name = f"{'x'.join(map(str, sizes))}, batch {batch}"
+        times = f"{units.duration(alone):>9} {units.duration(shared):>10}"
+        print(f"{name:<26} {times} {alone / shared / most:>11.0%} {ratio:>6.2f}x", flush=True)
+
+
+if __name__ == "__main__":
+    met = [rows_scale(), odd_shapes()]
+    threads_scale()
+    sys.exit(0 if all(met) else 1)
