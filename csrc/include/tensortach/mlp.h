@@ -27,12 +27,27 @@ typedef struct tach_layer {
 TACH_API tach_status tach_mlp_create(const tach_layer *layers, size_t count,
                                      tach_precision precision, tach_mlp **out);
 
+/* Reads a file written by `tensortach convert` or MLP.save, and packs it at `precision`, whichever
+ * it was saved at. On failure `*out` is NULL, and the status is TACH_IO_ERROR, TACH_INVALID_FILE,
+ * TACH_OUT_OF_MEMORY, or TACH_UNSUPPORTED for a newer format or a model that `precision` cannot
+ * hold. Limits: those above, 4 GiB, a header of 16 MiB, and 1,024 layers. */
+TACH_API tach_status tach_mlp_load(const char *path, tach_precision precision, tach_mlp **out);
+
+/* The same, from a file's `size` bytes, at any alignment. They are not kept. */
+TACH_API tach_status tach_mlp_load_memory(const void *bytes, size_t size, tach_precision precision,
+                                          tach_mlp **out);
+
 /* NULL is allowed. */
 TACH_API void tach_mlp_free(tach_mlp *mlp);
 
 /* The values in a row of x and of y; 0 for NULL. */
 TACH_API size_t tach_mlp_input_size(const tach_mlp *mlp);
 TACH_API size_t tach_mlp_output_size(const tach_mlp *mlp);
+
+/* The label of a class, as UTF-8 that lasts as long as the model: "setosa", "7" or "true". Class i
+ * goes with output i; a lone output above 0.5 means class 1. NULL if the model's file had no
+ * labels, or past the last class. */
+TACH_API const char *tach_mlp_label(const tach_mlp *mlp, size_t index);
 
 /* Scratch memory for one forward pass at a time. It serves any batch, and its size is bounded
  * whatever the batch. `rows_hint` is the usual batch, or 0 if unknown: a small one saves memory

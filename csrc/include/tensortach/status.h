@@ -15,7 +15,9 @@ typedef enum tach_status {
     /* The caller's callback asked for it. */
     TACH_STOPPED = 5,
     /* A loss is NaN or infinite. */
-    TACH_DIVERGED = 6
+    TACH_DIVERGED = 6,
+    /* It is not a model file, or it is damaged or beyond a limit. */
+    TACH_INVALID_FILE = 7
 } tach_status;
 
 /* The message of this thread's latest failure, or "". Valid until its next failure. */

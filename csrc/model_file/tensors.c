@@ -1,0 +1,138 @@
+#include "model_file/tensors.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/allocator.h"
+
+#define MAX_WIDTH ((size_t)1 << 28)
+
+typedef struct {
+    tach_stored_layer *layers;
+    size_t count;
+} layer_table;
+
+typedef struct {
+    size_t begin;
+    size_t end;
+} byte_range;
+
+static bool is_present(const tach_entry *entry) { return entry->rank > 0; }
+
+/* The place for a name such as layers.2.bias, or NULL. */
+static tach_entry *slot_for(const layer_table *table, const char *name) {
+    static const char prefix[] = "layers.";
+    if (strncmp(name, prefix, strlen(prefix)) != 0) return NULL;
+    const char *number = name + strlen(prefix);
+    const size_t digits = strspn(number, "0123456789");
+    if (digits == 0 || digits > 4 || (digits > 1 && *number == '0')) return NULL;
+    const size_t index = strtoul(number, NULL, 10);
+    if (index >= table->count) return NULL;
+    tach_stored_layer *layer = &table->layers[index];
+    if (strcmp(number + digits, ".weights") == 0) return &layer->weights;
+    if (strcmp(number + digits, ".bias") == 0) return &layer->bias;
+    return strcmp(number + digits, ".scale") == 0 ? &layer->scale : NULL;
+}
+
+static tach_status keep_tensor(void *table, const char *name, const tach_entry *entry) {
+    tach_entry *slot = slot_for(table, name);
+    if (!slot) return TACH_REFUSE("the tensor '%s' belongs to none of its layers", name);
+    if (is_present(slot)) return TACH_REFUSE("it has the tensor '%s' twice", name);
+    if (entry->rank == 0) return TACH_REFUSE("the tensor '%s' has no axis", name);
+    *slot = *entry;
+    return TACH_OK;
+}
+
+static bool has_bytes(const tach_entry *entry, size_t bytes) {
+    return entry->end >= entry->begin && entry->end - entry->begin == bytes;
+}
+
+static bool is_row_of(const tach_entry *entry, size_t outputs) {
+    return strcmp(entry->dtype, "F32") == 0 && entry->rank == 1 && entry->shape[0] == outputs &&
+           has_bytes(entry, outputs * sizeof(float));
+}
+
+static tach_status check_weights(tach_stored_layer *layer, size_t index) {
+    const tach_entry *weights = &layer->weights;
+    if (!is_present(weights)) return TACH_REFUSE("layers.%zu.weights is missing", index);
+    if (strcmp(weights->dtype, "F16") == 0) {
+        layer->precision = TACH_FLOAT16;
+    } else if (strcmp(weights->dtype, "I8") == 0) {
+        layer->precision = TACH_INT8;
+    } else if (strcmp(weights->dtype, "F32") != 0) {
+        return TACH_REFUSE("layers.%zu.weights is %s, not F32, F16 or I8", index, weights->dtype);
+    }
+    const size_t inputs = weights->shape[0], outputs = weights->shape[1];
+    if (weights->rank != 2 || inputs - 1 >= MAX_WIDTH || outputs - 1 >= MAX_WIDTH)
+        return TACH_REFUSE("layers.%zu.weights must have two axes, of 1 to 2^28", index);
+    static const size_t value_bytes[] = {[TACH_FLOAT32] = 4, [TACH_FLOAT16] = 2, [TACH_INT8] = 1};
+    if (!has_bytes(weights, inputs * outputs * value_bytes[layer->precision]))
+        return TACH_REFUSE("the offsets of layers.%zu.weights do not fit its shape", index);
+    return TACH_OK;
+}
+
+static tach_status check_layer(tach_stored_layer *layers, size_t index) {
+    tach_stored_layer *layer = &layers[index];
+    TACH_TRY(check_weights(layer, index));
+    const size_t inputs = layer->weights.shape[0], outputs = layer->weights.shape[1];
+    if (index > 0 && inputs != layers[index - 1].weights.shape[1]) {
+        return TACH_REFUSE("layer %zu takes %zu inputs, but the layer before it gives %zu", index,
+                           inputs, layers[index - 1].weights.shape[1]);
+    }
+    if (!is_row_of(&layer->bias, outputs))
+        return TACH_REFUSE("layers.%zu.bias must be %zu values of F32", index, outputs);
+    if (layer->precision == TACH_INT8 && !is_row_of(&layer->scale, outputs))
+        return TACH_REFUSE("layers.%zu.scale must be %zu values of F32", index, outputs);
+    if (layer->precision != TACH_INT8 && is_present(&layer->scale))
+        return TACH_REFUSE("layers.%zu.scale is only for weights of I8", index);
+    return TACH_OK;
+}
+
+/* Shell's method, since qsort may call malloc behind the back of the host's allocator. */
+static void sort_ranges(byte_range *ranges, size_t count) {
+    for (size_t gap = 1093; gap > 0; gap /= 3) {
+        for (size_t i = gap; i < count; i++) {
+            const byte_range moved = ranges[i];
+            size_t j = i;
+            for (; j >= gap && ranges[j - gap].begin > moved.begin; j -= gap)
+                ranges[j] = ranges[j - gap];
+            ranges[j] = moved;
+        }
+    }
+}
+
+static tach_status check_cover(const byte_range *sorted, size_t count, size_t data_bytes) {
+    size_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (sorted[i].begin != end) return TACH_REFUSE("its tensors overlap or leave a gap");
+        end = sorted[i].end;
+    }
+    if (end > data_bytes) return TACH_REFUSE("it is cut off, %zu bytes short", end - data_bytes);
+    if (end < data_bytes) return TACH_REFUSE("%zu bytes follow its last tensor", data_bytes - end);
+    return TACH_OK;
+}
+
+static tach_status check_offsets(const tach_stored_layer *layers, size_t count, size_t data_bytes) {
+    byte_range *ranges = tach_allocate(3 * count, sizeof *ranges);
+    if (!ranges) return TACH_OUT_OF_MEMORY;
+    size_t used = 0;
+    for (const tach_stored_layer *layer = layers; layer < layers + count; layer++) {
+        ranges[used++] = (byte_range){layer->weights.begin, layer->weights.end};
+        ranges[used++] = (byte_range){layer->bias.begin, layer->bias.end};
+        if (is_present(&layer->scale))
+            ranges[used++] = (byte_range){layer->scale.begin, layer->scale.end};
+    }
+    sort_ranges(ranges, used);
+    const tach_status status = check_cover(ranges, used, data_bytes);
+    tach_release(ranges);
+    return status;
+}
+
+tach_status tach_find_tensors(tach_json header, size_t data_bytes, size_t count,
+                              tach_stored_layer *layers) {
+    memset(layers, 0, count * sizeof *layers);
+    layer_table table = {layers, count};
+    TACH_TRY(tach_visit_header(header, (tach_header_visitor){NULL, keep_tensor, &table}));
+    for (size_t i = 0; i < count; i++) TACH_TRY(check_layer(layers, i));
+    return check_offsets(layers, count, data_bytes);
+}

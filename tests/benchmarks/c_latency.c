@@ -1,0 +1,36 @@
+/* Forward calls from C, for c_latency.py. */
+#include <stdint.h>
+#include <time.h>
+
+#include "tensortach/tensortach.h"
+
+static tach_mlp *mlp;
+static tach_workspace *ws;
+
+/* Returns NULL, or why it failed. */
+const char *load(const char *path, tach_precision precision) {
+    tach_workspace_free(ws);
+    tach_mlp_free(mlp);
+    ws = NULL;
+    tach_status status = tach_mlp_load(path, precision, &mlp);
+    if (status == TACH_OK) status = tach_workspace_create(mlp, 1, &ws);
+    return status == TACH_OK ? NULL : tach_last_error();
+}
+
+static int64_t now_ns(void) {
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Writes `count` + 1 stamps. As in measure/loop.py, which cannot see single calls in C, the read
+ * that ends a call starts the next, and is not subtracted. */
+tach_status stamp_calls(const float *x, float *y, int count, int64_t *stamps) {
+    stamps[0] = now_ns();
+    for (int i = 1; i <= count; i++) {
+        const tach_status status = tach_mlp_forward(mlp, ws, x, 1, y);
+        stamps[i] = now_ns();
+        if (status != TACH_OK) return status;
+    }
+    return TACH_OK;
+}
