@@ -32,24 +32,34 @@ def _float32_affine(index: int, layer: Layer) -> Affine:
     return lambda x: x @ layer.weights + layer.bias
 
 
-def _float16_affine(index: int, layer: Layer) -> Affine:
-    rounded = layer.weights.astype(np.float16).astype(np.float32)
+def float16_weights(index: int, layer: Layer) -> npt.NDArray[np.float16]:
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = layer.weights.astype(np.float16)
     overflowed = layer.weights[np.isinf(rounded)]
     if overflowed.size:
         raise UnsupportedModelError(
             f"layer {index} has a weight of {overflowed[0]:g}, "
             "beyond float16's largest value, 65504: use float32 or int8"
         )
+    return rounded
+
+
+def _float16_affine(index: int, layer: Layer) -> Affine:
+    rounded = float16_weights(index, layer).astype(np.float32)
     return lambda x: x @ rounded + layer.bias
 
 
-def _int8_affine(index: int, layer: Layer) -> Affine:
+def int8_weights(index: int, layer: Layer) -> tuple[npt.NDArray[np.float64], FloatArray]:
     if len(layer.weights) > _INT8_MAX_INPUTS:
         raise UnsupportedModelError(
             f"layer {index} has {len(layer.weights)} inputs, "
             f"but int8 sums are exact only up to {_INT8_MAX_INPUTS}: use float32 or float16"
         )
-    weight_steps, column_scales = _quantize(layer.weights, axis=0)
+    return _quantize(layer.weights, axis=0)
+
+
+def _int8_affine(index: int, layer: Layer) -> Affine:
+    weight_steps, column_scales = int8_weights(index, layer)
 
     def affine(x: FloatArray) -> FloatArray:
         steps, row_scales = _quantize(x, axis=1)

@@ -8,7 +8,7 @@ import typer
 
 import tensortach
 from tensortach.base.errors import UserError
-from tensortach.cli import info, profile, race
+from tensortach.cli import convert, info, profile, race
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command("race")(race.race_command)
 app.command("profile")(profile.profile_command)
+app.command("convert")(convert.convert_command)
 app.command("info")(info.info_command)
 
 

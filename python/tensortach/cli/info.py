@@ -1,12 +1,54 @@
 """`tensortach info`."""
 
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
 import tensortach
 
 
-def info_command() -> None:
+def info_command(
+    cflags: Annotated[
+        bool, typer.Option("--cflags", help="Print only the C library's compiler flags.")
+    ] = False,
+    libs: Annotated[
+        bool, typer.Option("--libs", help="Print only its linker flags, to follow your sources.")
+    ] = False,
+    cmake_dir: Annotated[
+        bool, typer.Option("--cmake-dir", help="Print only the folder of its CMake package.")
+    ] = False,
+) -> None:
     """Show the version, the backend, and the runtimes that are installed."""
+    from tensortach.backend import c_library
+
+    if cmake_dir and (cflags or libs):
+        raise typer.BadParameter("--cmake-dir goes with neither --cflags nor --libs")
+    if cmake_dir:
+        print(c_library.cmake_folder())
+    elif cflags or libs:
+        flags = c_library.compiler_flags() if cflags else []
+        _print_flags(flags + (c_library.linker_flags() if libs else []))
+    else:
+        _print_overview()
+
+
+def _print_flags(flags: list[str]) -> None:
+    """`$(...)` keeps quotes as they are, so only a flag that it would split gets them."""
+    words = [shlex.quote(flag) if len(flag.split()) > 1 else flag for flag in flags]
+    if words != flags:
+        print(
+            "tensortach: a path has a space, so it is quoted; in a shell, run "
+            'eval "cc app.c $(tensortach info --cflags --libs)"',
+            file=sys.stderr,
+        )
+    print(*words)
+
+
+def _print_overview() -> None:
     from tensortach import backend
-    from tensortach.backend import choice, recording
+    from tensortach.backend import c_library, choice, recording
     from tensortach.base.optional import install_hint
 
     lines = {
@@ -14,6 +56,7 @@ def info_command() -> None:
         "backend": f"{backend.active.name} ({choice.reason()})",
         "ISA": backend.active.isa or "NumPy's own choice",
         "NVTX": _nvtx(recording.implementation().has_nvtx()),
+        "library": str(c_library.folder() or "none for C programs"),
     }
     for package in ("numpy", "onnxruntime", "openvino", "torch"):
         lines[package] = _version_of(package) or install_hint(package).removeprefix(

@@ -11,7 +11,9 @@ import typer
 if TYPE_CHECKING:
     from tensortach.results.record import Profile, Record
 
-MODEL_HELP = "An ONNX file, hf:OWNER/NAME[/FILE], or file.py:attribute for a Python model."
+MODEL_HELP = (
+    "An ONNX file, a model file, hf:OWNER/NAME[/FILE], or file.py:attribute for a Python model."
+)
 RUNTIME_HELP = "tensortach, onnxruntime, tensorrt, openvino, torch, numpy, or file.py:loader"
 PRECISION_HELP = "float32, bfloat16, float16 or int8"
 

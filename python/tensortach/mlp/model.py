@@ -68,6 +68,26 @@ class MLP(Forwarder):
         mlp._set_layers(layers)
         return mlp
 
+    @classmethod
+    def load(cls, path: StrPath) -> MLP:
+        """From a file of `save` or `tensortach convert`. It runs at any precision."""
+        from tensortach.mlp.model_file import read_model
+
+        mlp = cls.__new__(cls)
+        layers, mlp._readout = read_model(path)
+        mlp._set_layers(layers)
+        return mlp
+
+    def save(self, path: StrPath, precision: str = "float32") -> None:
+        """Write a safetensors file, atomically, for `load` and the C library. It keeps the labels.
+
+        float16 and int8 store rounded weights, in about a half and a quarter of the size. Run at
+        the precision that it was saved at, the file gives this model's answers, to the bit.
+        """
+        from tensortach.mlp.model_file import write_model
+
+        write_model(path, self._layers, self._readout, precision)
+
     def predict(self, x: npt.ArrayLike, precision: str = "float32") -> npt.NDArray[Any]:
         """Each row's answer, as the source's own `predict` gives it: labels, 0/1 flags or values.
 

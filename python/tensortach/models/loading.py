@@ -13,6 +13,7 @@ from tensortach import nn
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.optional import is_instance
 from tensortach.mlp import MLP
+from tensortach.mlp.model_file import is_model_file
 from tensortach.models import hub, parcel
 from tensortach.models.data import Dataset, Labels
 from tensortach.models.inputs import Rows, generate_rows
@@ -78,7 +79,25 @@ def load_model(source: object, hints: Hints = Hints()) -> Model:  # noqa: B008
         )
     if parcel.names_attribute(name):
         return _from_attribute(name, hints)
+    if _names_model_file(name):
+        return MlpModel(MLP.load(name), name, hints)
     return OnnxModel(Path(name), name, hints)
+
+
+def load_mlp(name: str) -> MLP:
+    """The model that a command line names, on our engine."""
+    source: object = name
+    if name.startswith(hub.PREFIX):
+        source = hub.download(name)
+    elif parcel.names_attribute(name):
+        source, _ = _attribute(name)
+    elif _names_model_file(name):
+        source = MLP.load(name)
+    return source if isinstance(source, MLP) else MLP.from_model(source)
+
+
+def _names_model_file(name: str) -> bool:
+    return name.endswith(".safetensors") or is_model_file(name)
 
 
 def _from_object(source: Any, name: str, hints: Hints) -> Model:
@@ -99,6 +118,13 @@ def _from_object(source: Any, name: str, hints: Hints) -> Model:
 
 
 def _from_attribute(name: str, hints: Hints) -> Model:
+    source, sample = _attribute(name)
+    if sample is not None and hints.data is None and not hints.shapes:
+        hints = dataclasses.replace(hints, data=open_data(sample, "its sample"))
+    return _from_object(source, name, hints)
+
+
+def _attribute(name: str) -> tuple[Any, Any]:
     """The attribute is the model, or makes it. Either may come as a pair with a sample batch."""
     source = parcel.load_attribute(name)
     if isinstance(source, type) or (inspect.isfunction(source) and _needs_nothing(source)):
@@ -109,11 +135,7 @@ def _from_attribute(name: str, hints: Hints) -> Model:
             raise InputError(
                 f"{name}() raises {type(error).__name__}: {one_line(error)}"
             ) from error
-    if isinstance(source, tuple) and len(source) == 2:
-        source, sample = source
-        if hints.data is None and not hints.shapes:
-            hints = dataclasses.replace(hints, data=open_data(sample, "its sample"))
-    return _from_object(source, name, hints)
+    return source if isinstance(source, tuple) and len(source) == 2 else (source, None)
 
 
 def _needs_nothing(function: Any) -> bool:

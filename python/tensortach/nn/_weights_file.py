@@ -7,6 +7,7 @@ import numpy as np
 
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, write_atomically
+from tensortach.base.safetensors_file import encode
 from tensortach.nn._checks import Array
 
 _METADATA = {"format": "pt", "tensortach.version": "1"}
@@ -14,11 +15,7 @@ _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4",
 
 
 def write_weights(path: StrPath, arrays: Mapping[str, Array]) -> None:
-    from safetensors.numpy import save
-
-    # safetensors writes memory as it lies, whatever the strides say.
-    ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write_atomically(path, save(ordered, _METADATA))
+    write_atomically(path, encode(arrays, _METADATA))
 
 
 def read_weights(path: StrPath) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from tensortach.mlp.importers.onnx_model import draft_from_onnx
 from tensortach.mlp.importers.own_module import layers_from_module
 from tensortach.mlp.importers.sklearn_estimator import draft_from_sklearn
 from tensortach.mlp.importers.torch_module import draft_from_torch
+from tensortach.mlp.model_file import is_model_file, read_model
 from tensortach.mlp.readout import Readout
 from tensortach.nn import Module
 
@@ -22,6 +23,8 @@ def import_model(source: object) -> tuple[tuple[Layer, ...], Readout | None]:
     with np.errstate(all="ignore"):
         if isinstance(source, Module):
             return layers_from_module(source), None
+        if isinstance(source, str | os.PathLike) and is_model_file(source):
+            return read_model(source)
         draft = _draft(source)
         return verified_layers(draft), draft.readout
 

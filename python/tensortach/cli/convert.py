@@ -1,0 +1,45 @@
+"""`tensortach convert`."""
+
+import contextlib
+import sys
+from typing import Annotated
+
+import typer
+
+from tensortach.cli import model_options as options
+
+
+def convert_command(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="An ONNX file, a model file, hf:OWNER/NAME[/FILE], or file.py:attribute for a "
+            "PyTorch, scikit-learn or tensortach model.",
+        ),
+    ],
+    out: Annotated[str, typer.Argument(metavar="OUT", help="Such as model.safetensors.")],
+    precision: Annotated[
+        str, typer.Option(metavar="NAME", help="Of the stored weights: float32, float16 or int8.")
+    ] = "float32",
+) -> None:
+    """Write an MLP as a model file, for MLP.load and the C library."""
+    from tensortach.backend.arguments import precision_index
+    from tensortach.base.errors import InputError
+    from tensortach.models.loading import load_mlp
+
+    precision_index(precision)
+    if out.lower().endswith(".onnx"):
+        raise InputError(f"OUT will be safetensors, not ONNX, so it cannot be named {out}")
+    options.check_save(out, [model])
+    # What a user's model prints must not mix with the result.
+    with contextlib.redirect_stdout(sys.stderr):
+        mlp = load_mlp(model)
+    mlp.save(out, precision)
+    print(f"{out}: {mlp!r} at {precision}")
+    if precision != "float32":
+        print(
+            f"Rounding can change answers. `tensortach race MODEL --data FILE` checks {precision} "
+            "on your own rows.",
+            file=sys.stderr,
+        )

@@ -1,0 +1,101 @@
+"""The latency of one row from C, beside ONNX Runtime's from Python, against its target.
+
+    python tests/benchmarks/c_latency.py
+
+Every call is timed alone, on one thread, and holds one read of the clock. A ratio is ONNX Runtime's
+median at float32 over ours, from rounds taken in turn. The exit status is 1 if a target is missed.
+"""
+
+import ctypes
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import tensortach as tt
+from tensortach.backend import PRECISIONS
+from tensortach.measure.loop import BlockTimer, Pace
+from tensortach.measure.machine import describe_machine
+from tensortach.results import statistics, units
+from tensortach.runtimes import RUNTIMES
+from tensortach.runtimes.adapter import Setup
+
+C_CALLS = Path(__file__).resolve().parents[2] / "build/dev/tests/c/libc_latency.so"
+ROUNDS, CALLS_PER_ROUND = 100, 2000
+LINE = "{:<15} {:<8} {:>8} {:>8} {:>12} {:>7} {:>7}  {}"
+
+
+class Case(NamedTuple):
+    shape: str
+    precision: str
+    target: float | None = None
+
+
+CASES = (
+    Case("16x64x4", "float32", 40),
+    Case("32x64x64x64x16", "float32"),
+    Case("784x64x10", "float32"),
+    Case("784x128x64x10", "float32"),
+    Case("784x128x64x10", "int8"),
+)
+
+
+class CallsFromC:
+    def __init__(self, path: Path, precision: str) -> None:
+        self._library = ctypes.CDLL(str(C_CALLS))
+        self._library.load.restype = ctypes.c_char_p
+        if failure := self._library.load(bytes(path), PRECISIONS.index(precision)):
+            sys.exit(failure.decode())
+        mlp = tt.MLP.load(path)
+        self.x = np.random.default_rng(0).standard_normal((1, mlp.layer_sizes[0]), np.float32)
+        self._y = np.zeros((1, mlp.layer_sizes[-1]), np.float32)
+        self.block()
+        np.testing.assert_array_equal(self._y, mlp(self.x, precision))
+
+    def block(self) -> list[float]:
+        """As BlockTimer does, it first wins back the caches that its rival has just had."""
+        stamps = np.empty(CALLS_PER_ROUND + 1, np.int64)
+        for count in (CALLS_PER_ROUND // 10, CALLS_PER_ROUND):
+            if self._library.stamp_calls(self.x.ctypes, self._y.ctypes, count, stamps.ctypes):
+                sys.exit("a forward call failed")
+        seconds: list[float] = (np.diff(stamps) / 1e9).tolist()
+        return seconds
+
+
+def run(case: Case, folder: Path) -> bool:
+    """Print the case's line; False if it misses its target."""
+    mlp = tt.MLP([int(size) for size in case.shape.split("x")])
+    mlp.save(folder / "model.safetensors")
+    mlp.to_onnx(folder / "model.onnx")
+    from_c = CallsFromC(folder / "model.safetensors", case.precision)
+    call = (
+        RUNTIMES["onnxruntime"]
+        .load(folder / "model.onnx", Setup("float32", 1))
+        .bind({"x": from_c.x})
+    )
+    timer = BlockTimer(call.function, call.arguments, Pace())
+    timer.warm_up()
+    ours, peer = zip(*((from_c.block(), timer.block()) for _ in range(ROUNDS)), strict=True)
+    speedup = statistics.speedup([ours], [peer])
+    p50, p999 = np.quantile(np.concatenate(ours), [0.5, 0.999], method="inverted_cdf")
+    peer_median = statistics.latency(np.concatenate(peer).tolist())["median"]
+    times = map(units.duration, (p50, p999, peer_median))
+    is_met = case.target is None or speedup["ratio"] >= case.target
+    verdict = (f"{case.target:g}x", "met" if is_met else "missed") if case.target else ("", "")
+    print(LINE.format(*case[:2], *times, units.times(speedup), *verdict).rstrip())
+    return is_met
+
+
+def main() -> int:
+    machine = describe_machine(None)
+    print(f"{machine['cpu']}; ISA {machine['isa']}; {ROUNDS * CALLS_PER_ROUND:,} calls from C")
+    print(LINE.format("shape", "", "p50", "p99.9", "onnxruntime", "ratio", "target", "").rstrip())
+    with tempfile.TemporaryDirectory() as folder:
+        met = [run(case, Path(folder)) for case in CASES]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
