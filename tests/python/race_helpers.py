@@ -147,3 +147,22 @@ class CrashingSession(EngineSession):
 
 def faulty(name, session):
     return Entry(Runtime(name, ("mlp",), ("float32",), (), session), "float32")
+
+
+class Diarist(Workload):
+    """Writes down when its imports end, and when its load begins and ends."""
+
+    def __init__(self, diary, import_s):
+        super().__init__()
+        self._diary = diary
+        time.sleep(import_s)
+        self._write("imported")
+
+    def load(self):
+        self._write("loading")
+        time.sleep(0.05)
+        self._write("loaded")
+
+    def _write(self, word):
+        with self._diary.open("a") as stream:
+            print(word, file=stream)

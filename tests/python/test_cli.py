@@ -71,6 +71,7 @@ def test_version_and_help(exit_status, capsys):
         ("--fast", "--fast"),
         ("--max-latency 5", "a time with its unit"),
         ("--max-error 5", "such as 1% or 0.01"),
+        ("--max-error one%", "such as 1% or 0.01, not 'one%'"),
         ("good.onnx --shape x=1x9", "does not fit the input 'x'"),
         ("--threads 0", "the number of threads must be"),
         ("--threads 100000", "usable CPUs"),

@@ -153,3 +153,30 @@ def test_inputs_that_share_an_axis_follow():
 def test_a_bad_shape_is_named(shapes, cause):
     with pytest.raises(InputError, match=cause):
         apply_shapes(TEXT, parse_shapes(shapes))
+
+
+@pytest.mark.parametrize("data", ["rows", "rows.tar"])
+@pytest.mark.parametrize("labels", ["labels.npy", "labels", "labels.tar"])
+def test_separate_labels_follow_the_files_names_however_they_are_stored(tmp_path, data, labels):
+    for name, width, seed in (("rows", 3, 0), ("labels", 1, 1)):
+        (tmp_path / name).mkdir()
+        with tarfile.open(tmp_path / f"{name}.tar", "w") as archive:
+            for number in np.random.default_rng(seed).permutation(12):
+                np.save(file := tmp_path / name / f"s{number}.npy", [number] * width)
+                archive.add(file, file.name)
+    np.save(tmp_path / "labels.npy", np.arange(12))
+    rows = everything(tmp_path / data, labels=tmp_path / labels)
+    assert rows.labels.ravel().tolist() == rows.arrays["x"][:, 0].tolist()
+
+
+@pytest.mark.parametrize("first", ["7", "cat"])
+def test_a_header_of_numbered_columns_and_a_label_is_no_sample(tmp_path, first):
+    rows = csv_rows(tmp_path, f"0,1,2,label\n0.5,-2,1234.5,{first}\n4,5.25,6,{first}\n")
+    assert rows.arrays["x"].tolist() == VALUES
+    assert len(set(rows.labels.tolist())) == 1
+
+
+@pytest.mark.parametrize("text", [",species\n0,cat\n1,dog\n", "Id,Label\n7,cat\n9,dog\n"])
+def test_a_file_of_labels_may_have_row_names(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text)
+    assert everything(VALUES, labels=tmp_path / "labels.csv").labels.tolist() == ["cat", "dog"]

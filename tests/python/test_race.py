@@ -114,7 +114,8 @@ def test_without_the_extras_the_built_in_model_still_races(monkeypatch, tmp_path
 
 def test_a_graph_that_nothing_can_run_is_bad_input(tmp_path):
     onnx.save(graph_model(["y = Imaginary(x)"]), tmp_path / "model.onnx")
-    with pytest.raises(InputError, match=r"no runtime can run .*Imaginary"):
+    causes = (rf"\[{name}\] .*Imaginary.*" for name in ("tensortach", "onnxruntime", "openvino"))
+    with pytest.raises(InputError, match="no runtime can run .*" + "".join(causes)):
         quick_race(tmp_path / "model.onnx", precisions=["float32"])
 
 

@@ -142,3 +142,22 @@ def test_a_budget_decides_the_recommendation(max_latency_s, max_error, winner):
     rows = [row("ours int8", [1e-6] * 3, 0.02), row("ours float32", [2e-6] * 3), REFERENCE]
     verdict = decide(1, rows, REFERENCE, {"max_latency_s": max_latency_s, "max_error": max_error})
     assert (verdict["recommended"], misses_budget(verdict)) == (winner, winner is None)
+
+
+def test_a_tie_is_called_at_each_batch_size_and_a_skip_is_explained_once():
+    twin = row("openvino float32", [9e-6, 10e-6, 11e-6])
+    twin["speedup"] = speedup_over(twin, REFERENCE)
+    skipped = new_measurement("tensortach int8", "tensortach", "int8", 1)
+    skipped["status"], skipped["reason"] = "skipped", "not an MLP"
+    rows = [REFERENCE, twin, skipped]
+    record = {
+        "model": {"name": "m.onnx", "random_weights": False, "inputs": []},
+        "machine": describe_machine([0]),
+        "measurements": [{**row, "batch_size": size} for size in (1, 8) for row in rows],
+        "verdicts": [decide(size, rows, REFERENCE) for size in (1, 8)],
+        "notes": [],
+    }
+    text = io.StringIO()
+    print_race(record, Console(file=text, width=80))
+    assert text.getvalue().count("openvino float32: tied with the reference") == 2
+    assert text.getvalue().count("not an MLP") == 1

@@ -13,7 +13,7 @@ from race_helpers import QUICK, Workload
 from tensortach.measure import machine
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.schedule import Schedule
-from tensortach.measure.task import Task
+from tensortach.measure.task import Survey, Task
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the workloads read affinity")
 
@@ -85,3 +85,12 @@ def test_a_race_works_without_pinning_or_proc_and_says_so(monkeypatch, tmp_path)
     assert record["machine"]["pinned_cpus"] is None
     assert "cannot pin" in record["machine"]["unmeasured"]["pinned_cpus"]
     assert any("cannot pin" in note for note in record["notes"])
+
+
+def test_workers_import_together_and_then_time_their_loads_alone(tmp_path):
+    diary = tmp_path / "diary"
+    tasks = [Task(helpers.Diarist, (diary, import_s), survey=Survey()) for import_s in (0, 0.3)]
+    *sound, crashed = run(*tasks, Task(Workload, (helpers.segfault,), survey=Survey()))
+    assert diary.read_text().split()[:6] == ["imported"] * 2 + ["loading", "loaded"] * 2
+    assert all(outcome.findings.startup_s["load"] >= 0.05 for outcome in sound)
+    assert crashed.reason.startswith("crashed while loading")

@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from tensortach.base.errors import InputError, UserError
+from tensortach.base.optional import is_installed
 from tensortach.bench import lineup
 from tensortach.bench.contest import Contest
 from tensortach.bench.lineup import Entry
@@ -27,6 +28,7 @@ from tensortach.runtimes import RUNTIMES
 
 _MAX_BATCH_BYTES = 2**31
 _MAX_IDLE_S = 60
+_FIRST_LOOK_S = 6.0
 
 
 def race(
@@ -66,11 +68,16 @@ def race(
         }
     subject = load_subject(model, data, shapes, labels)
     entries = lineup.choose_entries(runtimes, precisions, device, subject.model.own_form)
-    if model is None and runtimes is None and precisions is None:
-        # A first look must be quick, and OpenVINO's rows are the slowest to start.
+    is_first_look = model is None and runtimes is None and precisions is None
+    if is_first_look:
+        # It must be quick, and OpenVINO's rows are the slowest to start.
         entries = [e for e in entries if e.runtime.name != "openvino" or e.precision == "float32"]
     sizes = sizes or [subject.batch_size]
-    return run_race(subject, sizes, threads, entries, Plan(), survey, budget)
+    plan = Plan(budget_s=_FIRST_LOOK_S) if is_first_look else Plan()
+    record = run_race(subject, sizes, threads, entries, plan, survey, budget)
+    if is_first_look and is_installed("openvino"):
+        record["notes"].append("OpenVINO races at float32 only: --runtime openvino has the rest.")
+    return record
 
 
 def run_race(
@@ -111,7 +118,7 @@ def run_race(
             record["measurements"] += measurements
             record["verdicts"].append(decide(size, measurements, used, budget))
             record["notes"] += contest.notes
-    _check_something_ran(record["measurements"], subject.model.name, reference)
+    _check_something_ran(record["measurements"], subject.model.name)
     notes = _notes(record, subject, reference, threads)
     record["notes"] = list(dict.fromkeys([*record["notes"], *notes]))
     return record
@@ -156,10 +163,18 @@ def _reference(subject: Subject, entries: Sequence[Entry], device: str) -> Entry
     return own
 
 
-def _check_something_ran(rows: Sequence[Measurement], model: str, reference: Entry) -> None:
-    if all(row["status"] == "skipped" for row in rows):
-        reason = next(row["reason"] for row in rows if row["name"].startswith(reference.name))
-        raise InputError(f"no runtime can run {model}: {reason}")
+def _check_something_ran(rows: Sequence[Measurement], model: str) -> None:
+    """Each runtime has a cause of its own. Its first row's stands for its other precisions."""
+    if any(row["status"] != "skipped" for row in rows):
+        return
+    reasons: dict[str, str] = {}
+    for row in sorted(rows, key=lambda row: row["precision"] != "float32"):
+        reasons.setdefault(row["runtime"], str(row["reason"]).rstrip(". "))
+    runtimes_by_reason: dict[str, list[str]] = {}
+    for runtime, reason in reasons.items():
+        runtimes_by_reason.setdefault(reason, []).append(runtime)
+    causes = (f"[{', '.join(names)}] {reason}." for reason, names in runtimes_by_reason.items())
+    raise InputError(f"no runtime can run {model}: {' '.join(causes)}")
 
 
 def _part_of(progress: Progress, position: int, sizes: Sequence[int]) -> Progress:
@@ -193,7 +208,7 @@ def _notes(record: Record, subject: Subject, reference: Entry, threads: int) -> 
         ]
     notes += [
         f"At batch {verdict['batch_size']}, {verdict['reference']} is the reference, "
-        f"in place of {reference.name}."
+        f"in place of {reference.name}: nothing has checked its own outputs."
         for verdict in record["verdicts"]
         if verdict["reference"] and not verdict["reference"].startswith(reference.name)
     ]

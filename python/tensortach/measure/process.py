@@ -45,10 +45,19 @@ class WorkerProcess:
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
+        self._loads_alone, self._is_importing = task.loads_alone, task.loads_alone
         self._send((task, pace))
+
+    def wait_until_quiet(self, timeout_s: float) -> None:
+        if self._is_importing:
+            self._is_importing = False
+            self._receive(timeout_s, "loading")
 
     def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float:
         """About how many seconds a call takes. Pinning comes last, so loads use every CPU."""
+        if self._loads_alone:
+            self.wait_until_quiet(timeout_s)
+            self._send("load")
         call_s: float = self._receive(timeout_s, "loading")
         if cpus:
             pin(self._process.pid, cpus)

@@ -33,6 +33,9 @@ _MOST_IDLE_GAPS = 20
 class Worker(Protocol):
     """Each method but `close` may raise `TaskError`."""
 
+    def wait_until_quiet(self, timeout_s: float) -> None:
+        """For a task that loads alone: its imports are done, and its load has not begun."""
+
     def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float: ...
 
     def inspect(self, timeout_s: float) -> Any: ...
@@ -137,11 +140,6 @@ class Schedule:
             yield step
 
 
-def _loads_alone(task: Task) -> bool:
-    """A load that is timed needs the machine to itself, as does one whose GPU memory is read."""
-    return task.survey is not None and (not task.survey.of_memory or task.survey.device != "cpu")
-
-
 class _Heat:
     """One fresh worker for each task that is still in the race."""
 
@@ -152,19 +150,21 @@ class _Heat:
         self._slack_s: dict[int, float] = {}
 
     def load(self, tasks: Sequence[Task], cleanup: ExitStack) -> None:
-        waiting = [index for index, outcome in enumerate(self._outcomes) if outcome.status == "ok"]
-        alone = [index for index in waiting if _loads_alone(tasks[index])]
-        for group in (*([index] for index in alone), [i for i in waiting if i not in alone]):
-            for index in group:
+        """All start together, since imports take longest. Timed loads then go one at a time."""
+        for index, outcome in enumerate(self._outcomes):
+            if outcome.status == "ok":
                 worker = self._schedule.start_worker(tasks[index], self._schedule.plan.pace)
                 cleanup.callback(worker.close)
                 self._workers[index] = worker
-                self._outcomes[index].blocks.append([])
-            for index in group:
-                with self._failing_alone(index):
-                    cpus, timeout_s = self._schedule.cpus, tasks[index].load_timeout_s
-                    call_s = self._workers[index].wait_until_loaded(cpus, timeout_s)
-                    self._slack_s[index] = _HANG_FACTOR * call_s
+                outcome.blocks.append([])
+        for index in [index for index in self._workers if tasks[index].loads_alone]:
+            with self._failing_alone(index):
+                self._workers[index].wait_until_quiet(tasks[index].load_timeout_s)
+        for index in sorted(self._workers, key=lambda index: tasks[index].loads_alone):
+            with self._failing_alone(index):
+                cpus, timeout_s = self._schedule.cpus, tasks[index].load_timeout_s
+                call_s = self._workers[index].wait_until_loaded(cpus, timeout_s)
+                self._slack_s[index] = _HANG_FACTOR * call_s
 
     def survey(self, tasks: Sequence[Task]) -> None:
         for index, worker in list(self._workers.items()):

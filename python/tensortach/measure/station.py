@@ -63,6 +63,9 @@ class LocalWorker:
         self._task, self._pace = task, pace
         self._cpus: Sequence[int] | None = None
 
+    def wait_until_quiet(self, timeout_s: float) -> None:
+        pass
+
     def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float:
         with self._turn():
             self._station = Station(self._task, self._pace)

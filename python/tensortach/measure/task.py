@@ -56,6 +56,12 @@ class Task:
     survey: Survey | None = None
     in_process: bool = False
 
+    @property
+    def loads_alone(self) -> bool:
+        """A timed load needs the machine to itself, as does one whose GPU memory is read."""
+        survey = self.survey
+        return survey is not None and (not survey.of_memory or survey.device != "cpu")
+
 
 class TaskError(Exception):
     """This task can go no further; the others can."""

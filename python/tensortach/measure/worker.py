@@ -26,8 +26,9 @@ def main(parent: int) -> None:
     requests, replies = _private_pipes()
     replies.write(b"\n" + GREETING)
     try:
-        station = Station(*pickle.load(requests))
-        send(replies, ("ok", station.load()))
+        task, pace = pickle.load(requests)
+        station = Station(task, pace)
+        send(replies, ("ok", None if task.loads_alone else station.load()))
         _serve(requests, replies, station)
     except Exception as error:
         ending = TaskError.caused_by(error)

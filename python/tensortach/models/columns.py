@@ -93,6 +93,12 @@ class Columns:
         return np.stack([table.columns[at] for at in kept], axis=1)
 
 
+def without_row_names(table: Table) -> list[Array]:
+    """pandas saves its index beside even a single column."""
+    named = zip(table.headers, table.columns, strict=False)
+    return [column for name, column in named if _plain(name) not in _ROW_NAMES] or table.columns
+
+
 def _width(spec: InputSpec) -> int | None:
     return None if None in spec.row_shape else math.prod(size or 1 for size in spec.row_shape)
 

@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
-from tensortach.models.columns import LABEL_NAMES, Columns
+from tensortach.models.columns import LABEL_NAMES, Columns, without_row_names
 from tensortach.models.inputs import MAX_BYTES, MAX_ROWS, Array, Feed, InputSpec, Rows, rows_of
 from tensortach.models.sources import Arrays, SampleFiles, Source, open_data
 from tensortach.models.table import Table
@@ -38,6 +38,9 @@ class Dataset:
             raise InputError(
                 f"there are {len(self._labels)} labels for the {self._count} rows of {self.name}"
             )
+        if self._files and self._labels is not None:
+            self._labels = self._labels[np.argsort(self._files.order_by_name())]
+            self.notes.append("The labels go to the files in their names' order, 2 before 10.")
 
     def __len__(self) -> int:
         return self._count
@@ -174,8 +177,8 @@ def _key_or_labels(labels: Labels | None) -> tuple[str | None, Array | None]:
     source = open_data(labels, "the labels")
     if isinstance(source, SampleFiles):
         arrays = [[*source.read(at).arrays.values()][-1] for at in range(len(source.files))]
-        return None, np.stack(arrays)
-    arrays = source.columns if isinstance(source, Table) else list(source.arrays.values())
+        return None, np.stack(arrays)[source.order_by_name()]
+    arrays = without_row_names(source) if isinstance(source, Table) else [*source.arrays.values()]
     if len(arrays) != 1:
         raise InputError(f"{source.name} must be one column or array of labels, not {len(arrays)}")
     return None, np.atleast_1d(arrays[0])

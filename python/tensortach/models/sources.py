@@ -3,6 +3,7 @@
 import glob
 import io
 import os
+import re
 import tarfile
 import weakref
 import zipfile
@@ -48,6 +49,11 @@ class SampleFiles:
     name: str
     files: list[str]
     read: Callable[[int], Arrays]
+
+    def order_by_name(self) -> Array:
+        """The files' indices as people count them, 2 before 10, however they are stored."""
+        names = [re.sub(r"\d+", lambda digits: digits[0].zfill(32), file) for file in self.files]
+        return np.array(sorted(range(len(names)), key=names.__getitem__))
 
 
 Source = Arrays | SampleFiles | Table

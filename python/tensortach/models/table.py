@@ -81,8 +81,8 @@ class _Reader:
             if line < self._start and cells is not self._headers and any(map(_is_number, cells))
         ]
         first = next(cells for line, cells in head if line == self._start)
-        # What pandas writes for a frame without column names.
-        counted = first[1:] if not first[0] else first
+        # What pandas writes for a frame without column names, perhaps with its labels added.
+        counted = [cell for cell in first if _is_number(cell)]
         if not self._headers and len(counted) > 1 and counted == [*map(str, range(len(counted)))]:
             self._notes.append(f"Line {self._start}, which counts from 0, is taken as the header.")
             self._headers, self._start = first, self._start + 1

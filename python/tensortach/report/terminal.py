@@ -21,7 +21,7 @@ def print_race(record: Record, console: Console | None = None) -> None:
     console = console or Console()
     for line in heading(record["model"], record["machine"]):
         console.print(Text(line))
-    remarks: list[str] = []
+    said: set[str] = set()
     for verdict in record["verdicts"]:
         rows = [row for row in record["measurements"] if row["batch_size"] == verdict["batch_size"]]
         console.print()
@@ -29,11 +29,12 @@ def print_race(record: Record, console: Console | None = None) -> None:
         if any(row["startup_s"] for row in rows):
             console.print()
             console.print(_survey_table(by_speed(rows)))
-        # What holds for every batch size is said once.
-        for remark in (*_remarks(rows, verdict), *_footnotes(by_speed(rows))):
-            if remark not in remarks:
-                remarks.append(remark)
+        footnotes = _footnotes(by_speed(rows))
+        for remark in (*_remarks(rows, verdict), *footnotes):
+            if remark not in said:
                 console.print(Text(remark))
+        # A tie or a rejection is a finding at one batch size, and no table shows it.
+        said.update(footnotes, _remarks([row for row in rows if row["status"] != "ok"], verdict))
     console.print()
     for note in record["notes"]:
         console.print(Text(note, "dim"))
@@ -172,4 +173,4 @@ def _remarks_on(row: Measurement, verdict: Verdict, threads: int) -> list[str]:
 
 
 def _usual_threads(rows: Sequence[Measurement]) -> int:
-    return max(row["threads"] or 0 for row in rows)
+    return max((row["threads"] or 0 for row in rows), default=0)

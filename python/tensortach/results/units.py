@@ -23,7 +23,7 @@ def parse_share(text: str, flag: str) -> float:
         share = float(number[:-1]) / 100 if number.endswith("%") else float(number)
     except ValueError:
         share = math.nan
-    if not (share < 1 or number.endswith("%")):
+    if not 0 <= share < (math.inf if number.endswith("%") else 1):
         raise InputError(f"{flag} takes a share, such as 1% or 0.01, not {text!r}")
     return share
 
