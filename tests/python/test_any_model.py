@@ -279,5 +279,5 @@ def test_generated_inputs_for_minilm(file):
 
 @pytest.mark.downloads
 def test_minilm_past_its_positions_is_never_ranked():
-    with pytest.raises(InputError, match="no runtime can run"):
+    with pytest.raises(InputError, match=r"\[onnxruntime\] .*/Add_1.*\[openvino\] .*/Add_1"):
         quick_race(MINILM, precisions=["float32"], shapes="input_ids=1x513")

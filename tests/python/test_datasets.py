@@ -176,7 +176,23 @@ def test_a_header_of_numbered_columns_and_a_label_is_no_sample(tmp_path, first):
     assert len(set(rows.labels.tolist())) == 1
 
 
-@pytest.mark.parametrize("text", [",species\n0,cat\n1,dog\n", "Id,Label\n7,cat\n9,dog\n"])
-def test_a_file_of_labels_may_have_row_names(tmp_path, text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat\ndog",
+        'species\r\n"cat"\r\ndog\r\n\r\n',
+        "0\ncat\ndog\n",
+        ",species\n0,cat\n1,dog\n",
+        "Id;Label\n7;cat\n9;dog\n",
+    ],
+)
+def test_a_file_of_labels_may_hold_names_a_header_and_row_names(tmp_path, text):
     (tmp_path / "labels.csv").write_text(text)
     assert everything(VALUES, labels=tmp_path / "labels.csv").labels.tolist() == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(("name", "is_offered"), [("species", True), ("id", False)])
+def test_a_column_of_text_is_offered_as_the_labels(tmp_path, name, is_offered):
+    (tmp_path / "rows.csv").write_text(f"a,b,c,{name}\n1,2,3,cat\n4,5,6,dog\n")
+    notes = Dataset(open_data(tmp_path / "rows.csv"), THREE).notes
+    assert ("--labels" in " ".join(notes)) == is_offered

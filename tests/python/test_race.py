@@ -17,6 +17,7 @@ from race_helpers import by_name, faulty, quick_race
 from tensortach import bench
 from tensortach.base.errors import InputError, MissingExtraError
 from tensortach.bench import lineup
+from tensortach.bench._race import busy_machine_notes
 from tensortach.results import storage
 
 ROOT = Path(__file__).parents[2]
@@ -152,3 +153,23 @@ def test_the_inference_benchmark_prints_its_row():
     assert words[:3] == ["16x64x4", "1", "float32"]
     assert "numpy" in words
     assert words[-2:] == ["12x", "missed" if done.returncode else "met"]
+
+
+@pytest.mark.parametrize(
+    ("percent", "device", "version", "is_busy"),
+    [
+        (24, "cpu", "1", True),
+        (99, "cpu", "1", False),
+        (24, "cuda", "1", False),
+        (1, "cpu", None, False),
+    ],
+)
+def test_a_worker_that_had_to_share_its_cpu_is_reported(percent, device, version, is_busy):
+    notes = busy_machine_notes(
+        [{"cpu_percent": percent, "device": device, "runtime_version": version}]
+    )
+    assert ["only 24% of a CPU" in note for note in notes] == [True] * is_busy
+
+
+def test_a_budget_may_be_a_numpy_number():
+    assert lineup.checked_amount(np.float32(0.5), "the budget") == 0.5

@@ -9,7 +9,7 @@ from rich.console import Console
 from scipy import stats
 
 from tensortach.measure.machine import describe_machine
-from tensortach.report.terminal import print_race
+from tensortach.report.terminal import print_race, work_of
 from tensortach.results import statistics, units
 from tensortach.results.measurement import add_timings, blocks_of, new_measurement, speedup_over
 from tensortach.results.verdict import decide, misses_budget
@@ -161,3 +161,8 @@ def test_a_tie_is_called_at_each_batch_size_and_a_skip_is_explained_once():
     print_race(record, Console(file=text, width=80))
     assert text.getvalue().count("openvino float32: tied with the reference") == 2
     assert text.getvalue().count("not an MLP") == 1
+
+
+def test_work_that_has_no_formula_is_not_called_zero():
+    cost = {"params": 0, "macs": 0, "flops": 0, "uncounted": ["TreeEnsemble"]}
+    assert work_of({"cost": cost}) == ["Work: unknown, with no formula for TreeEnsemble."]

@@ -29,6 +29,7 @@ from tensortach.runtimes import RUNTIMES
 _MAX_BATCH_BYTES = 2**31
 _MAX_IDLE_S = 60
 _FIRST_LOOK_S = 6.0
+_LEAST_CPU_PERCENT = 70
 
 
 def race(
@@ -183,6 +184,21 @@ def _part_of(progress: Progress, position: int, sizes: Sequence[int]) -> Progres
     )
 
 
+def busy_machine_notes(rows: Sequence[Measurement]) -> list[str]:
+    """The built-in runtimes never wait on a CPU. The user's code, which has no version, may."""
+    shares = [
+        row["cpu_percent"]
+        for row in rows
+        if row["cpu_percent"] is not None and row["device"] == "cpu" and row["runtime_version"]
+    ]
+    if not shares or min(shares) >= _LEAST_CPU_PERCENT:
+        return []
+    return [
+        f"The machine was busy: a worker got only {min(shares):.0f}% of a CPU. "
+        "Trust the speed-ups more than p99, items/s and load times, or race again when it is idle."
+    ]
+
+
 def _notes(record: Record, subject: Subject, reference: Entry, threads: int) -> list[str]:
     """What the reader must know to weigh the figures."""
     notes, dataset, machine = [], subject.dataset, record["machine"]
@@ -212,6 +228,7 @@ def _notes(record: Record, subject: Subject, reference: Entry, threads: int) -> 
         for verdict in record["verdicts"]
         if verdict["reference"] and not verdict["reference"].startswith(reference.name)
     ]
+    notes += busy_machine_notes(record["measurements"])
     if machine["pinned_cpus"] is None:
         notes.append("This system cannot pin workers to CPUs, so expect wider intervals.")
     if machine["cpu_quota"] is not None and machine["cpu_quota"] < threads:

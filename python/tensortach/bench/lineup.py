@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 
 from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError, MissingExtraError, UnsupportedModelError
@@ -107,7 +108,7 @@ def checked_threads(threads: int) -> int:
 def checked_amount(value: float | None, what: str, most: float = math.inf) -> float | None:
     if value is None:
         return None
-    if not (isinstance(value, int | float) and 0 <= value <= most and math.isfinite(value)):
+    if not (isinstance(value, Real) and 0 <= float(value) <= most and math.isfinite(value)):
         bound = "0 or more" if most == math.inf else f"from 0 to {most:g}"
         raise InputError(f"{what} must be a number, {bound}, not {value!r}")
     return float(value)

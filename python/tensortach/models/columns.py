@@ -77,6 +77,8 @@ class Columns:
         if left_out := sorted({*free} - {*kept}):
             names = [table.headers[at] if table.headers else at + 1 for at in left_out]
             self.notes.append(f"The columns {names[:12]} hold text or row names, and are left out.")
+            if self.labels is None and not all(self._is(at, _ROW_NAMES) for at in left_out):
+                self.notes.append("If one of them holds the classes, name it with --labels.")
         if width and len(kept) == width + 1 and self.labels is None:
             raise InputError(
                 f"{table.name} has {len(kept)} columns of numbers and the model takes {width}, so "

@@ -13,7 +13,7 @@ from tensortach.base.files import StrPath
 from tensortach.models.columns import LABEL_NAMES, Columns, without_row_names
 from tensortach.models.inputs import MAX_BYTES, MAX_ROWS, Array, Feed, InputSpec, Rows, rows_of
 from tensortach.models.sources import Arrays, SampleFiles, Source, open_data
-from tensortach.models.table import Table
+from tensortach.models.table import Table, read_names
 
 Labels = StrPath | npt.ArrayLike
 """The labels, a file of them, or the name of their column or array in the data."""
@@ -34,6 +34,9 @@ class Dataset:
         self._first = first = _Block(source, specs, self._key)
         self.notes = first.notes
         self._count = len(self._files.files) if self._files else first.count
+        if self._labels is not None and _has_header(self._labels, self._count):
+            self.notes.append(f"The first label, {str(self._labels[0])!r}, is taken as a header.")
+            self._labels = self._labels[1:]
         if self._labels is not None and len(self._labels) != self._count:
             raise InputError(
                 f"there are {len(self._labels)} labels for the {self._count} rows of {self.name}"
@@ -174,6 +177,10 @@ def _key_or_labels(labels: Labels | None) -> tuple[str | None, Array | None]:
         return None, None
     if isinstance(labels, str) and not os.path.exists(Path(labels).expanduser()):  # noqa: PTH110
         return labels, None
+    if isinstance(labels, str | os.PathLike):
+        names = read_names(Path(labels).expanduser())
+        if names is not None:
+            return None, names
     source = open_data(labels, "the labels")
     if isinstance(source, SampleFiles):
         arrays = [[*source.read(at).arrays.values()][-1] for at in range(len(source.files))]
@@ -182,6 +189,11 @@ def _key_or_labels(labels: Labels | None) -> tuple[str | None, Array | None]:
     if len(arrays) != 1:
         raise InputError(f"{source.name} must be one column or array of labels, not {len(arrays)}")
     return None, np.atleast_1d(arrays[0])
+
+
+def _has_header(labels: Array, rows: int) -> bool:
+    """In a column of names, only the count can tell."""
+    return labels.dtype.kind == "U" and labels.shape == (rows + 1,) and labels[0] not in labels[1:]
 
 
 def _as_rows(array: Array, spec: InputSpec, name: str) -> tuple[Array, tuple[int, ...]]:

@@ -55,6 +55,23 @@ def read_table(path: Path, name: str) -> Table:
         raise InputError(f"it is not a table: {error}") from error
 
 
+def read_names(path: Path) -> Array | None:
+    """A file with one name on each line, such as a class. None for any other kind of file."""
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_TABLE_BYTES:
+            return None
+        names: list[str] = []
+        for _, cells in _lines(path, _encoding_of(path), ","):
+            # The first line may be a header, and pandas names a column 0.
+            is_sampled = 0 < len(names) < _HEAD_ROWS
+            if len(cells) > 1 or {"\t", ";"} & {*cells[0]} or (is_sampled and _is_number(cells[0])):
+                return None
+            names += cells
+    except (InputError, OSError, csv.Error):
+        return None
+    return np.array(names) if len(names) > 1 else None
+
+
 class _Reader:
     def __init__(self, path: Path) -> None:
         self._path, self._encoding = path, _encoding_of(path)
@@ -106,15 +123,7 @@ class _Reader:
         return Table(name, headers, [columns[at] for at in order], self._notes[:3])
 
     def _lines(self, delimiter: str) -> Iterator[Line]:
-        """The lines that hold anything, without empty cells at their ends."""
-        with self._path.open(encoding=self._encoding, errors="replace", newline="") as stream:
-            reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-            for row in reader:
-                cells = [cell.strip(" \t\xa0\ufeff\x1a") for cell in row]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
-                    yield reader.line_num, cells
+        return _lines(self._path, self._encoding, delimiter)
 
     def _fitness(self, delimiter: str) -> int:
         """How many lines the delimiter splits alike into numbers."""
@@ -158,6 +167,18 @@ class _Reader:
                 "separator: save the file with commas between columns and plain numbers"
             )
         return "."
+
+
+def _lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]:
+    """The lines that hold anything, without empty cells at their ends."""
+    with path.open(encoding=encoding, errors="replace", newline="") as stream:
+        reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+        for row in reader:
+            cells = [cell.strip(" \t\xa0\ufeff\x1a") for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield reader.line_num, cells
 
 
 def _data_rows(lines: list[Line]) -> list[Line]:

@@ -54,6 +54,8 @@ def work_of(row: Measurement) -> list[str]:
     params, flops, uncounted = row["cost"]["params"], row["cost"]["flops"], row["cost"]["uncounted"]
     if flops is None:
         return []
+    if not flops and uncounted:
+        return [f"Work: unknown, with no formula for {', '.join(uncounted)}."]
     text = f"Work: {flops:,} FLOPs a call" + ("" if params is None else f", {params:,} parameters")
     return [text + (f"; not counted: {', '.join(uncounted)}." if uncounted else ".")]
 
