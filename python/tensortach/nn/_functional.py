@@ -11,7 +11,8 @@ from tensortach.backend.protocol import SAVES_INPUT
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.nn._checks import Array, first_where
-from tensortach.nn._tensor import Tensor, is_recording, record, wrap
+from tensortach.nn._recording import is_recording, record
+from tensortach.nn._tensor import Tensor, wrap
 from tensortach.nn._variable import as_array, floats
 
 

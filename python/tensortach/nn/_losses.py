@@ -10,7 +10,8 @@ from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.nn._checks import class_labels, first_not_finite
 from tensortach.nn._functional import as_rows
-from tensortach.nn._tensor import Tensor, as_tensor, is_recording, record, wrap
+from tensortach.nn._recording import is_recording, record
+from tensortach.nn._tensor import Tensor, as_tensor, wrap
 from tensortach.nn._variable import floats
 
 

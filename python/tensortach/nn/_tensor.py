@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import builtins
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from tensortach.backend.ops_protocol import BinaryOp
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn import _arithmetic, _shaping
-from tensortach.nn._arithmetic import Dims, Rule
+from tensortach.nn._arithmetic import Dims
 from tensortach.nn._checks import Array, axis_of, broadcast_shape, integers
-from tensortach.nn._graph import AutogradError, Backward, Node, Writes, grad_enabled
+from tensortach.nn._graph import Writes
 from tensortach.nn._random import generator
-from tensortach.nn._variable import Variable, as_array, floats
+from tensortach.nn._recording import derive
+from tensortach.nn._reductions import Reductions
+from tensortach.nn._variable import as_array, floats
 
 
 def as_tensor(values: Any, name: str) -> Tensor:
@@ -28,38 +29,6 @@ def wrap(array: Array, writes: Writes | None = None) -> Tensor:
     tensor = Tensor.__new__(Tensor)
     tensor._data, tensor._writes = array, writes or Writes()
     return tensor
-
-
-def is_recording(inputs: Sequence[Tensor | None]) -> bool:
-    return grad_enabled.get() and any(x is not None and x._requires_grad for x in inputs)
-
-
-def record(
-    name: str,
-    result: Tensor,
-    inputs: Sequence[Tensor | None],
-    backward: Backward,
-    saved: Sequence[Tensor],
-) -> Tensor:
-    """Put `result` in the graph. `backward` holds arrays only, those of `saved` among them."""
-    parents = [None if x is None or not x._requires_grad else x._node or x for x in inputs]
-    result._node = Node(name, backward, parents, [tensor._writes for tensor in saved])
-    result._requires_grad = True
-    return result
-
-
-def derive(name: str, rule: Rule, *inputs: Tensor) -> Tensor:
-    """A rule's result as a tensor. Only the derivatives that are wanted keep their arrays."""
-    array, derivatives = rule
-    is_view = array.base is not None and np.may_share_memory(array, inputs[0]._data)
-    result = wrap(array, inputs[0]._writes if is_view else None)
-    if not is_recording(inputs):
-        return result
-    wanted = [(x, *pair) for x, pair in zip(inputs, derivatives, strict=True) if x._requires_grad]
-    sources, functions, needs = zip(*wanted, strict=True)
-    needed = {id(array) for arrays in needs for array in arrays}
-    saved = [tensor for tensor in (result, *inputs) if id(tensor._data) in needed]
-    return record(name, result, sources, lambda grad: [each(grad) for each in functions], saved)
 
 
 def _operators(op: BinaryOp) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
@@ -101,12 +70,7 @@ def _shape(name: str, arguments: tuple[Any, ...]) -> tuple[int, ...]:
     return shape
 
 
-class Extremes(NamedTuple):
-    values: Tensor
-    indices: Tensor
-
-
-class Tensor(Variable):
+class Tensor(Reductions):
     """An array that records how it was computed, so that `backward` can find its gradients.
 
     `Tensor(data)` shares the memory of a float32, int64 or bool array, NumPy's or PyTorch's, and
@@ -230,105 +194,12 @@ class Tensor(Variable):
         raised = self if min is None else where(self < min, min, self)
         return raised if max is None else where(raised > max, max, raised)
 
-    def sum(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return self._reduced("sum", dim, keepdim)
-
-    def mean(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return self._reduced("mean", dim, keepdim)
-
     def var(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Tensor:
         squares = ((self - self.mean(dim, keepdim=True)) ** 2).sum(dim, keepdim)
         return squares / max(self.numel() // max(squares.numel(), 1) - correction, 0)
 
     def std(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Tensor:
         return self.var(dim, keepdim, correction=correction).sqrt()
-
-    def amax(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return self._reduced("max", dim, keepdim)
-
-    def max(self, dim: int | None = None, keepdim: bool = False) -> Any:
-        """The largest value; along `dim`, the pair of values and indices."""
-        return self.amax(None, keepdim) if dim is None else self._extremes("max", dim, keepdim)
-
-    def min(self, dim: int | None = None, keepdim: bool = False) -> Any:
-        if dim is None:
-            return self._reduced("min", None, keepdim)
-        return self._extremes("min", dim, keepdim)
-
-    def argmax(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._extreme_places("argmax", dim, keepdim)
-
-    def argmin(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._extreme_places("argmin", dim, keepdim)
-
-    def all(self) -> Tensor:
-        return wrap(np.asarray(self._data.all()))
-
-    def any(self) -> Tensor:
-        return wrap(np.asarray(self._data.any()))
-
-    def size(self, dim: int | None = None) -> Any:
-        return self.shape if dim is None else self.shape[axis_of("size", dim, self.shape)]
-
-    def dim(self) -> int:
-        return self.ndim
-
-    def numel(self) -> int:
-        return self._data.size
-
-    def reshape(self, *shape: Any) -> Tensor:
-        return derive("reshape", _shaping.reshape(self._data, integers("reshape", shape)), self)
-
-    view = reshape
-
-    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-        shape = self.shape or (1,)
-        start, end = axis_of("flatten", start_dim, shape), axis_of("flatten", end_dim, shape) + 1
-        return self.reshape(*shape[:start], math.prod(shape[start:end]), *shape[end:])
-
-    def unsqueeze(self, dim: int) -> Tensor:
-        axis = axis_of("unsqueeze", dim, self.shape, extra=1)
-        return self.reshape(*self.shape[:axis], 1, *self.shape[axis:])
-
-    def squeeze(self, dim: int | None = None) -> Tensor:
-        axes = range(self.ndim) if dim is None else [axis_of("squeeze", dim, self.shape)]
-        return self.reshape([n for axis, n in enumerate(self.shape) if n != 1 or axis not in axes])
-
-    def expand(self, *shape: Any) -> Tensor:
-        return derive("expand", _shaping.expand(self._data, integers("expand", shape)), self)
-
-    def permute(self, *dims: Any) -> Tensor:
-        return derive("permute", _shaping.permute(self._data, integers("permute", dims)), self)
-
-    def transpose(self, dim0: int = -2, dim1: int = -1) -> Tensor:
-        axes = list(range(self.ndim))
-        first, second = (axis_of("transpose", dim, self.shape) for dim in (dim0, dim1))
-        axes[first], axes[second] = second, first
-        return self.permute(axes)
-
-    @property
-    def T(self) -> Tensor:
-        return self.permute(*reversed(range(self.ndim)))
-
-    def __getitem__(self, key: Any) -> Tensor:
-        return derive("index", _shaping.index(self._data, _shaping.numpy_key(key)), self)
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __setitem__(self, key: Any, values: Any) -> None:
-        if self._would_record(values):
-            raise AutogradError(
-                "a change in place cannot be differentiated: make it under no_grad(), "
-                "or build a new tensor with where, masked_fill or cat"
-            )
-        key, array = _shaping.numpy_key(key), as_array(values, "assignment")
-        try:
-            self._for_writing("assignment")[key] = array
-        except InputError:
-            raise
-        except (IndexError, ValueError) as error:
-            raise _shaping.TensorIndexError(f"assignment: {one_line(error)}") from None
 
     def copy_(self, values: Any) -> Tensor:
         self[...] = values
@@ -361,22 +232,6 @@ class Tensor(Variable):
 
     def _activated(self, name: str) -> Tensor:
         return derive(name, _arithmetic.activation(name, self._data), self)
-
-    def _reduced(self, name: str, dim: Dims, keepdim: bool) -> Tensor:
-        return derive(name, _arithmetic.reduction(name, self._data, dim, keepdim), self)
-
-    def _extreme_places(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
-        axis = None if dim is None else axis_of(name, dim, self.shape)
-        if not (self.numel() if axis is None else self.shape[axis]):
-            raise InputError(f"{name}: shape {self.shape} has no values along dim {dim}")
-        return wrap(as_array(getattr(np, name)(self._data, axis, keepdims=keepdim)))
-
-    def _extremes(self, name: str, dim: int, keepdim: bool) -> Extremes:
-        places = self._extreme_places(f"arg{name}", dim, keepdim=True)
-        key = list(np.indices(places.shape, sparse=True))
-        key[dim] = places._data
-        values = self[tuple(key)]
-        return Extremes(*(x if keepdim else x.squeeze(dim) for x in (values, places)))
 
 
 class Parameter(Tensor):

@@ -1,0 +1,82 @@
+"""The methods of a tensor that rearrange, select and assign its values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tensortach.base.errors import InputError, one_line
+from tensortach.nn import _shaping
+from tensortach.nn._checks import axis_of, integers
+from tensortach.nn._graph import AutogradError
+from tensortach.nn._recording import derive
+from tensortach.nn._variable import Variable, as_array
+
+if TYPE_CHECKING:
+    from tensortach.nn._tensor import Tensor
+
+
+class Views(Variable):
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[axis_of("size", dim, self.shape)]
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def numel(self) -> int:
+        return self._data.size
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return derive("reshape", _shaping.reshape(self._data, integers("reshape", shape)), self)
+
+    view = reshape
+
+    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        shape = self.shape or (1,)
+        start, end = axis_of("flatten", start_dim, shape), axis_of("flatten", end_dim, shape) + 1
+        return self.reshape(*shape[:start], math.prod(shape[start:end]), *shape[end:])
+
+    def unsqueeze(self, dim: int) -> Tensor:
+        axis = axis_of("unsqueeze", dim, self.shape, extra=1)
+        return self.reshape(*self.shape[:axis], 1, *self.shape[axis:])
+
+    def squeeze(self, dim: int | None = None) -> Tensor:
+        axes = range(self.ndim) if dim is None else [axis_of("squeeze", dim, self.shape)]
+        return self.reshape([n for axis, n in enumerate(self.shape) if n != 1 or axis not in axes])
+
+    def expand(self, *shape: Any) -> Tensor:
+        return derive("expand", _shaping.expand(self._data, integers("expand", shape)), self)
+
+    def permute(self, *dims: Any) -> Tensor:
+        return derive("permute", _shaping.permute(self._data, integers("permute", dims)), self)
+
+    def transpose(self, dim0: int = -2, dim1: int = -1) -> Tensor:
+        axes = list(range(self.ndim))
+        first, second = (axis_of("transpose", dim, self.shape) for dim in (dim0, dim1))
+        axes[first], axes[second] = second, first
+        return self.permute(axes)
+
+    @property
+    def T(self) -> Tensor:
+        return self.permute(*reversed(range(self.ndim)))
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return derive("index", _shaping.index(self._data, _shaping.numpy_key(key)), self)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        if self._would_record(values):
+            raise AutogradError(
+                "a change in place cannot be differentiated: make it under no_grad(), "
+                "or build a new tensor with where, masked_fill or cat"
+            )
+        key, array = _shaping.numpy_key(key), as_array(values, "assignment")
+        try:
+            self._for_writing("assignment")[key] = array
+        except InputError:
+            raise
+        except (IndexError, ValueError) as error:
+            raise _shaping.TensorIndexError(f"assignment: {one_line(error)}") from None
