@@ -179,3 +179,12 @@ def test_arguments_go_by_place_or_by_name():
         for arguments, names in [((), {}), ((x,), {"x": x}), ((x,), {"y": x}), ((x,) * 4, {})]:
             with pytest.raises(TypeError):
                 call(*arguments, **names)
+
+
+def test_a_call_reaches_a_subclasss_own_forward():
+    class Doubled(tt.MLP):
+        def forward(self, x, precision="float32", out=None):
+            return 2 * super().forward(x, precision, out)
+
+    x = np.ones((2, 4), np.float32)
+    np.testing.assert_array_equal(Doubled([4, 3])(x), 2 * tt.MLP([4, 3])(x))

@@ -104,6 +104,15 @@ def test_ten_gathered_coroutines(profiler):
     assert profiler.get("nap").min_s >= 0.05
 
 
+def test_an_object_with_an_async_call_is_timed_to_its_end(profiler):
+    class Application:
+        async def __call__(self):
+            await asyncio.sleep(0.02)
+
+    asyncio.run(tt.timeit(profiler, "request")(Application())())
+    assert profiler.get("request").min_s >= 0.02
+
+
 def test_a_generator_is_one_call_without_its_consumer(profiler):
     @tt.timeit(profiler, "produce")
     def produce():

@@ -1,7 +1,7 @@
 """The MLP's base class. The extension has its own, as a Python frame would show at batch 1."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy.typing as npt
 
@@ -9,10 +9,10 @@ from tensortach.backend import HAS_C_BACKEND
 from tensortach.base.arrays import FloatArray
 
 if HAS_C_BACKEND and not TYPE_CHECKING:
-    from tensortach.backend._core import Forwarder
+    from tensortach.backend._core import Forwarder as _Direct
 else:
 
-    class Forwarder:
+    class _Direct:
         __slots__ = ("_forward",)
         _forward: Callable[[npt.ArrayLike, str, FloatArray | None], FloatArray]
 
@@ -25,4 +25,15 @@ else:
         __call__ = forward
 
 
-__all__ = ["Forwarder"]
+def _call_forward(self: _Direct, *arguments: Any, **keywords: Any) -> Any:
+    return self.forward(*arguments, **keywords)
+
+
+class Forwarder(_Direct):
+    __slots__ = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A call goes straight to the engine, unless the subclass has a `forward` of its own."""
+        super().__init_subclass__(**options)
+        if cls.forward is not _Direct.forward and cls.__call__ is _Direct.__call__:
+            cls.__call__ = _call_forward  # type: ignore[method-assign]

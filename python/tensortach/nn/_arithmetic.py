@@ -41,6 +41,11 @@ def _over(a: FloatArray, b: Any) -> FloatArray:
     return backend.active.ops.binary("divide", a, np.asarray(b, np.float32))
 
 
+def _are_whole(*arrays: Array) -> bool:
+    """Integers stay integers: float32 would round the large ones."""
+    return all(array.dtype.kind == "i" for array in arrays)
+
+
 def binary(op: BinaryOp, a: Array, b: Array) -> Rule:
     first, second = a.shape, b.shape
     if first != second:
@@ -67,7 +72,30 @@ def binary(op: BinaryOp, a: Array, b: Array) -> Rule:
     return y, [to_first, (lambda grad: _times(summed_to(second, grad), _MINUS_ONE), ())]
 
 
+def floor_division(name: str, a: Array, b: Array) -> Rule:
+    """`name` is floor_divide or remainder."""
+    first, second = a.shape, b.shape
+    broadcast_shape(name, first, second)
+    if not _are_whole(a, b):
+        a, b = floats(a), floats(b)
+    elif not b.all():
+        raise InputError(f"{name}: an integer cannot be divided by 0")
+    with np.errstate(all="ignore"):
+        quotient, remainder = map(np.asarray, np.divmod(a, b))
+    if name == "floor_divide":
+        return quotient, [
+            (lambda _: np.zeros(first, np.float32), ()),
+            (lambda _: np.zeros(second, np.float32), ()),
+        ]
+    return remainder, [
+        (lambda grad: summed_to(first, grad), ()),
+        (lambda grad: summed_to(second, _times(grad, -quotient)), ()),
+    ]
+
+
 def unary(op: UnaryOp, x: Array) -> Rule:
+    if op == "abs" and _are_whole(x):
+        return np.asarray(np.abs(x)), ()
     x = floats(x)
     y = backend.active.ops.unary(op, x)
     derivatives: dict[str, Derivative] = {
@@ -81,6 +109,8 @@ def unary(op: UnaryOp, x: Array) -> Rule:
 
 def power(x: Array, exponent: Array) -> Rule:
     broadcast_shape("power", x.shape, exponent.shape)
+    if _are_whole(x, exponent) and (exponent >= 0).all():
+        return np.asarray(np.power(x, exponent)), ()
     x, exponent = floats(x), floats(exponent)
 
     def raised_to(level: Array) -> FloatArray:
@@ -109,6 +139,8 @@ def matmul(a: Array, b: Array) -> Rule:
             f"matmul: shapes {first} and {second} do not fit (..., m, k) @ (..., k, n)"
         )
     leading = broadcast_shape(f"matmul of {first} and {second}", first[:-2], second[:-2])
+    if a.dtype.kind == b.dtype.kind == "i":
+        return np.asarray(a @ b), ()
     ops = backend.active.ops
     right = floats(b[:, None] if b.ndim == 1 else b)
     left = floats(a[None] if a.ndim == 1 else a)
@@ -160,6 +192,8 @@ def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
 
 
 def activation(name: str, x: Array) -> Rule:
+    if name == "relu" and _are_whole(x):
+        return np.asarray(np.maximum(x, 0)), ()
     x, ops = floats(x), backend.active.ops
     y = ops.activation(name, np.atleast_1d(x)).reshape(x.shape)
     saved = x if name in SAVES_INPUT else y

@@ -55,7 +55,15 @@ class no_grad:
             except StopIteration as end:
                 return end.value
 
-        wrapper = generate if inspect.isgeneratorfunction(function) else call
+        async def wait(*args: Any, **kwargs: Any) -> Any:
+            with no_grad():
+                return await function(*args, **kwargs)
+
+        wrapper: Callable[..., Any] = call
+        if inspect.isgeneratorfunction(function):
+            wrapper = generate
+        elif inspect.iscoroutinefunction(function):
+            wrapper = wait
         return cast(_Function, functools.wraps(function)(wrapper))
 
 

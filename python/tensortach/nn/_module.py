@@ -41,6 +41,11 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
         if isinstance(old, Parameter) and value is not None:
+            if isinstance(value, Tensor) and not value.is_leaf:
+                raise InputError(
+                    f"{name}: a computed tensor cannot replace a parameter, since no gradient "
+                    "would reach its inputs: detach() it, or compute with it in forward"
+                )
             # `layer.weight = array` must not drop the weight from training and saving.
             value = value if _is_parameter(value) else Parameter(value)
             if value.shape != old.shape:

@@ -48,11 +48,15 @@ class Reductions(Views):
     def argmin(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return self._extreme_places("argmin", dim, keepdim)
 
-    def all(self) -> Tensor:
-        return self._wrap(np.asarray(self._data.all()))
+    def all(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._truth("all", dim, keepdim)
 
-    def any(self) -> Tensor:
-        return self._wrap(np.asarray(self._data.any()))
+    def any(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._truth("any", dim, keepdim)
+
+    def _truth(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
+        axis = None if dim is None else axis_of(name, dim, self.shape)
+        return self._wrap(np.asarray(getattr(np, name)(self._data, axis, keepdims=keepdim)))
 
     def _reduced(self, name: str, dim: Dims, keepdim: bool) -> Tensor:
         return derive(name, _arithmetic.reduction(name, self._data, dim, keepdim), self)

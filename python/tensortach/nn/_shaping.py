@@ -56,8 +56,32 @@ def _key_part(part: Any) -> Any:
     if part is None or part is ... or isinstance(part, int | float | np.integer | slice):
         return part
     array = as_array(part, "index")
+    if array.ndim == 0 and array.dtype.kind == "i":
+        return int(array)
     is_whole = array.dtype.kind == "f" and np.isfinite(array).all() and not (array % 1).any()
     return array.astype(np.int64) if is_whole else array.copy()
+
+
+def narrowed(x: Array, key: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
+    """A view of `x` at the key's integers, and the rest of the key.
+
+    PyTorch takes integers first. NumPy counts them as arrays, and so transposes `x[0, :, ids]`.
+    """
+    if not any(isinstance(part, np.ndarray) for part in key):
+        return x, key
+    first: list[Any] = []
+    rest = []
+    for part in key:
+        if isinstance(part, int | np.integer) and not isinstance(part, bool):
+            first.append(part)
+            continue
+        rest.append(part)
+        if part is ...:
+            first.append(...)
+        elif part is not None:
+            is_mask = np.asarray(part).dtype == bool
+            first += [slice(None)] * (np.ndim(part) if is_mask else 1)
+    return x[tuple(first)], tuple(rest)
 
 
 def index(x: Array, key: tuple[Any, ...]) -> Rule:
@@ -66,13 +90,15 @@ def index(x: Array, key: tuple[Any, ...]) -> Rule:
     def derivative(grad: FloatArray) -> FloatArray:
         whole = np.zeros(shape, np.float32)
         if any(isinstance(part, np.ndarray) for part in key):
-            np.add.at(whole, key, grad)  # An array may name a place twice.
+            view, rest = narrowed(whole, key)
+            np.add.at(view, rest, grad)  # An array may name a place twice.
         else:
             whole[key] = grad
         return whole
 
     try:
-        return x[key], [(derivative, ())]
+        view, rest = narrowed(x, key)
+        return view[rest], [(derivative, ())]
     except (IndexError, TypeError) as error:
         raise TensorIndexError(f"index into shape {shape}: {one_line(error)}") from None
 

@@ -133,10 +133,18 @@ class Tensor(Reductions):
     __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
     __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)
     __and__, __or__ = _comparison(np.bitwise_and), _comparison(np.bitwise_or)
+    __rand__, __ror__ = __and__, __or__
+    __xor__ = __rxor__ = _comparison(np.bitwise_xor)
     __hash__ = object.__hash__
 
     def __invert__(self) -> Tensor:
         return wrap(np.asarray(~self._data))
+
+    def __floordiv__(self, other: Any) -> Tensor:
+        return self._divided("floor_divide", other)
+
+    def __mod__(self, other: Any) -> Tensor:
+        return self._divided("remainder", other)
 
     def __neg__(self) -> Tensor:
         return self * -1
@@ -194,12 +202,31 @@ class Tensor(Reductions):
         raised = self if min is None else where(self < min, min, self)
         return raised if max is None else where(raised > max, max, raised)
 
-    def var(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Tensor:
+    def var(
+        self,
+        dim: Dims = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: builtins.float | None = None,
+    ) -> Tensor:
+        if isinstance(dim, bool):  # PyTorch's `var(unbiased)`.
+            return self.var(None, dim, keepdim, correction=correction)
         squares = ((self - self.mean(dim, keepdim=True)) ** 2).sum(dim, keepdim)
-        return squares / max(self.numel() // max(squares.numel(), 1) - correction, 0)
+        count = self.numel() // max(squares.numel(), 1)
+        return squares / max(count - (unbiased if correction is None else correction), 0)
 
-    def std(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Tensor:
-        return self.var(dim, keepdim, correction=correction).sqrt()
+    def std(
+        self,
+        dim: Dims = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: builtins.float | None = None,
+    ) -> Tensor:
+        variance = self.var(dim, unbiased, keepdim, correction=correction)
+        # The root's slope is infinite at 0, which would give equal values a gradient of NaN.
+        return variance.masked_fill(variance == 0, 0).sqrt()
 
     def copy_(self, values: Any) -> Tensor:
         self[...] = values
@@ -224,11 +251,18 @@ class Tensor(Reductions):
     def contiguous(self) -> Tensor:
         return self if self._data.flags.c_contiguous else self.clone()
 
+    def cpu(self) -> Tensor:
+        return self
+
     def long(self) -> Tensor:
         return self if self.dtype == np.int64 else wrap(self._data.astype(np.int64))
 
     def float(self) -> Tensor:
         return self if self.dtype == np.float32 else wrap(floats(self._data))
+
+    def _divided(self, name: str, other: Any) -> Tensor:
+        other = as_tensor(other, name)
+        return derive(name, _arithmetic.floor_division(name, self._data, other._data), self, other)
 
     def _activated(self, name: str) -> Tensor:
         return derive(name, _arithmetic.activation(name, self._data), self)

@@ -169,6 +169,12 @@ class Variable:
     def __int__(self) -> int:
         return int(self.item())
 
+    def __index__(self) -> int:
+        # Not one value in a list, as PyTorch allows: NumPy would drop the axis of `array[ids]`.
+        if self.ndim or self.dtype != np.int64:
+            raise TypeError(f"a tensor of {self.dtype} and shape {self.shape} is not an index")
+        return int(self._data)
+
     def __bool__(self) -> bool:
         return bool(self.item())
 

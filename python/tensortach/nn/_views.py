@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn import _shaping
-from tensortach.nn._checks import axis_of, integers
+from tensortach.nn._checks import axis_of, integers, whole_number
 from tensortach.nn._graph import AutogradError
 from tensortach.nn._recording import derive
 from tensortach.nn._variable import Variable, as_array
@@ -61,6 +62,32 @@ class Views(Variable):
     def T(self) -> Tensor:
         return self.permute(*reversed(range(self.ndim)))
 
+    def t(self) -> Tensor:
+        if self.ndim > 2:
+            raise InputError(f"t: shape {self.shape} has more than two axes: use transpose")
+        return self.T
+
+    def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+        """Views of that size along `dim`, the last perhaps shorter; or of each size in a list."""
+        axis = axis_of("split", dim, self.shape)
+        length = self.shape[axis]
+        if isinstance(split_size, Sequence):
+            sizes = [whole_number("split: each size", size, 0) for size in split_size]
+            if sum(sizes) != length:
+                raise InputError(f"split: sizes {sizes} do not add up to the length, {length}")
+        else:
+            size = whole_number("split: split_size", split_size)
+            sizes = [size] * max(math.ceil(length / size), 1)
+        bounds = pairwise(accumulate(sizes, initial=0))
+        return tuple(self[(slice(None),) * axis + (slice(*pair),)] for pair in bounds)
+
+    def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+        length = self.shape[axis_of("chunk", dim, self.shape)]
+        return self.split(max(math.ceil(length / whole_number("chunk: chunks", chunks)), 1), dim)
+
+    def __contains__(self, value: Any) -> bool:
+        return as_array(value, "in") in self._data
+
     def __getitem__(self, key: Any) -> Tensor:
         return derive("index", _shaping.index(self._data, _shaping.numpy_key(key)), self)
 
@@ -75,7 +102,8 @@ class Views(Variable):
             )
         key, array = _shaping.numpy_key(key), as_array(values, "assignment")
         try:
-            self._for_writing("assignment")[key] = array
+            view, rest = _shaping.narrowed(self._for_writing("assignment"), key)
+            view[rest] = array
         except InputError:
             raise
         except (IndexError, ValueError) as error:

@@ -87,12 +87,14 @@ _NewTimer = Callable[[], Timer]
 
 
 def _wrapper_for(function: object) -> Callable[[Any, _NewTimer], Callable[..., Any]]:
-    if inspect.iscoroutinefunction(function):
-        return _timed_coroutine
-    if inspect.isgeneratorfunction(function):
-        return _timed_generator
-    if inspect.isasyncgenfunction(function):
-        return _timed_async_generator
+    # An object, such as an ASGI application, is of the kind that its __call__ is.
+    for body in (function, type(function).__call__):
+        if inspect.iscoroutinefunction(body):
+            return _timed_coroutine
+        if inspect.isgeneratorfunction(body):
+            return _timed_generator
+        if inspect.isasyncgenfunction(body):
+            return _timed_async_generator
     return _timed_function
 
 

@@ -1,0 +1,109 @@
+"""Expressions that PyTorch's users write give PyTorch's values, types and gradients."""
+
+import asyncio
+
+import numpy as np
+import pytest
+import torch
+
+from tensortach import Tensor, nn
+
+pytestmark = pytest.mark.usefixtures("each_backend")
+
+FLOATS = np.random.default_rng(0).standard_normal((3, 4, 5)).astype(np.float32)
+INTEGERS = np.array([[3, -1, 2, 0], [1, 1, 0, 2], [2**24 + 1, 0, -7, 2]])
+
+HABITS = {
+    "var's second argument": lambda x, i: x.var(0, False),
+    "var's lone flag": lambda x, i: x.var(False),
+    "var by keywords": lambda x, i: x.var(-1, keepdim=True, unbiased=False),
+    "std's third argument": lambda x, i: x.std(1, True, True),
+    "std's correction": lambda x, i: x.std((0, 2), correction=2),
+    "std of equal values": lambda x, i: (x * 0).std(1),
+    "an integer apart from a list": lambda x, i: x[0, :, [0, 1, 1]],
+    "an integer apart from a tensor": lambda x, i: x[i[1, 0], ..., i[1]],
+    "an integer after a mask": lambda x, i: x[None][i[None] > 0, -1],
+    "an integer, a new axis and a mask": lambda x, i: x[1, None, i[0] > 0],
+    "two lists apart": lambda x, i: x[[0, 1], :, [2, 3]],
+    "a tensor as a bound": lambda x, i: x[: i[0, 2]],
+    "integer power": lambda x, i: i**2,
+    "integer abs": lambda x, i: i.abs(),
+    "integer relu": lambda x, i: i.relu(),
+    "integer product": lambda x, i: i @ i.t(),
+    "integer quotient": lambda x, i: i // 2,
+    "integer remainder": lambda x, i: i % 3,
+    "quotient": lambda x, i: x.detach() // 0.3,
+    "remainder": lambda x, i: x % (x[0].abs() + 0.3),
+    "all along an axis": lambda x, i: (i >= 0).all(1),
+    "any along an axis": lambda x, i: (i > 2).any(0, keepdim=True),
+    "logic": lambda x, i: True & ((i > 0) ^ (i > 1)),
+    "split": lambda x, i: x.split(2, -1)[2],
+    "split by sizes": lambda x, i: x.split([1, 3], dim=1)[1],
+    "chunk": lambda x, i: x.cpu().chunk(2, 2)[1],
+}
+
+
+@pytest.mark.parametrize("habit", HABITS.values(), ids=HABITS)
+def test_a_habit_gives_what_it_gives_in_pytorch(habit):
+    def outcome(make):
+        x = make(FLOATS).requires_grad_()
+        y = habit(x, make(INTEGERS))
+        if y.requires_grad:
+            y.backward(make(np.random.default_rng(1).random(tuple(y.shape), np.float32)))
+        return y.detach().numpy(), np.float32(0) if x.grad is None else x.grad.numpy()
+
+    for ours, theirs in zip(outcome(Tensor), outcome(torch.tensor), strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        if ours.dtype == np.float32:
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+        else:
+            np.testing.assert_array_equal(ours, theirs)
+
+
+def test_assignment_takes_integers_first():
+    values = np.arange(8, dtype=np.float32).reshape(4, 2)
+    ours, theirs = Tensor(FLOATS.copy()), torch.tensor(FLOATS)
+    ours[1, :, [0, 3]] = values
+    theirs[1, :, [0, 3]] = torch.tensor(values)
+    np.testing.assert_array_equal(ours.data, theirs.numpy())
+
+
+def test_an_integer_tensor_indexes_a_list_and_an_array():
+    scores = Tensor([0.1, 0.7, 0.2])
+    assert ["cat", "dog", "eel"][scores.argmax()] == "dog"
+    assert FLOATS[scores.argmax(keepdim=True)].shape == (1, 4, 5)
+    assert -7 in Tensor(INTEGERS)
+    assert 9 not in Tensor(INTEGERS)
+    with pytest.raises(TypeError, match="not an index"):
+        range(scores[0])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Tensor(INTEGERS) % 0, "remainder: an integer cannot be divided by 0"),
+        (lambda: Tensor(FLOATS).split([1, 1]), "do not add up to the length, 3"),
+        (lambda: Tensor(FLOATS).chunk(0), "chunk: chunks must be"),
+        (lambda: Tensor(FLOATS).t(), "use transpose"),
+    ],
+)
+def test_a_mistake_is_named(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()
+
+
+def test_a_computed_weight_is_not_silently_cut_from_its_graph():
+    layer = nn.Linear(4, 2)
+    weight = layer.weight
+    with pytest.raises(ValueError, match="weight: a computed tensor"):
+        layer.weight = Tensor.randn(2, 4, requires_grad=True) * 2
+    assert layer.weight is weight
+
+
+def test_no_grad_covers_a_coroutines_body():
+    @nn.no_grad()
+    async def doubled(x):
+        await asyncio.sleep(0)
+        return x * 2
+
+    assert not asyncio.run(doubled(Tensor.ones(1, requires_grad=True))).requires_grad
