@@ -42,19 +42,22 @@ static struct {
     share shares[TACH_MAX_THREADS];
 } pool;
 
+static void do_piece(size_t piece, size_t thread) {
+    const size_t pieces = pool.threads * PIECES_PER_THREAD;
+    const size_t first = tach_divide_up(pool.count * piece, pieces);
+    const size_t end = tach_divide_up(pool.count * (piece + 1), pieces);
+    if (first < end) pool.task(pool.job, first, end, thread);
+}
+
 /* A thread starts on its own share, so the same weights meet the same cache in each call. */
 static void do_pieces(size_t thread) {
-    const size_t pieces = pool.threads * PIECES_PER_THREAD;
     for (size_t offset = 0; offset < pool.threads; offset++) {
         const size_t owner = (thread + offset) % pool.threads;
         atomic_size_t *next = &pool.shares[owner].next_piece;
         while (atomic_load_explicit(next, memory_order_relaxed) < PIECES_PER_THREAD) {
             const size_t taken = atomic_fetch_add_explicit(next, 1, memory_order_relaxed);
             if (taken >= PIECES_PER_THREAD) break;
-            const size_t piece = owner * PIECES_PER_THREAD + taken;
-            const size_t first = tach_divide_up(pool.count * piece, pieces);
-            const size_t end = tach_divide_up(pool.count * (piece + 1), pieces);
-            if (first < end) pool.task(pool.job, first, end, thread);
+            do_piece(owner * PIECES_PER_THREAD + taken, thread);
         }
     }
 }
@@ -160,14 +163,16 @@ void tach_run_on_pool(size_t threads, size_t count, tach_task *task, const void 
     pool.count = count;
     pool.threads = threads;
     fegetenv(&pool.floating_point_mode);
+    /* The first piece is kept for the caller, which alone times the work for the profiler. */
     for (size_t t = 0; t < threads; t++) {
-        atomic_store_explicit(&pool.shares[t].next_piece, 0, memory_order_relaxed);
+        atomic_store_explicit(&pool.shares[t].next_piece, t == 0 ? 1 : 0, memory_order_relaxed);
     }
     atomic_store(&pool.gate, GATE_OPEN);
     atomic_fetch_add(&pool.announcements, 1);
     if (atomic_load(&pool.sleepers) > 0) {
         syscall(SYS_futex, &pool.announcements, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
     }
+    do_piece(0, 0);
     do_pieces(0);
     atomic_fetch_and(&pool.gate, ~GATE_OPEN);
     await_helpers();

@@ -26,7 +26,7 @@ static inline size_t tach_threads_for(size_t work) {
 
 void tach_run_on_pool(size_t threads, size_t count, tach_task *task, const void *job);
 
-/* Returns once all `count` items are done, by at most `threads` threads. */
+/* Returns once all `count` items are done, by `threads` at most. Item 0 is the caller's. */
 static inline void tach_parallel(size_t threads, size_t count, tach_task *task, const void *job) {
     if (threads > 1 && count > 1) {
         tach_run_on_pool(threads < count ? threads : count, count, task, job);

@@ -16,6 +16,7 @@
 
 static void count_items(const void *job, size_t first, size_t end, size_t thread) {
     CHECK(thread < 5);
+    CHECK(first > 0 || thread == 0);
     for (size_t i = first; i < end; i++) ((int *)job)[i]++;
 }
 
