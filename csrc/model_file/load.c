@@ -32,6 +32,8 @@ static tach_status read_header(loading *load, tach_json *header) {
     char start[LENGTH_BYTES + 1];
     if (source->size < sizeof start) return TACH_REFUSE("it is empty or cut off");
     TACH_TRY(tach_source_read(source, 0, sizeof start, start));
+    if (memcmp(start, "version h", sizeof start) == 0)
+        return TACH_REFUSE("it is a Git LFS pointer, not the model: run git lfs pull");
     uint64_t length = 0;
     memcpy(&length, start, sizeof length);
     if (start[LENGTH_BYTES] != '{' || length > MAX_FILE_BYTES)

@@ -6,6 +6,7 @@ Each is a whole new process, timed in turn with the others. The exit status is 1
 missed.
 """
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -32,7 +33,8 @@ def report(name: str, samples_s: list[float], target_s: float) -> bool:
 
 
 def main() -> int:
-    # The first round writes the bytecode and fills the file cache.
+    # The first round fills the file cache, and writes the bytecode that pip would have written.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     rounds = [[seconds_of(command) for command in COMMANDS] for _ in range(1 + ROUNDS)][1:]
     numpy_alone, with_ours, helping = np.transpose(rounds)
     met = [

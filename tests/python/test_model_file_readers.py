@@ -96,6 +96,7 @@ def test_c_gives_other_labels_as_they_are_spelled(c, path, labels):
 
 REFUSALS = [
     (b"", "empty"),
+    (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     (CONTENT[:100], "cut off, within its header"),
     (CONTENT[:-3], "cut off, 3 bytes short"),
     (CONTENT + b"\r\n", "2 bytes follow"),

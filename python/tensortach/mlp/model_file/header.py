@@ -42,6 +42,9 @@ def read_header(stream: BinaryIO, size: int) -> Header:
         raise InputError("it is empty or cut off")
     length = stated_length(stream)
     if length is None:
+        stream.seek(0)
+        if stream.read(LENGTH_BYTES + 1) == b"version h":
+            raise InputError("it is a Git LFS pointer, not the model: run git lfs pull")
         raise InputError("it is not a model file: make one with tensortach convert or MLP.save")
     if length > _MAX_HEADER_BYTES:
         raise InputError("its header is beyond the limit of 16 MiB")

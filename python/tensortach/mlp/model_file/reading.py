@@ -25,7 +25,7 @@ def is_model_file(path: StrPath) -> bool:
     try:
         with _open(path) as stream:
             return stated_length(stream) is not None
-    except OSError:
+    except (OSError, ValueError):
         return False
 
 
