@@ -78,10 +78,12 @@ TACH_INLINE void v_store_bytes(char *target, vuint v) {
 
 /* maddubs takes one unsigned operand, and saturates. With the input's sign moved onto the weight
  * both are within 127, so it is exact. */
-TACH_INLINE vuint v_dot_bytes(vuint sums, vuint inputs, vuint weights) {
+TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
     const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)inputs),
                                                _mm256_sign_epi8((__m256i)weights, (__m256i)inputs));
-    return sums + (vuint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+    /* In assembly because GCC 12 keeps two copies of sums that it must cast, and spills them. */
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
+    return sums;
 }
 
 #endif

@@ -62,12 +62,12 @@ TACH_INLINE void v_store_bytes(char *target, vuint v) {
 
 /* The sums wrap, so taking the shift off afterwards is exact. In assembly because GCC 12 copies
  * and spills the sums around the intrinsic. */
-TACH_INLINE vuint v_dot_bytes(vuint sums, vuint inputs, vuint weights) {
+TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
 #ifdef __AVX512F__
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
     return sums;
 #else /* emulated, in tests */
-    return (vuint)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
+    return (vfloat)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
 #endif
 }
 

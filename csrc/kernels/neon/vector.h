@@ -30,15 +30,15 @@ TACH_INLINE void v_store_bytes(char *target, vuint v) {
     memcpy(target, &bytes, LANES);
 }
 
-TACH_INLINE vuint v_dot_bytes(vuint sums, vuint inputs, vuint weights) {
+TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
     const int8x16_t a = (int8x16_t)inputs, b = (int8x16_t)weights;
 #ifdef __ARM_FEATURE_DOTPROD
-    return (vuint)vdotq_s32((vint)sums, a, b);
+    return (vfloat)vdotq_s32((vint)sums, a, b);
 #else
     /* Two products of +-127 fit in 16 bits. */
     const int16x8_t pairs =
         vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
-    return (vuint)vpadalq_s16((vint)sums, pairs);
+    return (vfloat)vpadalq_s16((vint)sums, pairs);
 #endif
 }
 

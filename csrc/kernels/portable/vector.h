@@ -42,8 +42,9 @@ TACH_INLINE void v_store_bytes(char *target, vuint v) {
     for (size_t i = 0; i < LANES; i++) ((unsigned char *)target)[i] = (unsigned char)v[i];
 }
 
-/* Adds to each lane the products of its four input bytes and four weight bytes. */
-TACH_INLINE vuint v_dot_bytes(vuint sums, vuint inputs, vuint weights) {
+/* Adds to each lane the products of its four input bytes and four weight bytes. The sums are
+ * integers, held in a tile's floats. */
+TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
     typedef int16_t vshort __attribute__((vector_size(LANES * 4)));
     typedef uint16_t vushort __attribute__((vector_size(LANES * 4)));
     const vshort low =
@@ -51,7 +52,7 @@ TACH_INLINE vuint v_dot_bytes(vuint sums, vuint inputs, vuint weights) {
     const vshort high = ((vshort)inputs >> 8) * ((vshort)weights >> 8);
     /* Two products of +-127 fit in 16 bits. */
     const vint pairs = (vint)(low + high);
-    return sums + (vuint)(((vint)((vuint)pairs << 16) >> 16) + (pairs >> 16));
+    return (vfloat)((vuint)sums + (vuint)(((vint)((vuint)pairs << 16) >> 16) + (pairs >> 16)));
 }
 
 #endif

@@ -61,7 +61,7 @@ static void dots(const tach_block *restrict block) {
         }
         row += rows;
     }
-    activate_stored(block, 0, block->rows);
+    activate_stored(block, 0, block->rows, 0, block->columns);
 }
 
 #endif

@@ -5,6 +5,7 @@
 #include "kernels/simd/activate.h"
 #include "kernels/simd/tile.h"
 
+#define STRIP_VECTORS ((size_t)4)
 #define STREAMED_VECTORS ((size_t)4)
 
 /* Runs `statement` with `name` set to `value`, 1 to `limit`, as a constant. */
@@ -28,21 +29,40 @@
     default: break;                                                                                \
     }
 
-TACH_INLINE void activate_stored(const tach_block *block, size_t row, size_t rows) {
+TACH_INLINE void activate_stored(const tach_block *block, size_t row, size_t rows, size_t column,
+                                 size_t most_columns) {
     if (block->activation == TACH_IDENTITY || block->activation == TACH_RELU) return;
-    float *y = block->y + row * block->y_stride;
-    activate(block->activation, y, y, rows, block->columns, block->y_stride);
+    float *y = block->y + row * block->y_stride + column;
+    activate(block->activation, y, y, rows, tach_min(most_columns, block->columns - column),
+             block->y_stride);
 }
 
 TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, size_t vectors,
-                                 const tach_block *block) {
+                                 const tach_block *block, size_t column) {
     for (size_t row = 0; row < block->rows; row += tile_rows) {
         const size_t left = tach_min(tile_rows, block->rows - row);
         WITH_CONSTANT(rows, left, tile_rows,
                       run_tile((tile_shape){precision, rows, vectors, 1, precision != TACH_FLOAT32,
                                             rows == tile_rows},
-                               block, row, 0))
-        activate_stored(block, row, left);
+                               block, row, column))
+        activate_stored(block, row, left, column, vectors * LANES);
+    }
+}
+
+/* Every tile should hold eight sums or more: so a single vector gets more rows, and where an
+ * ISA's tile is narrow, a block of two rows gets the strip's whole width. */
+TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t tile_vectors,
+                           const tach_block *block) {
+    if (tile_vectors < STRIP_VECTORS && precision != TACH_INT8 && block->rows == 2 &&
+        block->columns == STRIP_VECTORS * LANES) {
+        run_tile_column(precision, 2, STRIP_VECTORS, block, 0);
+        return;
+    }
+    for (size_t column = 0; column < block->columns; column += tile_vectors * LANES) {
+        const size_t left = tach_min(tile_vectors, tach_divide_up(block->columns - column, LANES));
+        WITH_CONSTANT(vectors, left, tile_vectors,
+                      run_tile_column(precision, vectors == 1 ? MAX_TILE_ROWS : tile_rows, vectors,
+                                      block, column))
     }
 }
 
@@ -76,20 +96,17 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
             run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), true, false}, block,
                      0, column))
     }
-    activate_stored(block, 0, 1);
+    activate_stored(block, 0, 1, 0, block->columns);
 }
 
 /* Defines the tach_product_kernels `name`. `restrict` lets the block's fields stay in registers
  * across vector stores. */
 #define DEFINE_PRODUCT_KERNELS(name, precision, tile_rows, tile_vectors, ...)                      \
     static void name##_tiles(const tach_block *restrict block) {                                   \
-        WITH_CONSTANT(vectors, tach_divide_up(block->columns, LANES), tile_vectors,                \
-                      run_tile_column(precision, vectors == 1 ? MAX_TILE_ROWS : (tile_rows),       \
-                                      vectors, block))                                             \
+        run_strip(precision, tile_rows, tile_vectors, block);                                      \
     }                                                                                              \
     static void name##_row(const tach_block *restrict block) { run_row(precision, block); }        \
-    const tach_product_kernels name = {(tile_vectors) * LANES, name##_tiles, name##_row,           \
-                                       __VA_ARGS__}
+    const tach_product_kernels name = {STRIP_VECTORS * LANES, name##_tiles, name##_row, __VA_ARGS__}
 
 #define DEFINE_FLOAT32_KERNELS(name)                                                               \
     DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT32, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, dots, NULL)

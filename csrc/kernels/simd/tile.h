@@ -47,42 +47,54 @@ TACH_INLINE vfloat first_sum(tile_shape shape, const tach_block *block, const ch
     return (vfloat)(sum * (uint32_t)-INT8_INPUT_SHIFT);
 }
 
-/* Adds step `k` of `shape.rows` rows to `sums`. */
-TACH_INLINE void add_step(tile_shape shape, const tach_block *block, const char *panels,
-                          const char *x, size_t k, vfloat (*sums)[MAX_TILE_VECTORS]) {
-    const char *step =
-        panels + k * (shape.packed ? tach_step_bytes(shape.precision) : block->step_bytes);
+/* Where a tile reads its next step. A copy of the block's fields, so that they stay in registers.
+ */
+typedef struct {
+    const char *weights;
+    size_t panel_bytes;
+    size_t step_bytes;
+    const char *x;
+    size_t x_stride_bytes;
+    size_t x_step_bytes;
+} tile_cursor;
+
+/* Adds one step of `shape.rows` rows to `sums`, and moves on. */
+TACH_INLINE void add_step(tile_shape shape, tile_cursor *at, vfloat (*sums)[MAX_TILE_VECTORS]) {
     vfloat weights[MAX_TILE_VECTORS];
     TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
         weights[v] = shape.precision == TACH_FLOAT16
-                         ? v_load_half(step + vector_offset(v, block->panel_bytes, 2))
-                         : v_load(step + vector_offset(v, block->panel_bytes, 4));
+                         ? v_load_half(at->weights + vector_offset(v, at->panel_bytes, 2))
+                         : v_load(at->weights + vector_offset(v, at->panel_bytes, 4));
     }
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        const vfloat input = v_splat_bits(x + r * block->x_stride_bytes +
-                                          k * (shape.packed ? 4 : block->x_step_bytes));
+        const vfloat input = v_splat_bits(at->x + r * at->x_stride_bytes);
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            sums[r][v] =
-                shape.precision == TACH_INT8
-                    ? (vfloat)v_dot_bytes((vuint)sums[r][v], (vuint)input, (vuint)weights[v])
-                    : v_fma(input, weights[v], sums[r][v]);
+            sums[r][v] = shape.precision == TACH_INT8
+                             ? v_dot_bytes(sums[r][v], (vuint)input, (vuint)weights[v])
+                             : v_fma(input, weights[v], sums[r][v]);
         }
     }
+    at->weights += at->step_bytes;
+    at->x += at->x_step_bytes;
 }
 
 TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char *panels,
                            const char *x, const char *upcoming, tile_sums sums) {
+    tile_cursor at = {panels,
+                      block->panel_bytes,
+                      shape.packed ? tach_step_bytes(shape.precision) : block->step_bytes,
+                      x,
+                      block->x_stride_bytes,
+                      shape.packed ? 4 : block->x_step_bytes};
     TACH_UNROLL for (size_t s = 1; s < shape.splits; s++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[s][v] = v_splat(0.0f);
     }
-    size_t k = 0;
-    for (; k + shape.splits <= block->steps; k += shape.splits) {
+    const size_t rounds = block->steps / shape.splits, rest = block->steps % shape.splits;
+    for (size_t k = 0; k < rounds; k++) {
         if (shape.prefetches) __builtin_prefetch(upcoming + k * PREFETCH_STEP_BYTES, 0, 2);
-        TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) {
-            add_step(shape, block, panels, x, k + s, sums + s);
-        }
+        TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) add_step(shape, &at, sums + s);
     }
-    for (; shape.splits > 1 && k < block->steps; k++) add_step(shape, block, panels, x, k, sums);
+    for (size_t k = 0; k < rest; k++) add_step(shape, &at, sums);
     /* Joins the splits as a tree, from its leaves. */
     TACH_UNROLL for (size_t s = shape.splits - 1; s > 0; s--) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
