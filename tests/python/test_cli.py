@@ -1,6 +1,7 @@
 """The command line, as a shell sees it."""
 
 import contextlib
+import io
 import json
 import os
 import signal
@@ -163,3 +164,13 @@ def test_no_worker_outlives_the_race(number, status, tmp_path):
     assert wait_for(lambda: set(map(status_of, workers)) <= gone)
     if number != signal.SIGKILL:
         assert list(tmp_path.iterdir()) == []
+
+
+def test_a_profile_survives_an_ascii_terminal_and_says_why_it_is_empty(exit_status, monkeypatch):
+    tt.MLP([4, 3]).to_onnx("größe.onnx")
+    monkeypatch.setattr("tensortach.bench.operators._by_kind", lambda *arguments: [])
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(screen := io.BytesIO(), "ascii"))
+    assert exit_status("profile", "größe.onnx", "--runtime", "tensortach") == 0
+    sys.stdout.flush()
+    assert rb"gr\xf6\xdfe.onnx" in screen.getvalue()
+    assert b"No operator is long enough" in screen.getvalue()

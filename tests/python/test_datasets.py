@@ -196,3 +196,8 @@ def test_a_column_of_text_is_offered_as_the_labels(tmp_path, name, is_offered):
     (tmp_path / "rows.csv").write_text(f"a,b,c,{name}\n1,2,3,cat\n4,5,6,dog\n")
     notes = Dataset(open_data(tmp_path / "rows.csv"), THREE).notes
     assert ("--labels" in " ".join(notes)) == is_offered
+
+
+def test_a_short_line_of_units_does_not_hide_the_header(tmp_path):
+    rows = csv_rows(tmp_path, "a,b,c,label\ncm,cm,g,\n0.5,-2,1234.5,1\n4,5.25,6,0\n")
+    assert (rows.arrays["x"].tolist(), rows.labels.tolist()) == (VALUES, [1, 0])

@@ -69,7 +69,9 @@ def profile_operators(
     notes = input_notes(subject)
     if overhead_s is None:
         notes.append("The call overhead is not measured: this runtime did not run an empty model.")
-    if abs(total_s + (overhead_s or 0) - call_s) > _NOTABLE_GAP * call_s:
+    if not total_s:
+        notes.append("No operator is long enough for this profiler to see: raise --batch-size.")
+    elif abs(total_s + (overhead_s or 0) - call_s) > _NOTABLE_GAP * call_s:
         notes.append(
             f"The operators sum to {units.duration(total_s)} under the profiler, which has a cost "
             "and a resolution of its own, and misses what happens between them: trust the shares "

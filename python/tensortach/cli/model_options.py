@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -54,6 +55,9 @@ def deliver(
 ) -> None:
     from tensortach.results import storage
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot encode must not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Neither a closed pipe nor a full disk may cost the other copy of the result.
     try:
         if save is not None:

@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -89,8 +89,9 @@ class _Reader:
         ]
         self._start = next(line for line, cells in head if self._is_data(cells))
         above = [cells for line, cells in head if line < self._start]
-        # Of several full lines above the numbers, the later ones give units.
-        full = list(takewhile(lambda cells: len(cells) >= self._width, reversed(above)))
+        # Of several full lines above the numbers, the later ones give units, which may stop short.
+        upwards = dropwhile(lambda cells: len(cells) < self._width, reversed(above))
+        full = list(takewhile(lambda cells: len(cells) >= self._width, upwards))
         self._headers = full[-1] if full else []
         self._notes = [
             f"Line {line} ({cells[0][:30]!r}) is not a sample, and is left out."
