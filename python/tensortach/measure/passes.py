@@ -8,6 +8,7 @@ from typing import Any
 
 from tensortach.measure.loop import Clock, time_calls
 from tensortach.measure.sensors import NoSensorError, Sensor, find_sensor
+from tensortach.profiling import MemoryTracker
 from tensortach.results import statistics
 from tensortach.results.measurement import no_energy
 from tensortach.results.record import Energy, Idle, Latency
@@ -75,6 +76,20 @@ def usage_of_calls(
         "window_s": work.wall_s,
     }
     return Usage(cpu_percent, energy, {"energy.idle_watts": lack} if lack else {})
+
+
+def resident_around_call(
+    function: Callable[..., object], arguments: tuple[Any, ...]
+) -> tuple[int, int, int]:
+    """The bytes that the process holds before a call, at its peak, and after it."""
+    import psutil  # Here, since no worker needs it.
+
+    process = psutil.Process()
+    with MemoryTracker() as tracker:
+        before = process.memory_info().rss
+        function(*arguments)
+    after = before + tracker.report()["current_bytes"]
+    return before, before + tracker.peak(), after
 
 
 def time_after_idle(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -29,6 +29,45 @@ def latency(samples_s: Sequence[float]) -> Latency:
         "p99": float(p99),
         "max": float(samples.max()),
     }
+
+
+class Spread(NamedTuple):
+    """The deviation is that of the population."""
+
+    mean: float
+    std: float
+    min: float
+    max: float
+
+
+def spread(samples_s: Sequence[float]) -> Spread:
+    return _spread(readable(samples_s))
+
+
+def spread_of_rates(samples_s: Sequence[float]) -> Spread:
+    """Of each sample's reciprocal, whose mean is not the reciprocal of the mean."""
+    return _spread(1 / readable(samples_s))
+
+
+def readable(samples_s: Sequence[float]) -> npt.NDArray[np.float64]:
+    """The samples, none of them zero."""
+    return np.maximum(np.asarray(samples_s, np.float64), _SHORTEST_S)
+
+
+def percentile(samples: Sequence[float], percent: int) -> float:
+    """One of the samples, not an interpolation."""
+    return float(np.percentile(samples, percent, method="inverted_cdf"))
+
+
+def median_of_fastest(samples: Sequence[float], percent: int) -> float:
+    """The median of that share of the samples, and of one at least."""
+    return float(np.median(np.sort(samples)[: max(1, len(samples) * percent // 100)]))
+
+
+def mean_and_deviation(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """The mean call, and the sample deviation of the groups' means, which is 0 for one group."""
+    means = np.array([readable(group).mean() for group in groups])
+    return float(means.mean()), float(means.std(ddof=1)) if len(means) > 1 else 0.0
 
 
 def speedup(blocks: Blocks, baseline: Blocks, confidence: float = CONFIDENCE) -> Speedup:
@@ -87,6 +126,10 @@ def top1(scores: npt.NDArray[Any]) -> npt.NDArray[Any]:
 def top1_agreement(scores: npt.NDArray[Any], reference: npt.NDArray[Any]) -> float:
     """The share of rows that choose the same class."""
     return float(np.mean(top1(scores) == top1(reference)))
+
+
+def _spread(values: npt.NDArray[np.float64]) -> Spread:
+    return Spread(*(float(of(values)) for of in (np.mean, np.std, np.min, np.max)))
 
 
 def _log_medians(blocks: Sequence[Sequence[float]]) -> npt.NDArray[np.float64]:

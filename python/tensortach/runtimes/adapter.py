@@ -31,6 +31,7 @@ class Setup(NamedTuple):
     precision: str = "float32"
     threads: int | None = 1
     device: str = "cpu"
+    inter_op_threads: int = 1
 
 
 class Settings(NamedTuple):

@@ -55,6 +55,11 @@ def count_form(form: Form, model: Any, feed: Feed) -> Count:
     return Count(None, ["the callable"], None)
 
 
+def count_torch_call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Count:
+    """The PyTorch products of one call, whatever it takes."""
+    return _count_torch(Eager(function), list(arguments))
+
+
 def _count_ours(model: Any, feed: Feed) -> Count:
     counted: Counter[str] = Counter()
 

@@ -102,7 +102,9 @@ class OnnxRuntimeSession(Session):
     def _options(self) -> Any:
         options = self._runtime.SessionOptions()
         options.intra_op_num_threads = self._setup.threads or 0
-        options.inter_op_num_threads = 1
+        options.inter_op_num_threads = self._setup.inter_op_threads
+        if self._setup.inter_op_threads > 1:  # In its default mode the count has no effect.
+            options.execution_mode = self._runtime.ExecutionMode.ORT_PARALLEL
         options.graph_optimization_level = self._runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
         return options
 

@@ -37,6 +37,11 @@ class TorchSession(Session):
         if isinstance(model, MLP) and setup.precision != "int8":
             self._function = _through_functions(self._module, model)
 
+    @property
+    def module(self) -> Any:
+        """The caller's own, or its copy at the device and precision that were asked for."""
+        return self._module
+
     def bind(self, feed: Feed) -> Call:
         if self._width and self._is_plain:
             return Call(self._forward_rows, (flat_rows(feed, self._width),))

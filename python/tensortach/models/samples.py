@@ -1,0 +1,64 @@
+"""A sample as its owner made it: an array, or tuples, lists, dicts and dataclasses of them."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+from tensortach.base.optional import is_instance
+from tensortach.models.eager import leaves
+
+
+def map_leaves(change: Callable[[Any], Any], sample: Any) -> Any:
+    """The same nest, of the same types, around changed values."""
+    if isinstance(sample, Mapping):
+        changed = copy.copy(sample) if isinstance(sample, MutableMapping) else {}
+        for key, value in sample.items():
+            changed[key] = map_leaves(change, value)
+        return changed
+    if isinstance(sample, list | tuple):
+        parts = [map_leaves(change, part) for part in sample]
+        return getattr(sample, "_make", type(sample))(parts)
+    if dataclasses.is_dataclass(sample) and not isinstance(sample, type):
+        fields = (field.name for field in dataclasses.fields(sample) if field.init)
+        values = {name: map_leaves(change, getattr(sample, name)) for name in fields}
+        return dataclasses.replace(sample, **values)
+    return change(sample)
+
+
+def leading_sizes(sample: Any) -> list[int]:
+    """The length of each array's first axis; for a plain list, as of texts, its own length."""
+    sizes = [int(leaf.shape[0]) for leaf in leaves(sample) if len(getattr(leaf, "shape", ()))]
+    return sizes or ([len(sample)] if isinstance(sample, list) else [])
+
+
+def first_row(sample: Any, batch_size: int) -> Any:
+    """A batch of one. An array of another length than the batch is shared by its rows."""
+    if isinstance(sample, list) and len(sample) == batch_size:
+        arrays = [leaf for leaf in leaves(sample) if hasattr(leaf, "shape")]
+        if not arrays or leading_sizes(arrays)[:1] != [batch_size]:
+            return sample[:1]
+    return map_leaves(
+        lambda leaf: leaf[:1] if tuple(getattr(leaf, "shape", ()))[:1] == (batch_size,) else leaf,
+        sample,
+    )
+
+
+def to_device(sample: Any, device: Any) -> Any:
+    return map_leaves(
+        lambda leaf: leaf.to(device) if is_instance(leaf, "torch", "Tensor") else leaf, sample
+    )
+
+
+def call_spread(function: Callable[..., Any], sample: Any) -> Any:
+    return function(**sample) if isinstance(sample, Mapping) else function(*sample)
+
+
+def first_call(function: Callable[..., Any], sample: Any) -> tuple[bool, Any]:
+    """Whether the sample had to be spread over the arguments, and the result."""
+    try:
+        return False, function(sample)
+    except Exception:  # It is the user's code.
+        if not isinstance(sample, Mapping | tuple | list):
+            raise
+        return True, call_spread(function, sample)
