@@ -1,17 +1,13 @@
 """Parameters, multiply-accumulates and FLOPs."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 
 from tensortach.base.errors import InputError
+from tensortach.bench.in_process import count_here
 from tensortach.models.loading import load_subject
 from tensortach.models.macs import Count
-from tensortach.models.model import Target
 from tensortach.models.shapes import Shapes
 from tensortach.models.sources import Data
-from tensortach.runtimes.counting import count_form
 
 
 def count(model: object, sample: Data | None = None, *, shapes: Shapes | None = None) -> Count:
@@ -27,7 +23,4 @@ def count(model: object, sample: Data | None = None, *, shapes: Shapes | None = 
     if subject.dataset is not None:
         size = len(subject.dataset)
         rows = subject.dataset.take(np.arange(size))
-    form = subject.model.own_form
-    with tempfile.TemporaryDirectory(prefix="tensortach-") as scratch:
-        loaded = subject.model.as_form(form, Target(rows, size, Path(scratch)))
-        return count_form(form, loaded, rows.batch(size))
+    return count_here(subject.model, rows, size)

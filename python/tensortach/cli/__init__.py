@@ -8,7 +8,7 @@ import typer
 
 import tensortach
 from tensortach.base.errors import UserError
-from tensortach.cli import convert, info, profile, race
+from tensortach.cli import bench, convert, info, profile, race, sweep
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +18,8 @@ app = typer.Typer(
 )
 app.command("race")(race.race_command)
 app.command("profile")(profile.profile_command)
+app.command("bench", cls=bench.BenchCommand)(bench.bench_command)
+app.command("sweep")(sweep.sweep_command)
 app.command("convert")(convert.convert_command)
 app.command("info")(info.info_command)
 

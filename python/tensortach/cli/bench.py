@@ -1,0 +1,76 @@
+"""`tensortach bench`."""
+
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from tensortach.base.errors import InputError
+from tensortach.cli import model_options as options
+
+_PROGRESS = "--show-progress"
+_SWITCH = dict.fromkeys(("true", "1", "yes", "on"), True)
+_SWITCH |= dict.fromkeys(("false", "0", "no", "off", ""), False)
+
+
+class BenchCommand(TyperCommand):
+    """Lets --show-progress stand bare or take a value, which typer cannot declare."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        filled = [
+            f"{word}=true" if word == _PROGRESS and following.startswith("-") else word
+            for word, following in zip(args, [*args[1:], "-"], strict=False)
+        ]
+        return super().parse_args(ctx, filled)
+
+
+def _choice(text: str) -> Any:
+    return typer.Option(metavar="NAME", help=text)
+
+
+def bench_command(
+    model: Annotated[
+        str, typer.Option("--model", metavar="MODEL", help=f"{options.MODEL_HELP} Or its folder.")
+    ],
+    data: options.Data = None,
+    batch_size: Annotated[int, typer.Option(metavar="N", help="Samples in a batch.")] = 1,
+    iterations: Annotated[
+        int, typer.Option(metavar="N", help="Timed batches; 0 is one pass over the data.")
+    ] = 0,
+    warmup_iterations: Annotated[int, typer.Option(metavar="N", help="Untimed batches.")] = 0,
+    framework: Annotated[
+        str | None, _choice("onnx, pytorch, openvino or tensortach. Default: the model's own.")
+    ] = None,
+    provider: Annotated[str | None, _choice("cpu, cuda, or a runtime such as tensorrt.")] = None,
+    device: Annotated[str | None, _choice("cpu or gpu. Default: the provider's.")] = None,
+    precision: Annotated[str | None, _choice(f"{options.PRECISION_HELP}.")] = None,
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="Default: the runtime chooses.")
+    ] = None,
+    shape: options.Shapes = None,
+    save_path: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the JSON here, not to stdout.")
+    ] = None,
+    show_progress: Annotated[
+        str, typer.Option(_PROGRESS, metavar="[true|false]", help="Show progress on stderr.")
+    ] = "false",
+) -> None:
+    """Time a model batch by batch over a data set, and give the result as JSON."""
+    from tensortach.bench.saved import save_benchmark_results
+
+    if show_progress.lower() not in _SWITCH:
+        raise InputError(f"{_PROGRESS} takes true or false, not {show_progress!r}")
+    arguments = {"precision": precision, "threads": threads, "shapes": shape or None}
+    save_benchmark_results(
+        model,
+        data,
+        batch_size,
+        iterations,
+        warmup_iterations,
+        framework,
+        provider,
+        device,
+        save_path,
+        {key: value for key, value in arguments.items() if value is not None},
+        _SWITCH[show_progress.lower()],
+    )
