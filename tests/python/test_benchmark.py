@@ -91,6 +91,23 @@ def test_our_models_files_and_callables(tmp_path):
     assert (seen, results["params"], results["flops"]) == ({("a",), ("a", "b")}, None, None)
 
 
+def test_a_wrapper_with_a_modules_habits():
+    class Wrapper:
+        training = True
+
+        def train(self, mode=True):
+            self.training = mode
+
+        def eval(self):
+            self.train(False)
+
+        def __call__(self, x):
+            assert not self.training
+
+    benchmark(model := Wrapper(), np.ones(2), 1)
+    assert model.training
+
+
 def test_memory_follows_the_call():
     results = benchmark(lambda x: np.ones(len(x) * 2**20).sum(), np.ones(2), 1)
     assert results["max_inference_memory"] - results["pre_inference_memory"] >= 16 * 2**20

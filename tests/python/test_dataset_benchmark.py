@@ -1,6 +1,7 @@
 """Benchmarks over a data set, as a program written for them uses them."""
 
 import json
+import logging
 import subprocess
 import sys
 
@@ -64,7 +65,13 @@ def test_the_summary():
             BenchmarkResult.from_results(times, size)
 
 
-@pytest.mark.parametrize("form", [np.copy, list, iter, lambda rows: [{"x": row} for row in rows]])
+def as_loader(rows):
+    return torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.tensor(rows)), 3)
+
+
+@pytest.mark.parametrize(
+    "form", [np.copy, list, iter, as_loader, lambda rows: [{"x": row} for row in rows]]
+)
 def test_a_runner_of_the_users(form, capsys):
     runner = Recorder(0, 1)
     result = runner.run(form(ROWS), "mine", {}, True, seconds=0.5)
@@ -110,10 +117,12 @@ def test_save_load_and_rerun(source, framework, provider, expected, runtime, mod
     assert again.config == info.config
 
 
-def test_run_batch_takes_a_batch_of_the_users(model):
+def test_run_batch_takes_a_batch_of_the_users_and_leaves_their_logging(model, monkeypatch, capfd):
+    monkeypatch.setattr(logging.root, "handlers", [])
     runner = bench.RuntimeBenchmarkRunner(onnx.load(model), framework_args={"precision": "int8"})
     assert [runner.run_batch(b).batch_size for b in (ROWS, {"x": ROWS[:2]})] == [5, 2]
     assert runner.framework_info.inference_providers[0].properties["precision"] == "int8"
+    assert (logging.root.handlers, capfd.readouterr().err) == ([], "")
 
 
 def test_files_as_people_save_them(model, tmp_path, capsys):

@@ -214,9 +214,10 @@ class _Case:
         x, y = make_synthetic_data(self.n_samples, sizes[0], sizes[-1], self.seed)
         # The untimed passes repeat one epoch on a copy, whose weights a rate of 0 keeps sound.
         epoch = partial(spare.fit, x, y, 1, 0.0, self.batch_size, seed=self.seed)
+        usage = usage_of_calls(epoch, (), math.inf)
+        # Second, so that the first row is not charged with what the process sets up once.
         with MemoryTracker() as memory:
             epoch()
-        usage = usage_of_calls(epoch, (), math.inf)
         _, epoch_s = measure_training_time_per_epoch(
             model, x, y, self.epochs, batch_size=self.batch_size, seed=self.seed
         )

@@ -198,9 +198,16 @@ def _any_model(*inputs: Any, **named: Any) -> None:
 
 
 def _stacked(data: Any) -> Any:
-    """A list or a generator of samples, each an array or a dict of arrays, as rows."""
-    data = list(data) if isinstance(data, Iterator) else data
-    if not (isinstance(data, list) and data and all(isinstance(s, Mapping) for s in data)):
+    """A list, generator or PyTorch data set of samples, as rows of each of their parts."""
+    if is_instance(data, "torch.utils.data", "DataLoader"):
+        data = data.dataset
+    if isinstance(data, Iterator) or is_instance(data, "torch.utils.data", "Dataset"):
+        data = list(data)
+    if not (isinstance(data, list) and data):
+        return data
+    if all(isinstance(s, tuple) and s and hasattr(s[0], "shape") for s in data):
+        data = [{f"arr_{place}": part for place, part in enumerate(sample)} for sample in data]
+    if not all(isinstance(sample, Mapping) for sample in data):
         return data
     if any(sample.keys() != data[0].keys() for sample in data):
         raise InputError("the samples of data do not all have the same keys")

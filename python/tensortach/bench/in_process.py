@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensortach.base.errors import InputError
+from tensortach.base.errors import InputError, UnsupportedModelError
 from tensortach.base.optional import is_instance
 from tensortach.bench.lineup import Entry
 from tensortach.models import hub, parcel
@@ -21,6 +21,7 @@ from tensortach.models.model import Model, Target
 from tensortach.models.onnx_batch import save_scratch
 from tensortach.models.shapes import Shapes
 from tensortach.models.sources import Data, open_data
+from tensortach.models.torch_module import silenced
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import Session, Setup
 from tensortach.runtimes.counting import count_form
@@ -70,10 +71,13 @@ def open_session(model: Model, rows: Rows, batch_size: int, runtime: str, setup:
     try:
         form = model.as_form(adapter.form_for(model.own_form), Target(rows, batch_size, folder))
         if convert := adapter.converts.get(setup.precision):
-            form = convert(form, setup, rows, batch_size)
+            with silenced():
+                form = convert(form, setup, rows, batch_size)
         session = adapter.load(form, setup)
-    except BaseException:
+    except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
+        if isinstance(error, UnsupportedModelError):
+            raise UnsupportedModelError(f"{runtime} cannot run {model.name}: {error}") from error
         raise
     weakref.finalize(session, shutil.rmtree, folder, ignore_errors=True)
     return session

@@ -65,6 +65,8 @@ def save_benchmark_results(
 
 def load_benchmark_info(load: StrPath) -> BenchmarkInfo:
     """From a JSON file, or from JSON text. Unknown keys are ignored."""
+    if not (load and isinstance(load, str | os.PathLike)):
+        raise InputError(f"load must be a file's path or JSON text, not {load!r:.50}")
     name = os.fspath(load)
     text: str | bytes = name.lstrip("\ufeff \t\r\n")
     if text[:1] in ("{", "[") and not os.path.exists(name):  # noqa: PTH110

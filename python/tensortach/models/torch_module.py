@@ -106,6 +106,8 @@ def silenced() -> Iterator[None]:
     """Exporters and quantizers print, log and warn of their own affairs."""
     level, sink = logging.root.manager.disable, io.StringIO()
     logging.disable(logging.CRITICAL)
+    # Without a handler, their logging.warning() would install one that writes to the sink for good.
+    logging.root.addHandler(handler := logging.NullHandler())
     try:
         with (
             warnings.catch_warnings(),
@@ -115,4 +117,5 @@ def silenced() -> Iterator[None]:
             warnings.simplefilter("ignore")
             yield
     finally:
+        logging.root.removeHandler(handler)
         logging.disable(level)

@@ -51,6 +51,10 @@ class AsGiven:
                 stack.enter_context(torch.no_grad())
             if self._is_torch or isinstance(self._module, nn.Module):
                 stack.enter_context(evaluating(self._module))
+            elif _is_training(self._module):
+                # A wrapper that has a module's habits.
+                self._module.eval()
+                stack.callback(self._module.train)
             yield
 
     def fitted(self, sample: Any, name: str) -> Any:
@@ -138,6 +142,10 @@ class AsGiven:
             require("torch").accelerator.synchronize(self._device)
         else:
             cuda_driver.wait_for_gpu()
+
+
+def _is_training(model: Any) -> bool:
+    return all(getattr(model, name, False) for name in ("training", "eval", "train"))
 
 
 def _owner(model: Any) -> Any:
