@@ -55,7 +55,8 @@ int tach_cpu_quota(const char *root) {
     long lowest = INT_MAX;
     /* "0::/group" in version 2; "4:cpu,cpuacct:/group" in version 1. */
     while (fgets(line, sizeof line, groups)) {
-        line[strcspn(line, "\n")] = '\0';
+        char *end = strchr(line, '\n');
+        if (end) *end = '\0';
         const char *group = strchr(line, '/');
         const char *mount = NULL;
         if (strncmp(line, "0::", 3) == 0) mount = "/sys/fs/cgroup";

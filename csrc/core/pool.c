@@ -26,6 +26,7 @@ typedef struct {
     _Alignas(TACH_CACHE_LINE) atomic_size_t next_piece;
 } share;
 
+// NOLINTNEXTLINE(*Padding): it keeps the contended fields on cache lines of their own
 static struct {
     /* Held by the caller whose job this is. It guards the plain fields. */
     atomic_bool taken;

@@ -1,6 +1,7 @@
 /* Takes each block of rows through all the layers while it is in cache. */
 #include <stdint.h>
 
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/pool.h"
 #include "kernels/dense.h"
@@ -101,6 +102,17 @@ __attribute__((noinline)) static void run_on_threads(const forward_pass *pass, s
     }
 }
 
+/* Only the caller times its rows, and it may have done few. The layers share the whole wait in the
+ * proportions that it saw, or their FLOP/s would be too high. */
+static void stretch_to(tach_kernel_region *regions, size_t count, uint64_t whole_ns) {
+    uint64_t seen_ns = 0;
+    for (size_t i = 0; i < count; i++) seen_ns += regions[i].elapsed_ns;
+    for (size_t i = 0; seen_ns > 0 && i < count; i++) {
+        const double share = (double)regions[i].elapsed_ns / (double)seen_ns;
+        regions[i].elapsed_ns = (uint64_t)(share * (double)whole_ns);
+    }
+}
+
 /* Each layer is one call, whose time is the sum over the blocks. Its bytes are the least that it
  * must move: the weights, the bias, the input and the output, once each. */
 __attribute__((noinline)) static void run_watched(forward_pass pass, size_t threads) {
@@ -118,7 +130,10 @@ __attribute__((noinline)) static void run_watched(forward_pass pass, size_t thre
     }
     pass.regions = regions;
     pass.region_count = count;
+    const bool is_shared = threads > 1 && regions[0].path && count == mlp->layer_count;
+    const uint64_t start_ns = is_shared ? tach_now_ns() : 0;
     run_on_threads(&pass, threads);
+    if (is_shared) stretch_to(regions, count, tach_ns_since(start_ns));
     for (size_t i = 0; i < count; i++) tach_kernel_finish(&regions[i]);
 }
 

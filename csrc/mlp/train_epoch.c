@@ -58,7 +58,7 @@ static void gather(const data_pass *pass, const size_t *rows) {
             fetch_start(data->x + rows[i + ROWS_AHEAD] * inputs, inputs);
         memcpy(pass->x + i * inputs, data->x + rows[i] * inputs, inputs * sizeof(float));
         float *targets = pass->targets + i * outputs;
-        if (pass->batch.labels) {
+        if (data->labels && pass->batch.labels) {
             pass->labels[i] = data->labels[rows[i]];
         } else if (data->labels) {
             memset(targets, 0, outputs * sizeof(float));
