@@ -5,7 +5,9 @@
 #include "core/error.h"
 #include "kernels/packed.h"
 
-#define MAX_WIDTH ((size_t)1 << 28)
+const char *const tach_activation_names[] = {"identity", "relu",      "sigmoid", "tanh",
+                                             "gelu",     "gelu_tanh", "silu",    "softmax"};
+
 /* From here on a float rounds to half's infinity. */
 #define HALF_OVERFLOW 65520.0f
 
@@ -22,9 +24,9 @@ static const float *first_beyond(const float *values, size_t count, float limit)
 
 static tach_status check_shape(const tach_layer *layers, size_t index, tach_precision precision) {
     const tach_layer *layer = &layers[index];
-    if (layer->inputs - 1 >= MAX_WIDTH || layer->outputs - 1 >= MAX_WIDTH) {
+    if (layer->inputs - 1 >= TACH_MAX_WIDTH || layer->outputs - 1 >= TACH_MAX_WIDTH) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "layer %zu is %zu x %zu, but widths are 1 to %zu",
-                         index, layer->inputs, layer->outputs, MAX_WIDTH);
+                         index, layer->inputs, layer->outputs, TACH_MAX_WIDTH);
     }
     if (index > 0 && layer->inputs != layers[index - 1].outputs) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT,

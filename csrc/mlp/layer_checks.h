@@ -3,6 +3,10 @@
 
 #include "tensortach/mlp.h"
 
+#define TACH_MAX_WIDTH ((size_t)1 << 28)
+
+extern const char *const tach_activation_names[TACH_SOFTMAX + 1];
+
 /* Whether the layers chain, and their values fit the precision. */
 tach_status tach_check_layers(const tach_layer *layers, size_t count, tach_precision precision);
 

@@ -10,12 +10,10 @@
 #include "profiler/nvtx.h"
 
 static void name_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
-    static const char *const activations[] = {"identity", "relu",      "sigmoid", "tanh",
-                                              "gelu",     "gelu_tanh", "silu",    "softmax"};
     static const char *const precisions[] = {"float32", "float16", "int8"};
     (void)snprintf(mlp->names[mlp->layer_count], sizeof *mlp->names, "mlp layer %zu: %zux%zu %s %s",
-                   mlp->layer_count, layer->inputs, layer->outputs, activations[layer->activation],
-                   precisions[precision]);
+                   mlp->layer_count, layer->inputs, layer->outputs,
+                   tach_activation_names[layer->activation], precisions[precision]);
 }
 
 static tach_status add_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
@@ -62,8 +60,9 @@ tach_status tach_mlp_create(const tach_layer *layers, size_t count, tach_precisi
 }
 
 void tach_mlp_free(tach_mlp *mlp) {
-    for (size_t i = 0; mlp && i < mlp->layer_count; i++)
-        tach_release(mlp->layers[i].weights.panels);
+    if (!mlp) return;
+    for (size_t i = 0; i < mlp->layer_count; i++) tach_release(mlp->layers[i].weights.panels);
+    tach_release((void *)mlp->labels);
     tach_release(mlp);
 }
 

@@ -25,6 +25,7 @@ struct tach_mlp {
     size_t layer_count;
     /* They follow the layers in this block, out of the way of an unwatched pass. */
     tach_layer_name *names;
+    char **labels; /* one block: a pointer for each class, then the text; or NULL */
     tach_packed_layer layers[];
 };
 

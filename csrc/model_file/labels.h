@@ -5,7 +5,7 @@
 #include "model_file/json.h"
 #include "tensortach/mlp.h"
 
-/* Gives a new model the labels of its file's metadata. The model may move. */
-tach_status tach_attach_labels(tach_json escaped, tach_mlp **mlp);
+/* Gives a new model the labels of its file's metadata. */
+tach_status tach_attach_labels(tach_json escaped, tach_mlp *mlp);
 
 #endif

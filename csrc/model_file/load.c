@@ -129,7 +129,7 @@ static tach_status read_model(loading *load, tach_precision precision, tach_mlp 
     const tach_status status = tach_mlp_create(load->layers, metadata.layer_count, precision, out);
     /* The arguments are the file's: a weight is not finite. */
     if (status != TACH_OK) return status == TACH_INVALID_ARGUMENT ? TACH_INVALID_FILE : status;
-    return metadata.labels.at ? tach_attach_labels(metadata.labels, out) : TACH_OK;
+    return metadata.labels.at ? tach_attach_labels(metadata.labels, *out) : TACH_OK;
 }
 
 static tach_status load_source(const tach_source *source, tach_precision precision,

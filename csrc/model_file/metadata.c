@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/allocator.h"
+#include "mlp/layer_checks.h"
 #include "model_file/safetensors.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -50,14 +51,13 @@ static tach_status check_format(const tach_json *fields) {
 }
 
 static tach_status split_activations(char *list, tach_metadata *out) {
-    static const char *const names[] = {"identity", "relu",      "sigmoid", "tanh",
-                                        "gelu",     "gelu_tanh", "silu",    "softmax"};
+    const size_t known = COUNT(tach_activation_names);
     while (list) {
         const char *name = strsep(&list, ",");
         if (out->layer_count == TACH_MAX_FILE_LAYERS)
             return TACH_REFUSE("it has more than the limit of 1,024 layers");
-        const size_t activation = index_of(name, names, COUNT(names));
-        if (activation == COUNT(names)) return TACH_REFUSE("unknown activation '%.40s'", name);
+        const size_t activation = index_of(name, tach_activation_names, known);
+        if (activation == known) return TACH_REFUSE("unknown activation '%.40s'", name);
         out->activations[out->layer_count++] = (unsigned char)activation;
     }
     return TACH_OK;

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "core/allocator.h"
-
-#define MAX_WIDTH ((size_t)1 << 28)
+#include "mlp/layer_checks.h"
 
 typedef struct {
     tach_stored_layer *layers;
@@ -63,7 +62,7 @@ static tach_status check_weights(tach_stored_layer *layer, size_t index) {
         return TACH_REFUSE("layers.%zu.weights is %s, not F32, F16 or I8", index, weights->dtype);
     }
     const size_t inputs = weights->shape[0], outputs = weights->shape[1];
-    if (weights->rank != 2 || inputs - 1 >= MAX_WIDTH || outputs - 1 >= MAX_WIDTH)
+    if (weights->rank != 2 || inputs - 1 >= TACH_MAX_WIDTH || outputs - 1 >= TACH_MAX_WIDTH)
         return TACH_REFUSE("layers.%zu.weights must have two axes, of 1 to 2^28", index);
     static const size_t value_bytes[] = {[TACH_FLOAT32] = 4, [TACH_FLOAT16] = 2, [TACH_INT8] = 1};
     if (!has_bytes(weights, inputs * outputs * value_bytes[layer->precision]))

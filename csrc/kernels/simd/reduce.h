@@ -2,21 +2,20 @@
 #ifndef TACH_KERNELS_SIMD_REDUCE_H
 #define TACH_KERNELS_SIMD_REDUCE_H
 
-#define V_FOLD(v, combined)                                                                        \
+/* Where only the first `count` lanes matter, folds that would bring in the others are skipped, and
+ * the result is in those lanes alone. */
+#define V_FOLD_FIRST(v, count, combined)                                                           \
     TACH_UNROLL for (size_t level = 4; level > 0; level--) {                                       \
         const size_t distance = (size_t)1 << (level - 1);                                          \
-        if (distance >= LANES) continue;                                                           \
+        if (distance >= LANES || distance >= (count)) continue;                                    \
         const vfloat other = v_swap_lanes((vfloat)(v), distance);                                  \
         (v) = (combined);                                                                          \
     }
 
+#define V_FOLD(v, combined) V_FOLD_FIRST(v, LANES, combined)
+
 TACH_INLINE vfloat v_sum_lanes(vfloat v) {
     V_FOLD(v, v + other)
-    return v;
-}
-
-TACH_INLINE vfloat v_max_lanes(vfloat v) {
-    V_FOLD(v, v_max(v, other))
     return v;
 }
 

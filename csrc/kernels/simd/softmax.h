@@ -14,7 +14,7 @@ TACH_INLINE tach_softmax_sums softmax_row(const float *x, float *y, size_t colum
     const vfloat tail = v_load_first(x + last, columns - last, v_splat(-INFINITY));
     vfloat peak = tail;
     for (size_t c = 0; c < last; c += LANES) peak = v_max(peak, v_load(x + c));
-    peak = v_max_lanes(peak);
+    V_FOLD_FIRST(peak, columns, v_max(peak, other))
     const vfloat tail_powers = v_exp_nonpositive(tail - peak);
     vfloat total = tail_powers;
     for (size_t c = 0; c < last; c += LANES) {
@@ -22,7 +22,7 @@ TACH_INLINE tach_softmax_sums softmax_row(const float *x, float *y, size_t colum
         v_store(y + c, powers);
         total += powers;
     }
-    total = v_sum_lanes(total);
+    V_FOLD_FIRST(total, columns, total + other)
     for (size_t c = 0; c < last; c += LANES) v_store(y + c, v_load(y + c) / total);
     v_store_first(y + last, columns - last, tail_powers / total);
     return (tach_softmax_sums){peak[0], total[0]};
