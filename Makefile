@@ -2,7 +2,7 @@
 PYTHON ?= python3
 RACE_ENV := $(CURDIR)/.venv/race
 TEST_ENV := $(CURDIR)/.venv/test
-PACKAGE_FILES := $(shell find csrc bindings python -type f -not -name '*.pyc') CMakeLists.txt
+PACKAGE_FILES := $(shell find csrc bindings cmake python -type f -not -name '*.pyc') CMakeLists.txt
 C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp')
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
@@ -24,9 +24,10 @@ build: .venv/test/installed
 	$(with_tools) pip install --quiet --no-build-isolation --no-deps --editable . \
 		-Cbuild-dir=build/dev -Cinstall.strip=false \
 		-Ccmake.define.TENSORTACH_BUILD_TESTS=ON -Ccmake.define.TENSORTACH_WERROR=$(if $(CI),ON,OFF)
+	$(with_tools) python -m compileall -q python/tensortach
 
 # make bench BENCH=inference ARGS="--batch-size 1". It fails if a target is missed.
-BENCH ?= inference training regions
+BENCH ?= inference training regions c_latency
 bench: build
 	@status=0; for name in $(BENCH); do \
 		$(with_tools) python tests/benchmarks/$$name.py $(ARGS) || status=1; echo; \

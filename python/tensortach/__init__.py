@@ -1,11 +1,16 @@
 """Honest benchmarks for neural networks, and a fast engine for small ones."""
 
-from tensortach import nn
+import importlib
+from typing import TYPE_CHECKING
+
 from tensortach.backend import HAS_C_BACKEND
 from tensortach.backend.threads import get_num_threads, set_num_threads
 from tensortach.mlp import MLP
-from tensortach.nn import GELU, AdamW, Linear, Tensor, Transformer, manual_seed, no_grad
 from tensortach.profiling import MemoryTracker, Profiler, Timer, get_profiler, timeit
+
+if TYPE_CHECKING:
+    from tensortach import nn
+    from tensortach.nn import GELU, AdamW, Linear, Tensor, Transformer, manual_seed, no_grad
 
 __version__ = "0.1.0"
 
@@ -33,3 +38,15 @@ __all__ = [
     "set_num_threads",
     "timeit",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """The public names not defined above are nn's, which loads at its first use."""
+        if name not in __all__:
+            raise AttributeError(f"module 'tensortach' has no attribute {name!r}")
+        module = importlib.import_module("tensortach.nn")
+        return globals().setdefault(name, module if name == "nn" else getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -95,3 +95,9 @@ def test_exit_is_clean_while_a_daemon_thread_computes(core):
         "threading.Thread(target=serve, daemon=True).start(); time.sleep(0.05)"
     )
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_every_public_name_is_there():
+    assert all(getattr(tt, name) is not None and name in dir(tt) for name in tt.__all__)
+    assert tt.Tensor is tt.nn.Tensor
+    assert not hasattr(tt, "Dropout")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy.typing as npt
 
@@ -16,7 +16,9 @@ from tensortach.base.files import StrPath, write_atomically
 from tensortach.mlp.layers import checked_layers, random_layers
 from tensortach.mlp.onnx_export import onnx_model
 from tensortach.mlp.readout import Readout
-from tensortach.mlp.training import History, Training, checked_options
+
+if TYPE_CHECKING:
+    from tensortach.mlp.training import History
 
 
 class MLP(Forwarder):
@@ -123,6 +125,9 @@ class MLP(Forwarder):
         after `patience` epochs without a lower validation loss, and keeps the best weights.
         Ctrl-C keeps what was learnt; a loss that diverges raises, and keeps earlier weights.
         """
+        # Here, so that a program that only runs models does not pay for loading it.
+        from tensortach.mlp.training import Training, checked_options
+
         options = checked_options(
             self._layers[-1],
             loss,

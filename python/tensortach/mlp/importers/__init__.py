@@ -1,13 +1,13 @@
 """Reading trained models. Each importer drafts the layers, and `check` holds them to the source."""
 
 import os
-import sys
 
 import numpy as np
 
 from tensortach.backend import Layer
 from tensortach.base.errors import InputError
 from tensortach.base.onnx_file import read_onnx
+from tensortach.base.optional import is_instance
 from tensortach.mlp.importers.check import Draft, verified_layers
 from tensortach.mlp.importers.onnx_model import draft_from_onnx
 from tensortach.mlp.importers.own_module import layers_from_module
@@ -32,18 +32,13 @@ def import_model(source: object) -> tuple[tuple[Layer, ...], Readout | None]:
 def _draft(source: object) -> Draft:
     if isinstance(source, str | os.PathLike):
         return draft_from_onnx(read_onnx(source))
-    if _is_instance(source, "onnx", "ModelProto"):
+    if is_instance(source, "onnx", "ModelProto"):
         return draft_from_onnx(source)  # type: ignore[arg-type]
-    if _is_instance(source, "torch.nn", "Module"):
+    if is_instance(source, "torch.nn", "Module"):
         return draft_from_torch(source)
-    if _is_instance(source, "sklearn.base", "BaseEstimator"):
+    if is_instance(source, "sklearn.base", "BaseEstimator"):
         return draft_from_sklearn(source)
     raise InputError(
         "from_model takes an ONNX path or ModelProto, a torch module, an nn.Sequential or a "
         f"scikit-learn MLP, not {type(source).__name__}"
     )
-
-
-def _is_instance(source: object, module: str, class_name: str) -> bool:
-    """An object cannot come from a package that nobody has imported, so this imports none."""
-    return isinstance(source, getattr(sys.modules.get(module), class_name, ()))
