@@ -1,5 +1,6 @@
 """MemoryTracker's peaks."""
 
+import gc
 import mmap
 import time
 import tracemalloc
@@ -11,6 +12,12 @@ import tensortach as tt
 from tensortach.profiling import gauges
 
 MIB = 2**20
+
+
+@pytest.fixture(autouse=True)
+def _no_older_garbage():
+    """Freed during a test, it would lower the peak above the start."""
+    gc.collect()
 
 
 def about(mib):

@@ -1,5 +1,6 @@
 """Peak memory of loading a model and calling it, on the CPU and on the GPU."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -16,6 +17,8 @@ _GPU_POLL_S = 0.005
 
 def load_and_track(workload: Workload, device: str) -> Findings:
     found = Findings()
+    # Older garbage, were it freed meanwhile, would hide as much of the peak.
+    gc.collect()
     with _gpu_peak(device, found), MemoryTracker() as whole:
         workload.load()
         with workload.running(), MemoryTracker() as calls:
