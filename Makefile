@@ -7,6 +7,8 @@ C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp'
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 with_tools := PATH="$(TEST_ENV)/bin:$$PATH"
+dev_build := --no-build-isolation -Cbuild-dir=build/dev -Cinstall.strip=false \
+	-Ccmake.define.TENSORTACH_BUILD_TESTS=ON -Ccmake.define.TENSORTACH_WERROR=$(if $(CI),ON,OFF)
 
 .PHONY: race test build bench lint format sanitize clean
 
@@ -21,9 +23,7 @@ test: build
 
 # The extension, installed editable, and the C tests.
 build: .venv/test/installed
-	$(with_tools) pip install --quiet --no-build-isolation --no-deps --editable . \
-		-Cbuild-dir=build/dev -Cinstall.strip=false \
-		-Ccmake.define.TENSORTACH_BUILD_TESTS=ON -Ccmake.define.TENSORTACH_WERROR=$(if $(CI),ON,OFF)
+	$(with_tools) pip install --quiet $(dev_build) --no-deps --editable .
 	$(with_tools) python -m compileall -q python/tensortach
 
 # make bench BENCH=inference ARGS="--batch-size 1". It fails if a target is missed.
@@ -68,5 +68,5 @@ clean:
 	$(PYTHON) -m venv "$(TEST_ENV)"
 	$(with_tools) pip install --quiet "pip>=25.1"
 	$(with_tools) pip install --quiet --group build --group test --group lint
-	$(with_tools) pip install --quiet --no-build-isolation --editable ".[onnx,openvino]" -Cbuild-dir=build/dev
+	$(with_tools) pip install --quiet $(dev_build) --editable ".[onnx,openvino]"
 	touch $@
