@@ -1,9 +1,11 @@
 import importlib
+import signal
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tensortach import backend
+from tensortach import backend, cli
 from tensortach.backend.numpy_backend import NumpyBackend
 from tensortach.base.errors import UnsupportedModelError
 from tensortach.base.optional import disable_telemetry
@@ -44,3 +46,18 @@ def core():
     if not backend.HAS_C_BACKEND:
         pytest.skip("needs the extension")
     return importlib.import_module("tensortach.backend._core")
+
+
+@pytest.fixture
+def exit_status(monkeypatch, tmp_path):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tensortach", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code
+
+    return run

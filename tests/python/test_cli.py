@@ -15,25 +15,10 @@ import pytest
 
 import tensortach as tt
 from race_helpers import QUICK, NanSession, faulty, quick_race
-from tensortach import bench, cli
+from tensortach import bench
 
 COMMAND = [sys.executable, "-m", "tensortach"]
 SMALL_RACE = ["race", "--runtime", "tensortach", "--precision", "float32"]
-
-
-@pytest.fixture
-def exit_status(monkeypatch, tmp_path):
-    """Runs the command line in this process, in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["tensortach", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code
-
-    return run
 
 
 def wait_for(condition):

@@ -12,7 +12,7 @@ import pytest
 import tensortach as tt
 from model_files import fixture
 from race_helpers import QUICK
-from test_cli import SMALL_RACE, exit_status  # noqa: F401
+from test_cli import SMALL_RACE
 
 SOURCES = """
 import numpy as np, torch, tensortach as tt
@@ -34,7 +34,7 @@ def pipeline():
 
 
 @pytest.fixture
-def tensortach(exit_status):  # noqa: F811
+def tensortach(exit_status):
     return exit_status
 
 

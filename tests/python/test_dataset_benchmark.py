@@ -15,7 +15,6 @@ from onnx_graphs import graph_model
 from tensortach import bench
 from tensortach.base import cuda_driver
 from tensortach.bench import BatchBenchmarkResult, BenchmarkResult, Framework
-from test_cli import exit_status  # noqa: F401
 
 ROWS = np.arange(5, dtype=np.float32)[:, None] * np.ones(4, np.float32)
 
@@ -146,7 +145,7 @@ def test_files_as_people_save_them(model, tmp_path, capsys):
             bench.load_benchmark_info(path)
 
 
-def test_the_command(exit_status, model, tmp_path, capsys):  # noqa: F811
+def test_the_command(exit_status, model, tmp_path, capsys):
     assert (
         exit_status("bench", "--show-progress", "--model", str(tmp_path), "--batch-size", "8") == 0
     )
@@ -177,7 +176,7 @@ def test_the_command(exit_status, model, tmp_path, capsys):  # noqa: F811
         ("--save-path net.onnx", "it is an input"),
     ],
 )
-def test_bad_input_keeps_the_earlier_file(flags, message, exit_status, model, capsys, monkeypatch):  # noqa: F811
+def test_bad_input_keeps_the_earlier_file(flags, message, exit_status, model, capsys, monkeypatch):
     monkeypatch.setattr(cuda_driver, "_LIBRARY", "libabsent.so")
     cuda_driver._driver.cache_clear()
     np.save("wide.npy", np.ones((2, 5)))

@@ -11,7 +11,6 @@ import pytest
 import tensortach as tt
 from tensortach import bench
 from tensortach.bench import _sweep
-from test_cli import exit_status  # noqa: F401
 
 COLUMNS = (
     "seed,layer_sizes,precision_mode,batch_size,epochs,n_samples,train_time_per_epoch_s,"
@@ -123,7 +122,7 @@ def test_a_failed_row_or_ctrl_c_loses_no_other(monkeypatch):
     assert [row["batch_size"] for row in saved()] == ["5"]
 
 
-def test_the_command(exit_status, capsys):  # noqa: F811
+def test_the_command(exit_status, capsys):
     assert exit_status("sweep", "--seed", "123", "--output-csv", "custom.csv") == 0
     rows = saved("benchmarks/custom.csv")
     assert len(rows) == 12
