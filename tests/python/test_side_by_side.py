@@ -1,6 +1,7 @@
 """`Benchmark` and its building blocks, as a program written for them uses them."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -99,6 +100,34 @@ def test_a_backend_follows_its_input(kind, given):
     assert_within_1e5(instance(x=X)[0], MLP(X))
 
 
+def test_a_backend_follows_its_inputs_names():
+    shape = onnx.helper.make_tensor_value_info
+    a, b, y = (shape(name, onnx.TensorProto.FLOAT, ["rows", 8]) for name in "aby")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Sub", "ab", "y")], "g", [a, b], [y])
+    opsets = [onnx.helper.make_opsetid("", 17)]
+    instance = backend.OrtCpuBackend(
+        onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
+    )
+    zeros = np.zeros_like(X)
+    np.testing.assert_array_equal(instance.run({"a": X, "b": zeros})[0], X)
+    np.testing.assert_array_equal(instance.run({"b": X, "a": zeros})[0], -X)
+
+
+def test_a_lone_samples_features_are_not_its_batch(given):
+    given |= {"onnx_input": {"x": X[0]}, "backends": ["OrtCpuBackend"]}
+    with pytest.raises(ValueError, match="batch_size is 8, but onnx_input has 1 rows"):
+        Benchmark(**given | {"batch_size": 8})
+    benchmark = Benchmark(**given | {"batch_size": 1})
+    benchmark.run()
+    assert benchmark.failures == {}
+
+
+def test_a_module_gets_arrays_as_tensors(given):
+    benchmark = Benchmark(**given | {"torch_input": X}, backends=["TorchCpu"])
+    benchmark.run()
+    assert benchmark.failures == {}
+
+
 def test_the_cuda_runner_transfers_both_ways(monkeypatch):
     events = []
     for owner in (torch.Tensor, torch.nn.Module):
@@ -147,6 +176,8 @@ def test_builders_failures_and_ctrl_c(given):
     [
         {"backends": ["Abacus"]},
         {"backends": []},
+        {"backends": None},
+        {"torch_cpu_runner": "mine"},
         {"batch_size": 8},
         {"repeat": 0},
         {"number": 0},

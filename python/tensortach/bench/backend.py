@@ -52,6 +52,7 @@ class Backend:
         self._model = subject_of(located(model)).model
         self._session: Session | None = None
         self._shapes: list[tuple[int, ...]] = []
+        self._names: list[str] = []
         self._bound: list[Any] = []
         self._function: Callable[..., Any]
 
@@ -64,7 +65,7 @@ class Backend:
         bound = self._bound
         is_dict = type(input_feed) is dict
         if not (is_dict and len(input_feed) == len(bound) > 0) or not all(
-            map(is_, input_feed.values(), bound)
+            map(is_, map(input_feed.get, self._names), bound)
         ):
             self._bind(input_feed)
         result = self._function(*self._arguments)
@@ -90,7 +91,7 @@ class Backend:
         else:
             given = feed
         self._function, self._arguments = self._session.bind(feed)
-        self._bound = list(given.values())
+        self._names, self._bound = list(given), list(given.values())
         return given
 
     def _running(self) -> AbstractContextManager[object]:

@@ -102,6 +102,9 @@ class Benchmark:
                 for name, count in zip(THREAD_COUNTS, counts, strict=True)
             },
         }
+        for name, runner in self._given.items():
+            if name.endswith("_runner") and not callable(runner):
+                raise InputError(f"{name} must be a BackendRunner class, not {runner!r}")
         self._names = [name for name in _names_of(backends) if self._has_model_for(name)]
         if not self._names and onnx_model is None and torch_model is None:
             raise InputError("there is no model to benchmark: give onnx_model or torch_model")
@@ -166,15 +169,18 @@ class Benchmark:
         model, inputs = self._given[f"{side}_model"], self._given[f"{side}_input"]
         if inputs is None:
             raise InputError(f"{side}_model was given without {side}_input")
+        sizes = leading_sizes(inputs)
         if side == "onnx":
-            rows_for(subject_of(located(model, "onnx_model")).model, inputs, "onnx_input")
+            rows = rows_for(subject_of(located(model, "onnx_model")).model, inputs, "onnx_input")
+            if rows.unbatched != set(rows.arrays):
+                # A first axis may also be a lone sample's features, or a shared table's.
+                sizes = [len(rows)]
         elif not is_instance(model, "torch.nn", "Module"):
             raise InputError(f"torch_model must be a torch.nn.Module, not {type(model).__name__}")
         elif self._has_plain_torch_runners():
             session = AsGiven(model, device_of(model), to_device)
             with session.running():
-                session.fitted(inputs, "torch_input")
-        sizes = leading_sizes(inputs)
+                self._given["torch_input"] = session.fitted(inputs, "torch_input")
         # A list may also be the batch itself, as a detector's list of images is.
         is_listed = isinstance(inputs, list) and len(inputs) == batch_size
         if batch_size is not None and sizes and batch_size not in sizes and not is_listed:
@@ -193,7 +199,8 @@ def _names_of(backends: Iterable[str | type] | Backends) -> list[str]:
         backends = Backends(backends)
     if isinstance(backends, Backends):
         return [name for name, kind in BUILT_IN.items() if backends.value in ("all", kind._device)]
-    listed = [backends] if isinstance(backends, str | type) else list(backends)
+    is_one = isinstance(backends, str) or not isinstance(backends, Iterable)
+    listed: list[object] = [backends] if is_one else list(backends)
     if not listed:
         raise InputError("backends is empty: name at least one, or pass Backends.ALL")
     names = [str(getattr(entry, "__name__", entry)) for entry in listed]
