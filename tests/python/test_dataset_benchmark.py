@@ -83,6 +83,17 @@ def test_a_runner_of_the_users(form, capsys):
     assert runner.benchmark_config.framework_args == {"mine": 1}
 
 
+def test_a_label_is_left_out_only_if_the_model_has_no_input_for_it(model):
+    labelled = torch.utils.data.TensorDataset(torch.tensor(ROWS), torch.arange(5))
+    for source in (model, torch.nn.Linear(4, 3)):
+        runner = bench.RuntimeBenchmarkRunner(source, 5)
+        ((rows,),) = (batch.values() for batch in runner.load_data(labelled))
+        np.testing.assert_array_equal(rows, ROWS)
+        assert runner.run(labelled).num_items == 5
+    (batch,) = bench.RuntimeBenchmarkRunner(lambda x, length: x, 5).load_data(labelled)
+    assert len(batch) == 2
+
+
 def test_an_own_load_data_is_gone_round():
     runner = Recorder(3, 0)
     runner.load_data = lambda data, step: ({"x": data[at : at + 1]} for at in range(0, 5, step))

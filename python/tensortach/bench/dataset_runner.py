@@ -94,7 +94,14 @@ class BenchmarkRunner(ABC):
             raise InputError(
                 f"load_data takes batch_size, total_iterations and shapes, not {', '.join(kwargs)}"
             )
-        return _Batches(self._subject_for(_stacked(data), shapes), size, total)
+        data = _stacked(data)
+        try:
+            subject = self._subject_for(data, shapes)
+        except InputError:
+            if not _is_labelled(data):
+                raise
+            subject = self._subject_for({"arr_0": data["arr_0"], "label": data["arr_1"]}, shapes)
+        return _Batches(subject, size, total)
 
     @abstractmethod
     def run_batch(self, batch: Any, *args: Any, **kwargs: Any) -> BatchBenchmarkResult:
@@ -195,6 +202,12 @@ class _Batches:
 
 def _any_model(*inputs: Any, **named: Any) -> None:
     """Stands for a model that takes whatever the data holds."""
+
+
+def _is_labelled(data: Any) -> bool:
+    """Whether it may be pairs of an input and a label, as most PyTorch data sets are."""
+    is_pairs = isinstance(data, dict) and list(data) == ["arr_0", "arr_1"]
+    return is_pairs and isinstance(data["arr_1"], list) and np.ndim(data["arr_1"][0]) == 0
 
 
 def _stacked(data: Any) -> Any:
