@@ -76,6 +76,8 @@ def test_a_model_file_to_another_precision(tensortach):
     [
         (["model", "model"], "it is an input"),
         (["model", "out.onnx"], "not ONNX"),
+        (["model", "train.py"], "not Python"),
+        (["model", "weights.PT"], "not a PyTorch checkpoint"),
         (["model", "out", "--precision", "int4"], "int4"),
         (["absent.onnx", "out"], "No such file"),
     ],

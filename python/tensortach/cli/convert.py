@@ -8,6 +8,14 @@ import typer
 
 from tensortach.cli import model_options as options
 
+# Such a file is the user's source or trained model, which a slip must not replace.
+_OTHER_KINDS = {
+    "onnx": "ONNX",
+    "py": "Python",
+    **dict.fromkeys(("pt", "pth", "ckpt"), "a PyTorch checkpoint"),
+    **dict.fromkeys(("pkl", "pickle", "joblib"), "a pickle"),
+}
+
 
 def convert_command(
     model: Annotated[
@@ -29,8 +37,8 @@ def convert_command(
     from tensortach.models.loading import load_mlp
 
     precision_index(precision)
-    if out.lower().endswith(".onnx"):
-        raise InputError(f"OUT will be safetensors, not ONNX, so it cannot be named {out}")
+    if kind := _OTHER_KINDS.get(out.lower().rpartition(".")[2] if "." in out else ""):
+        raise InputError(f"OUT will be safetensors, not {kind}, so it cannot be named {out}")
     options.check_save(out, [model])
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
