@@ -86,6 +86,8 @@ def test_our_models_files_and_callables(tmp_path):
         results = benchmark(model, sample, 2)
         assert (results["params"], results["flops"]) == (38, 32)
         assert list(results["timing"]) == ["batch_size_1", "batch_size_3"]
+    with pytest.raises(ValueError, match=r"sample: .* shape \(3, 5\)"):
+        benchmark(path, x[:, :5], 2)
     seen = set()
     results = benchmark(lambda texts: seen.add(tuple(texts)), ["a", "b"], 2)
     assert (seen, results["params"], results["flops"]) == ({("a",), ("a", "b")}, None, None)
@@ -156,6 +158,7 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was():
         ((model, x, 0), {}, "num_runs"),
         ((model, x[:0]), {}, "sample is empty"),
         ((model, x), {"batch_size": 3}, "batch_size is 3"),
+        ((model, x), {"sample_with_batch_size1": x}, "sample_with_batch_size1 has the shapes"),
         (("absent.onnx", x), {}, "absent.onnx"),
     ):
         with pytest.raises(ValueError, match=message):

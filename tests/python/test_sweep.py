@@ -131,5 +131,14 @@ def test_the_command(exit_status, capsys):
     flags = "--model-size", "4x3", "--batch-sizes", "2,4", "--precision", "int8"
     assert exit_status("sweep", *flags) == 0
     assert [(r["layer_sizes"], r["batch_size"]) for r in saved()] == [("4x3", "2"), ("4x3", "4")]
-    assert exit_status("sweep", "--model-size", "4,y") == 2
+    assert exit_status("sweep", "--model-size", "4xy") == 2
     assert "--model-size" in capsys.readouterr().err
+    assert exit_status("sweep", "--model-size", "784,64,10") == 2
+    assert "as in 784x64x10" in capsys.readouterr().err
+
+
+def test_a_missing_model_or_file_name_is_named():
+    with pytest.raises(ValueError, match="model must be"):
+        bench.measure_training_time_per_epoch(None, np.ones((2, 4)), [0, 1])
+    with pytest.raises(ValueError, match="output_csv"):
+        bench.run_benchmarks(**SMALL, output_csv=None)

@@ -14,6 +14,7 @@ from tensortach.bench import lineup, readable
 from tensortach.bench.in_process import count_here, located, open_session, rows_for, subject_of
 from tensortach.measure import passes
 from tensortach.measure.loop import time_calls
+from tensortach.models.eager import leaves
 from tensortach.models.macs import Count
 from tensortach.models.model import Model
 from tensortach.models.samples import first_row, leading_sizes, to_device
@@ -104,7 +105,12 @@ def _by_batch_size(sample: Any, single: Any, batch_size: int | None) -> dict[int
         if (batch_size := sizes[0]) == 0:
             raise InputError("sample is empty: give a batch of at least one row")
     batch_size = whole_number("batch_size", batch_size)
-    if single is None and batch_size > 1:
+    if single is not None and batch_size > 1 and (shapes := _shapes(single)):
+        if shapes == _shapes(sample):
+            raise InputError(
+                f"sample_with_batch_size1 has the shapes {shapes}, as the batch of {batch_size} has"
+            )
+    elif single is None and batch_size > 1:
         single = first_row(sample, batch_size)
         if leading_sizes(single) == leading_sizes(sample):
             raise InputError(
@@ -114,6 +120,10 @@ def _by_batch_size(sample: Any, single: Any, batch_size: int | None) -> dict[int
     return {1: single, batch_size: sample}
 
 
+def _shapes(sample: Any) -> list[tuple[int, ...]]:
+    return [tuple(leaf.shape) for leaf in leaves(sample) if len(getattr(leaf, "shape", ()))]
+
+
 @contextmanager
 def _prepared(
     model: Any, samples: dict[int, Any], device: Any, transfer: Transfer
@@ -121,7 +131,10 @@ def _prepared(
     """Every sample is tried before any is timed, the caller's own first."""
     with ExitStack() as stack:
         if isinstance(model, str | os.PathLike) or not callable(model):
-            loaded = subject_of(model, samples[max(samples)]).model
+            try:
+                loaded = subject_of(model, samples[max(samples)]).model
+            except InputError as error:
+                raise InputError(f"cannot load model for sample: {error}") from error
             prepare = partial(_on_its_runtime, loaded, lineup.checked_device(kind_of(device)))
         else:
             session = AsGiven(model, device, transfer)

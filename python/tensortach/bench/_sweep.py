@@ -4,6 +4,7 @@ import copy
 import csv
 import io
 import math
+import os
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -84,6 +85,7 @@ def measure_training_time_per_epoch(
     seed: int = 42,
 ) -> tuple[History, float]:
     """Train `model`, and return its history and the seconds that an epoch took."""
+    _check_model(model)
     epochs, history = whole_number("epochs", epochs), History()
     fit = partial(model.fit, X, y, epochs, alpha, batch_size, seed=seed)
     (seconds,) = time_calls(lambda: history.update(fit()), (), 1)
@@ -154,7 +156,7 @@ class Sweep:
         ]
         for case in self._cases:
             case.check(("model_sizes", "precision_modes", "each of batch_sizes"))
-        if not Path(output_csv).name:
+        if not (isinstance(output_csv, str | os.PathLike) and Path(output_csv).name):
             raise InputError(f"output_csv must name a file, not {output_csv!r}")
         self.path = Path.cwd() / _FOLDER / Path(output_csv).expanduser()
         check_writable(self.path)
@@ -272,12 +274,16 @@ def _as_csv(rows: Sequence[Row]) -> str:
 
 def _forward(model: MLP, x: npt.ArrayLike, precision: str) -> Call:
     _check_precision("precision", precision)
-    if not isinstance(model, MLP):
-        raise InputError(f"model must be a tensortach MLP, not {type(model).__name__}")
+    _check_model(model)
     rows, width = as_float32(x, "X"), model.layer_sizes[0]
     if rows.shape[1:] != (width,) or not len(rows):
         raise InputError(f"X has shape {rows.shape}, but the model takes (rows, {width})")
     return RUNTIMES["tensortach"].load(model, Setup(precision, threads=None)).bind({"x": rows})
+
+
+def _check_model(model: object) -> None:
+    if not isinstance(model, MLP):
+        raise InputError(f"model must be a tensortach MLP, not {type(model).__name__}")
 
 
 def _check_precision(name: str, precision: str) -> None:

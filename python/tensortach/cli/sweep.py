@@ -50,10 +50,7 @@ def sweep_command(
     sweep = Sweep(
         [_number(text, "--batch-size") for text in _split(batch_size or ["16,32"])],
         _split(precision or ["float32,float16,int8"]),
-        [
-            [_number(size, "--model-size") for size in text.lower().split("x")]
-            for text in _split(model_size or ["16x32x4,16x64x4"])
-        ],
+        [_layer_sizes(text) for text in _split(model_size or ["16x32x4,16x64x4"])],
         _split(activation) if activation else None,
         output_csv,
         n_samples,
@@ -78,6 +75,12 @@ def sweep_command(
 
 def _split(values: list[str]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",")]
+
+
+def _layer_sizes(text: str) -> list[int]:
+    if len(sizes := text.lower().split("x")) < 2:
+        raise InputError(f"--model-size takes sizes joined by x, as in 784x64x10, not {text!r}")
+    return [_number(size, "--model-size") for size in sizes]
 
 
 def _number(text: str, flag: str) -> int:
