@@ -8,6 +8,7 @@ cost more than ten times the time, or a shape is below 0.9x.
 
 import sys
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -40,8 +41,16 @@ def race_pair(sizes: list[int], batch: int, threads: int, heats: int) -> tuple[f
 def rows_scale() -> bool:
     tt.set_num_threads(1)
     mlp = tt.MLP([32, 64, 64, 64, 16])
-    x = np.random.default_rng(0).standard_normal((20_000, 32), np.float32)
-    return growth("rows", partial(mlp.forward, x[:2000]), partial(mlp.forward, x))
+    x = np.random.default_rng(0).standard_normal((200_000, 32), np.float32)
+    y = mlp(x)
+    # Ten short calls cover the same memory as one long one, so that neither has the warmer cache.
+    tenths = cycle(zip(np.split(x, 10), np.split(y, 10), strict=True))
+
+    def next_tenth() -> None:
+        rows, out = next(tenths)
+        mlp.forward(rows, out=out)
+
+    return growth("rows", next_tenth, partial(mlp.forward, x, out=y))
 
 
 def odd_shapes() -> bool:
