@@ -26,6 +26,8 @@ def about(mib):
 
 def fill_and_free(mib):
     np.ones(mib * MIB, np.uint8)
+    # malloc may keep the pages, which then rightly count as resident.
+    gauges.return_freed_memory()
 
 
 def fill_and_free_natively(mib, hold_s=0):
