@@ -68,5 +68,5 @@ clean:
 	$(PYTHON) -m venv "$(TEST_ENV)"
 	$(with_tools) pip install --quiet "pip>=25.1"
 	$(with_tools) pip install --quiet --group build --group test --group lint
-	$(with_tools) pip install --quiet $(dev_build) --editable ".[onnx,openvino]"
+	$(with_tools) pip install --quiet $(dev_build) --editable ".[cluster,onnx,openvino,report]"
 	touch $@

@@ -8,7 +8,19 @@ import typer
 
 import tensortach
 from tensortach.base.errors import UserError
-from tensortach.cli import bench, convert, info, profile, race, sweep
+from tensortach.cli import (
+    bench,
+    compare,
+    convert,
+    gate,
+    history,
+    info,
+    profile,
+    race,
+    report,
+    run,
+    sweep,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +32,11 @@ app.command("race")(race.race_command)
 app.command("profile")(profile.profile_command)
 app.command("bench", cls=bench.BenchCommand)(bench.bench_command)
 app.command("sweep")(sweep.sweep_command)
+app.command("run")(run.run_command)
+app.command("compare")(compare.compare_command)
+app.command("gate")(gate.gate_command)
+app.command("history")(history.history_command)
+app.command("report")(report.report_command)
 app.command("convert")(convert.convert_command)
 app.command("info")(info.info_command)
 

@@ -152,16 +152,37 @@ class Verdict(TypedDict):
     summary: str
 
 
-class Record(TypedDict):
+class Run(TypedDict):
+    """What every record of timings has."""
+
     format: str
     version: int
     created: str
     machine: Machine
     git: Git
-    model: Model
     measurements: list[Measurement]
-    verdicts: list[Verdict]
     notes: list[str]
+
+
+class Record(Run):
+    """Of a model."""
+
+    model: Model
+    verdicts: list[Verdict]
+
+
+class Suite(TypedDict):
+    """`calibration_s` has, by benchmark, process and round, a fixed workload's time alongside."""
+
+    paths: list[str]
+    filter: str | None
+    calibration_s: dict[str, list[list[float]]]
+
+
+class SuiteRecord(Run):
+    """Of a pytest suite. A measurement's name is its node id."""
+
+    suite: Suite
 
 
 PROFILE_FORMAT = "tensortach.operators"

@@ -1,0 +1,5 @@
+"""`tensortach compare`."""
+
+
+def compare_command() -> None:
+    raise NotImplementedError

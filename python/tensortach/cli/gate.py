@@ -1,0 +1,5 @@
+"""`tensortach gate`."""
+
+
+def gate_command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`tensortach history`."""
+
+
+def history_command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`tensortach report`."""
+
+
+def report_command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`tensortach run`."""
+
+
+def run_command() -> None:
+    raise NotImplementedError
