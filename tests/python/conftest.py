@@ -1,6 +1,7 @@
 import importlib
 import signal
 import sys
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,6 +23,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_real_history(tmp_path_factory):
+    """For fixtures of a wider scope than a test's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENSORTACH_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def tensortach_home(tmp_path_factory, monkeypatch):
+    """Each test has a history of its own, in a folder that is not made yet."""
+    home = tmp_path_factory.getbasetemp() / "homes" / uuid.uuid4().hex
+    monkeypatch.setenv("TENSORTACH_HOME", str(home))
+    return home
 
 
 @pytest.fixture(params=["numpy", "portable", "avx2", "avx512", "neon"])

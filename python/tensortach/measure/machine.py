@@ -14,8 +14,9 @@ import numpy as np
 import psutil
 
 from tensortach import backend
-from tensortach.base import cuda_driver
+from tensortach.base import cuda_driver, git
 from tensortach.base.errors import InputError
+from tensortach.base.files import StrPath
 from tensortach.measure.cpus import cpu_quota, usable_cpus
 from tensortach.results.record import Git, Gpu, Machine
 
@@ -66,18 +67,13 @@ def describe_machine(pinned_cpus: Sequence[int] | None, device: str = "cpu") -> 
     }
 
 
-def describe_git() -> Git:
-    """The commit of the current folder, and whether tracked files differ from it."""
+def describe_git(folder: StrPath | None = None) -> Git:
+    """The commit of a folder, by default the current one, and whether tracked files differ."""
     try:
-        sha = _git("rev-parse", "HEAD")
-        dirty = bool(_git("status", "--porcelain", "--untracked-files=no"))
-    except (OSError, subprocess.SubprocessError):
-        return {"sha": None, "dirty": None, "reason": "git finds no commit in the current folder"}
-    return {"sha": sha, "dirty": dirty, "reason": None}
-
-
-def _git(*arguments: str) -> str:
-    return _output("git", "--no-optional-locks", *arguments)
+        return {"sha": git.resolve("HEAD", folder), "dirty": git.is_dirty(folder), "reason": None}
+    except InputError:
+        place = "the current folder" if folder is None else os.fspath(folder)
+        return {"sha": None, "dirty": None, "reason": f"git finds no commit in {place}"}
 
 
 def _output(*command: str) -> str:

@@ -1,39 +1,27 @@
 """A CSV of numbers, as people and spreadsheets save it. It is read a line at a time."""
 
 import array
-import codecs
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import dropwhile, islice, takewhile
+from itertools import compress, dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
+from tensortach.base import sheet
 from tensortach.base.errors import InputError
+from tensortach.base.sheet import Line, is_number
 from tensortach.models.inputs import Array
 
 MAX_TABLE_BYTES = 2**30
 
 _HEAD_ROWS = 100
-# Commas come late: they are also decimal marks.
-_DELIMITERS = ("\t", ";", "|", ",", " ")
-_BLANKS = re.compile(r"[\s'\u2019\u200b\ufeff]")
-_NUMBER = {
-    mark: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}})(\{mark}\d*)?([eE][-+]?\d+)?"
-    )
-    for mark, group in ((".", ","), (",", "."))
-}
-_FLAGS = {"true": 1.0, "false": 0.0}
 # Not #N/A, #DIV/0! or ###, which a spreadsheet puts in place of a number.
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|##+$)")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum)\b", re.IGNORECASE)
-
-Line = tuple[int, list[str]]
 
 
 @dataclass
@@ -64,7 +52,7 @@ def read_names(path: Path) -> Array | None:
         for _, cells in _lines(path, _encoding_of(path), ","):
             # The first line may be a header, and pandas names a column 0.
             is_sampled = 0 < len(names) < _HEAD_ROWS
-            if len(cells) > 1 or {"\t", ";"} & {*cells[0]} or (is_sampled and _is_number(cells[0])):
+            if len(cells) > 1 or {"\t", ";"} & {*cells[0]} or (is_sampled and is_number(cells[0])):
                 return None
             names += cells
     except (InputError, OSError, csv.Error):
@@ -75,14 +63,14 @@ def read_names(path: Path) -> Array | None:
 class _Reader:
     def __init__(self, path: Path) -> None:
         self._path, self._encoding = path, _encoding_of(path)
-        self._delimiter = max(_DELIMITERS, key=self._fitness)
+        self._delimiter = max(sheet.DELIMITERS, key=self._fitness)
         head = list(islice(self._lines(self._delimiter), _HEAD_ROWS))
         rows = _data_rows(head)
         if not rows:
             raise InputError("it is not a .npy, .npz or tar file, nor a CSV with rows of numbers")
         self._width = len(rows[0][1])
         self._numeric = [
-            2 * sum(_is_number(cells[at]) for _, cells in rows)
+            2 * sum(is_number(cells[at]) for _, cells in rows)
             >= sum(bool(cells[at]) for _, cells in rows)
             > 0
             for at in range(self._width)
@@ -96,11 +84,11 @@ class _Reader:
         self._notes = [
             f"Line {line} ({cells[0][:30]!r}) is not a sample, and is left out."
             for line, cells in head
-            if line < self._start and cells is not self._headers and any(map(_is_number, cells))
+            if line < self._start and cells is not self._headers and any(map(is_number, cells))
         ]
         first = next(cells for line, cells in head if line == self._start)
         # What pandas writes for a frame without column names, perhaps with its labels added.
-        counted = [cell for cell in first if _is_number(cell)]
+        counted = [cell for cell in first if is_number(cell)]
         if not self._headers and len(counted) > 1 and counted == [*map(str, range(len(counted)))]:
             self._notes.append(f"Line {self._start}, which counts from 0, is taken as the header.")
             self._headers, self._start = first, self._start + 1
@@ -136,7 +124,7 @@ class _Reader:
 
     def _is_data(self, cells: list[str]) -> bool:
         found = sum(
-            wanted and _is_number(c) for wanted, c in zip(self._numeric, cells, strict=False)
+            wanted and is_number(c) for wanted, c in zip(self._numeric, cells, strict=False)
         )
         return 2 * found >= sum(self._numeric) and not _COMMENT.match(cells[0])
 
@@ -144,47 +132,25 @@ class _Reader:
         for line, cells in self._lines(self._delimiter):
             if line < self._start or cells == self._headers or _COMMENT.match(cells[0]):
                 continue
-            is_remark = len(cells) == 1 < self._width and not _is_number(cells[0])
+            is_remark = len(cells) == 1 < self._width and not is_number(cells[0])
             if is_remark or _SUMMARY.match(cells[0]):
                 notes.append(f"Line {line} ({cells[0][:30]!r}) is not a sample, and is left out.")
             else:
                 yield line, cells
 
     def _decimal_mark(self) -> str:
-        """From the first value that can be read one way only."""
-        doubt = None
-        for line, cells in self._body([]):
-            if not {".", ","} & {*"".join(cells)}:
-                continue
-            for wanted, cell in zip(self._numeric, cells, strict=False):
-                marks = [mark for mark in _NUMBER if wanted and _parse(cell, mark) is not None]
-                if len(marks) == 1:
-                    return marks[0]
-                if marks and ("," in cell or ("." in cell and self._delimiter == ";")):
-                    doubt = doubt or (line, cell)
-        if doubt:
-            raise InputError(
-                f"{doubt[1]!r} on line {doubt[0]} could have a decimal mark or a thousands "
-                "separator: save the file with commas between columns and plain numbers"
-            )
-        return "."
+        numeric = ((line, [*compress(cells, self._numeric)]) for line, cells in self._body([]))
+        return sheet.decimal_mark(numeric, self._delimiter)
 
 
 def _lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]:
-    """The lines that hold anything, without empty cells at their ends."""
     with path.open(encoding=encoding, errors="replace", newline="") as stream:
-        reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-        for row in reader:
-            cells = [cell.strip(" \t\xa0\ufeff\x1a") for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield reader.line_num, cells
+        yield from sheet.lines(stream, delimiter)
 
 
 def _data_rows(lines: list[Line]) -> list[Line]:
     """The lines of the usual length, of those that hold a number."""
-    rows = [(line, cells) for line, cells in lines if any(map(_is_number, cells))]
+    rows = [(line, cells) for line, cells in lines if any(map(is_number, cells))]
     widths = Counter(len(cells) for _, cells in rows)
     width = max(widths, key=lambda size: (widths[size], size), default=0)
     return [(line, cells) for line, cells in rows if len(cells) == width]
@@ -196,7 +162,7 @@ def _numbers(cells: list[str], mark: str, line: int) -> list[float]:
             return list(map(float, cells))
         except ValueError:
             pass
-    values = [_parse(cell, mark) for cell in cells]
+    values = [sheet.parse(cell, mark) for cell in cells]
     if None in values:
         cell = cells[values.index(None)]
         found = repr(cell[:40]) if cell else "an empty cell"
@@ -204,36 +170,9 @@ def _numbers(cells: list[str], mark: str, line: int) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _is_number(cell: str) -> bool:
-    return any(_parse(cell, mark) is not None for mark in _NUMBER)
-
-
-def _parse(cell: str, mark: str) -> float | None:
-    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-    if re.search(r"\d\s+(?!\d{3}\b)[-+\d]", text):  # Several numbers, not groups of three digits.
-        return None
-    text = _BLANKS.sub("", text)
-    if not _NUMBER[mark].fullmatch(text):
-        return _FLAGS.get(text.lower())
-    try:
-        return float(text.replace("," if mark == "." else ".", "").replace(",", "."))
-    except ValueError:
-        return None
-
-
 def _encoding_of(path: Path) -> str:
     with path.open("rb") as stream:
-        start = stream.read(2**16)
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in start:
-        if start[1::2].count(0) > len(start) // 3:
-            return "utf-16-le"
+        encoding = sheet.encoding_of(stream.read(sheet.HEAD_BYTES))
+    if encoding is None:
         raise InputError("it is not a .npy, .npz, tar or CSV file")
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+    return encoding

@@ -1,5 +1,6 @@
 """A race's record as text for a terminal of 80 columns."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,13 +15,14 @@ from tensortach.results.record import Machine, Measurement, Model, Record, Verdi
 from tensortach.results.statistics import CONFIDENCE, is_tie
 
 _HEADINGS = ("median", "p99", "items/s", f"speed-up ({CONFIDENCE:.0%})", "error", "top-1")
+# Control characters, line separators, marks that reorder text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def print_race(record: Record, console: Console | None = None) -> None:
-    """Everything goes through `Text`, so that brackets in a user's names are never markup."""
     console = console or Console()
     for line in heading(record["model"], record["machine"]):
-        console.print(Text(line))
+        console.print(plain(line))
     said: set[str] = set()
     for verdict in record["verdicts"]:
         rows = [row for row in record["measurements"] if row["batch_size"] == verdict["batch_size"]]
@@ -32,19 +34,29 @@ def print_race(record: Record, console: Console | None = None) -> None:
         footnotes = _footnotes(by_speed(rows))
         for remark in (*_remarks(rows, verdict), *footnotes):
             if remark not in said:
-                console.print(Text(remark))
+                console.print(plain(remark))
         # A tie or a rejection is a finding at one batch size, and no table shows it.
         said.update(footnotes, _remarks([row for row in rows if row["status"] != "ok"], verdict))
     console.print()
     for note in record["notes"]:
-        console.print(Text(note, "dim"))
+        console.print(plain(note, "dim"))
     for verdict in record["verdicts"]:
-        console.print(Text(verdict["summary"], "bold"))
+        console.print(plain(verdict["summary"], "bold"))
+
+
+def printable(text: str) -> str:
+    """One line, with whatever would steer a terminal spelled out."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """For all that holds a user's words, which must never be markup or an escape sequence."""
+    return Text(printable(text), style)
 
 
 def new_table(corner: str, headings: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column(corner, overflow="fold")
+    table.add_column(plain(corner), overflow="fold")
     for name in headings:
         table.add_column(name, justify="right", overflow="fold")
     return table
@@ -84,7 +96,7 @@ def _table(rows: Sequence[Measurement], verdict: Verdict) -> Table:
     table = new_table(f"batch {verdict['batch_size']}{suffix}", _HEADINGS)
     for row in [*by_speed(rows), *(row for row in rows if row["status"] != "ok")]:
         style = "bold" if row["name"] == verdict["recommended"] else ""
-        table.add_row(*map(Text, [row["name"], *_cells(row, verdict)]), style=style)
+        table.add_row(*map(plain, [row["name"], *_cells(row, verdict)]), style=style)
     return table
 
 
@@ -111,7 +123,7 @@ def _survey_table(rows: Sequence[Measurement]) -> Table:
     headings = [name for name in cells[0] if any(row[name] != "-" for row in cells)]
     table = new_table("", headings)
     for row, figures in zip(rows, cells, strict=True):
-        table.add_row(*map(Text, [row["name"], *(figures[name] for name in headings)]))
+        table.add_row(*map(plain, [row["name"], *(figures[name] for name in headings)]))
     return table
 
 

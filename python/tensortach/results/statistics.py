@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ CONFIDENCE = 0.95
 
 # A coarse clock can read zero for a call, and zero has no logarithm.
 _SHORTEST_S = 1e-9
+# In logarithms. Two processes that disagree can give an interval that no float holds.
+_WIDEST_MARGIN = 50
 
 
 def latency(samples_s: Sequence[float]) -> Latency:
@@ -91,6 +94,36 @@ def speedup(blocks: Blocks, baseline: Blocks, confidence: float = CONFIDENCE) ->
     }
 
 
+def unpaired_ratio(
+    times_s: Sequence[float], baseline_s: Sequence[float], confidence: float
+) -> tuple[float, float, float]:
+    """Our time over the baseline's, and Welch's interval, from two or more processes a side."""
+    sides = [np.log(readable(side)) for side in (times_s, baseline_s)]
+    centre = float(sides[0].mean() - sides[1].mean())
+    variances = [float(side.var(ddof=1)) / len(side) for side in sides]
+    margin = 0.0
+    if total := sum(variances):
+        shares = zip(variances, sides, strict=True)
+        degrees = 1 / sum((variance / total) ** 2 / (len(side) - 1) for variance, side in shares)
+        margin = min(t_critical(confidence, int(degrees + 1e-9)) * total**0.5, _WIDEST_MARGIN)
+    return math.exp(centre), math.exp(centre - margin), math.exp(centre + margin)
+
+
+def median(samples_s: Sequence[float]) -> float:
+    return float(np.median(readable(samples_s)))
+
+
+def geometric_mean(samples_s: Sequence[float]) -> float:
+    return float(np.exp(np.log(readable(samples_s)).mean()))
+
+
+def quartiles(samples_s: Sequence[float]) -> tuple[float, float]:
+    """The lower and the upper one, each rounded outwards to a sample."""
+    ordered = np.sort(readable(samples_s))
+    outside = (len(ordered) - 1) // 4
+    return float(ordered[outside]), float(ordered[-1 - outside])
+
+
 def is_faster(ratio: Speedup) -> bool:
     """Whether the whole interval lies above 1."""
     return ratio["low"] is not None and ratio["low"] > 1
@@ -101,6 +134,7 @@ def is_tie(ratio: Speedup) -> bool:
     return not is_faster(ratio) and (ratio["high"] is None or ratio["high"] >= 1)
 
 
+@lru_cache(maxsize=256)
 def t_critical(confidence: float, degrees: int) -> float:
     """The t for which Student's distribution has `confidence` of its mass within +-t."""
     # With t = sqrt(degrees) tan(angle), the angle's density goes as cos(angle)^(degrees - 1).

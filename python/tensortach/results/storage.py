@@ -3,22 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath, write_atomically
-from tensortach.results.record import Profile, Run
 
 
-def to_json(record: Run | Profile) -> str:
+def to_json(record: Mapping[str, object]) -> str:
     """Strict JSON, indented, with each list of numbers on one line."""
     text = json.dumps(record, indent=2, allow_nan=False)
     # JSON strings hold no raw newline, so this matches nothing inside one.
     return re.sub(r"\[\n[-+\d\s.,e]+\]", lambda numbers: "".join(numbers[0].split()), text) + "\n"
 
 
-def save(record: Run | Profile, path: StrPath) -> None:
+def save(record: Mapping[str, object], path: StrPath) -> None:
     write_atomically(path, to_json(record).encode())
 
 

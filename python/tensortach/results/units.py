@@ -6,15 +6,15 @@ import re
 from tensortach.base.errors import InputError
 from tensortach.results.record import Speedup
 
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ns": 1e-9}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ns": 1e-9}
 
 
 def parse_duration(text: str, flag: str) -> float:
     """Seconds. A bare number is refused: half of its writers mean milliseconds."""
     found = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*(\w+)\s*", text.lower())
-    if not found or found[2] not in _SECONDS:
+    if not found or found[2] not in SECONDS:
         raise InputError(f"{flag} takes a time with its unit, such as 5ms or 200us, not {text!r}")
-    return float(found[1]) * _SECONDS[found[2]]
+    return float(found[1]) * SECONDS[found[2]]
 
 
 def parse_share(text: str, flag: str) -> float:
@@ -28,16 +28,35 @@ def parse_share(text: str, flag: str) -> float:
     return share
 
 
+def parse_threshold(percent: str | float) -> float:
+    """The fraction that --threshold gives in percent, with or without the sign."""
+    try:
+        number = float(str(percent).strip().removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise InputError(f"--threshold takes a percentage of 0 or more, such as 5, not {percent!r}")
+    return number / 100
+
+
+def check_unit(unit: str | None) -> None:
+    if unit is not None and unit not in SECONDS:
+        raise InputError(f"--unit takes s, ms, us or ns, not {unit!r}")
+
+
 def three_digits(value: float) -> str:
     rounded = float(f"{value:.3g}")
     decimals = max(0, 2 - math.floor(math.log10(rounded))) if rounded else 0
     return f"{rounded:.{decimals}f}"
 
 
-def duration(seconds: float) -> str:
-    for unit, step in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+def duration(seconds: float, unit: str | None = None) -> str:
+    """In `unit`, or else in the one that suits it."""
+    if unit:
+        return f"{three_digits(seconds / SECONDS[unit])} {unit}"
+    for name, step in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
         if seconds >= 0.9995 * step:
-            return f"{three_digits(seconds / step)} {unit}"
+            return f"{three_digits(seconds / step)} {name}"
     return f"{seconds * 1e9:.0f} ns"
 
 
@@ -72,4 +91,6 @@ def times(speedup: Speedup) -> str:
 
 
 def _factor(value: float) -> str:
+    if not 1e-4 <= value < 1e6:
+        return f"{value:.0e}"
     return f"{value:.2f}" if 0.01 <= value < 1 else three_digits(value)

@@ -1,0 +1,131 @@
+"""A comparison as text for a terminal of 80 columns, and as Markdown."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from tensortach.report import markdown
+from tensortach.report.terminal import new_table, plain
+from tensortach.results import units
+from tensortach.results.comparison import Change, Comparison, Side, counts
+from tensortach.results.record import Git
+from tensortach.results.trends import Result
+
+STYLES = {"slower": "bold red", "missing": "bold red", "faster": "green"}
+
+_NAMED = 3
+_LONGEST_REASON = 400
+
+
+def print_comparison(
+    comparison: Comparison, console: Console | None = None, unit: str | None = None
+) -> None:
+    console, changes = console or Console(), comparison["benchmarks"]
+    console.print(plain(f"Base: {describe_side(comparison['base'])}"))
+    console.print(plain(f"New:  {describe_side(comparison['new'])}"))
+    console.print()
+    file = shared_file([change["name"] for change in changes])
+    table = new_table(file.removesuffix("::") or "benchmark", _headings(comparison))
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    for change in changes:
+        cells = [change["name"].removeprefix(file), *_cells(change, unit)]
+        table.add_row(*map(plain, cells), style=STYLES.get(change["verdict"]))
+    console.print(table)
+    console.print()
+    for line in _reasons(changes, file):
+        console.print(plain(line))
+    for change in changes:
+        if grown := _regions(change, unit):
+            console.print(plain(f"{change['name'].removeprefix(file)}: {grown}"))
+    for note in comparison["notes"]:
+        console.print(plain(note, "dim"))
+    console.print(plain(summary(comparison), "bold"))
+
+
+def to_markdown(comparison: Comparison, unit: str | None = None) -> str:
+    rows = []
+    for change in comparison["benchmarks"]:
+        remark = "; ".join(filter(None, (_reason(change), _regions(change, unit))))
+        *figures, verdict = _cells(change, unit)
+        verdict = f"**{verdict}**" if verdict in STYLES else verdict
+        rows.append([markdown.escape(change["name"]), *figures, verdict, markdown.escape(remark)])
+    headings = ["benchmark", *_headings(comparison), "why"]
+    width = len(headings) - (not any(row[-1] for row in rows))
+    parts = [
+        f"**{summary(comparison)}**",
+        f"- Base: {markdown.escape(describe_side(comparison['base']))}\n"
+        f"- New: {markdown.escape(describe_side(comparison['new']))}",
+        markdown.table(headings[:width], "lrrrll"[:width], [row[:width] for row in rows]),
+        *map(markdown.escape, comparison["notes"]),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def summary(comparison: Comparison) -> str:
+    found = ", ".join(f"{count} {verdict}" for verdict, count in counts(comparison).items())
+    return f"At a threshold of {100 * comparison['threshold']:g}%: {found or 'nothing to compare'}."
+
+
+def describe_side(side: Side) -> str:
+    commit = short_commit(side["git"]) if side["git"]["sha"] else None
+    facts = [commit if commit != side["name"] else None, side["machine"]["cpu"]]
+    return ", ".join(filter(None, [side["name"], *facts]))
+
+
+def short_commit(git: Git) -> str:
+    return git["sha"][:7] + " (dirty)" * bool(git["dirty"]) if git["sha"] else "no commit"
+
+
+def shared_file(names: Sequence[str]) -> str:
+    """The `file.py::` with which all these node ids start, if they do."""
+    files = {"".join(name.partition("::")[:2]) if "::" in name else "" for name in names}
+    return files.pop() if len(files) == 1 else ""
+
+
+def ratio_of(change: Change | Result) -> str:
+    if change["ratio"] is None:
+        return "-"
+    return units.times({"ratio": change["ratio"], "low": change["low"], "high": change["high"]})
+
+
+def time_of(seconds: float | None, unit: str | None) -> str:
+    return "-" if seconds is None else units.duration(seconds, unit)
+
+
+def _headings(comparison: Comparison) -> list[str]:
+    confidence = comparison["confidence"]
+    ratio = "ratio" if confidence is None else f"ratio ({100 * confidence:.4g}%)"
+    return ["base", "new", ratio, "verdict"]
+
+
+def _cells(change: Change, unit: str | None) -> list[str]:
+    times = (time_of(seconds, unit) for seconds in (change["base_s"], change["new_s"]))
+    return [*times, ratio_of(change), change["verdict"]]
+
+
+def _reason(change: Change) -> str:
+    text = " ".join((change["reason"] or "").split())
+    return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
+
+
+def _reasons(changes: Sequence[Change], file: str) -> list[str]:
+    """Rows that share a reason share a line."""
+    names_by_reason: dict[str, list[str]] = {}
+    for change in changes:
+        if reason := _reason(change):
+            names_by_reason.setdefault(reason, []).append(change["name"].removeprefix(file))
+    lines = []
+    for reason, names in names_by_reason.items():
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        lines.append(f"{', '.join(names[:_NAMED])}{more}: {reason}")
+    return lines
+
+
+def _regions(change: Change, unit: str | None) -> str:
+    grown = [
+        f"{region['name']} ({time_of(region['base_s'] or None, unit)} to "
+        f"{time_of(region['new_s'], unit)})"
+        for region in change["regions"] or []
+    ]
+    return f"regions that grew: {', '.join(grown)}" if grown else ""

@@ -1,0 +1,88 @@
+"""Any supported file as a `Run`, whose `format` tells what the file was.
+
+A row's time is `timing.time_of(row)`: a file without samples gives no `latency_s`. Where a file
+does not describe the machine, its texts are empty or None, and its counts 0.
+"""
+
+import csv
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tensortach.base import sheet
+from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import StrPath
+from tensortach.results.readers import interfaces, other_tools, records, sweep
+from tensortach.results.record import Run
+
+MAX_BYTES = 2**30
+
+_UNKNOWN = (
+    "its format is unknown: it is no result of tensortach, pytest-benchmark or Google Benchmark"
+)
+_READERS: tuple[Callable[[dict[str, Any]], Run | None], ...] = (
+    records.read,
+    other_tools.read_pytest_benchmark,
+    other_tools.read_google_benchmark,
+    interfaces.read_benchmark_info,
+    interfaces.read_benchmark,
+    interfaces.read_side_by_side,
+)
+
+
+def read_run(path: StrPath) -> Run:
+    return run_in(read_file(path), path)
+
+
+def read_file(path: StrPath) -> Any:
+    """What a JSON file holds, unchecked; or the text of a sweep's CSV. A pipe will do."""
+    with _explained(path), Path(path).expanduser().open("rb") as stream:
+        head = stream.read(sheet.HEAD_BYTES)
+        encoding = sheet.encoding_of(head)
+        if encoding is None:
+            is_workbook = head.startswith((b"PK", b"\xd0\xcf"))
+            raise InputError(_UNKNOWN + "; save a workbook as CSV" * is_workbook)
+        start = head.decode(encoding, "replace").lstrip("\ufeff \t\r\n")
+        if not start:
+            raise InputError("it is empty")
+        is_json = start.startswith("{")
+        if not (is_json or sweep.is_sweep(start)):
+            raise InputError(_UNKNOWN)
+        is_large = os.fstat(stream.fileno()).st_size > MAX_BYTES
+        if is_large or len(content := head + stream.read(MAX_BYTES)) > MAX_BYTES:
+            raise InputError(f"it is larger than {MAX_BYTES >> 30} GiB")
+        text = content.decode(encoding, "replace").lstrip("\ufeff")
+        return json.loads(text) if is_json else text
+
+
+def run_in(content: Any, path: StrPath) -> Run:
+    """From what `read_file` gave."""
+    with _explained(path):
+        if isinstance(content, str):
+            run: Run | None = sweep.read(content)
+        else:
+            run = next(filter(None, (reader(content) for reader in _READERS)), None)
+        if run is None:
+            raise InputError(_UNKNOWN)
+        if not run["measurements"]:
+            raise InputError("it holds no benchmark")
+        return run
+
+
+@contextmanager
+def _explained(path: StrPath) -> Iterator[None]:
+    name = os.fspath(path)
+    start = f"cannot read {name if name.isprintable() else repr(name)}"
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{start}: {error.strerror or error}") from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"{start}: it is cut off, or is not JSON: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{start}: it is nested far deeper than any result") from error
+    except (ValueError, csv.Error, RuntimeError) as error:
+        raise InputError(f"{start}: {one_line(error)}") from error
