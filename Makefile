@@ -2,8 +2,9 @@
 PYTHON ?= python3
 RACE_ENV := $(CURDIR)/.venv/race
 TEST_ENV := $(CURDIR)/.venv/test
+EMULATOR := $(CURDIR)/build/dev/tests/gpu/emulated
 PACKAGE_FILES := $(shell find csrc bindings cmake python -type f -not -name '*.pyc') CMakeLists.txt
-C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp')
+C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 with_tools := PATH="$(TEST_ENV)/bin:$$PATH"
@@ -20,6 +21,8 @@ test: build
 	$(with_tools) ctest --test-dir build/dev --output-on-failure
 	$(with_tools) python tests/check_extension.py build/dev/bindings
 	$(with_tools) pytest $(ARGS)
+	@# A process loads one driver, so the tests on the emulated GPU have their own.
+	if [ -d $(EMULATOR) ]; then LD_LIBRARY_PATH="$(EMULATOR)" $(with_tools) pytest tests/gpu; fi
 
 # The extension, installed editable, and the C tests.
 build: .venv/test/installed
@@ -51,7 +54,8 @@ format: .venv/test/installed
 SANITIZERS ?= address,undefined
 sanitize: .venv/test/installed
 	$(with_tools) cmake -S . -B build/$(SANITIZERS) -G Ninja -DCMAKE_BUILD_TYPE=None \
-		-DCMAKE_C_FLAGS="-O1 -g1" -DTENSORTACH_BUILD_TESTS=ON -DTENSORTACH_SANITIZE=$(SANITIZERS)
+		-DCMAKE_C_FLAGS="-O1 -g1" -DTENSORTACH_BUILD_TESTS=ON -DTENSORTACH_SANITIZE=$(SANITIZERS) \
+		-DTENSORTACH_CUDA=OFF
 	$(with_tools) cmake --build build/$(SANITIZERS)
 	$(with_tools) ctest --test-dir build/$(SANITIZERS) --output-on-failure
 

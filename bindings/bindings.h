@@ -14,6 +14,16 @@ inline void check(tach_status status) {
     if (status != TACH_OK) raise_status(status);
 }
 
+// Python holds a place in the GPU's memory as a number.
+template <typename T = void> T *on_device(uintptr_t address) {
+    return reinterpret_cast<T *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+void bind_cuda(py::module_ module);
+void bind_cuda_dlpack(py::module_ module);
+void bind_cuda_mlp(py::module_ module);
+void bind_cuda_ops(py::module_ module);
+void bind_cuda_train(py::module_ module);
 void bind_forwarder(py::module_ &module);
 void bind_isa(py::module_ &module);
 void bind_memory(py::module_ &module);

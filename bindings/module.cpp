@@ -2,6 +2,11 @@
 
 PYBIND11_MODULE(_core, module) {
     module.doc() = "tensortach's C library. Private: use the tensortach package.";
+    bind_cuda(module.def_submodule("cuda"));
+    bind_cuda_dlpack(module.def_submodule("cuda_dlpack"));
+    bind_cuda_mlp(module.def_submodule("cuda_mlp"));
+    bind_cuda_ops(module.def_submodule("cuda_ops"));
+    bind_cuda_train(module.def_submodule("cuda_train"));
     bind_forwarder(module);
     bind_isa(module);
     bind_memory(module);

@@ -4,7 +4,9 @@
 
 static py::object exception_for(tach_status status) {
     if (status == TACH_OUT_OF_MEMORY) return py::reinterpret_borrow<py::object>(PyExc_MemoryError);
-    const char *name = status == TACH_UNSUPPORTED ? "UnsupportedModelError" : "InputError";
+    const char *name = status == TACH_UNSUPPORTED    ? "UnsupportedModelError"
+                       : status == TACH_DEVICE_ERROR ? "DeviceError"
+                                                     : "InputError";
     return py::module_::import("tensortach.base.errors").attr(name);
 }
 

@@ -1,7 +1,10 @@
 # The C library. It knows nothing of Python.
-file(GLOB sources CONFIGURE_DEPENDS */*.c kernels/portable/*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c kernels/portable/*.c cuda/*/*.c)
 # Compiled once, for the static library, the shared one and the extension.
-add_library(tensortach_objects OBJECT ${sources})
+add_library(tensortach_objects OBJECT ${sources} "${TENSORTACH_CUDA_IMAGES}")
+add_dependencies(tensortach_objects tensortach_fat_binaries)
+set_source_files_properties("${TENSORTACH_CUDA_IMAGES}" PROPERTIES
+  OBJECT_DEPENDS "${TENSORTACH_CUDA_FAT_BINARIES}")
 
 # Only these files are compiled for newer CPUs; kernels/table.c picks among them at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

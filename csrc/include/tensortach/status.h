@@ -17,7 +17,9 @@ typedef enum tach_status {
     /* A loss is NaN or infinite. */
     TACH_DIVERGED = 6,
     /* It is not a model file, or it is damaged or beyond a limit. */
-    TACH_INVALID_FILE = 7
+    TACH_INVALID_FILE = 7,
+    /* There is no usable GPU, or a call of its driver failed. */
+    TACH_DEVICE_ERROR = 8
 } tach_status;
 
 /* The message of this thread's latest failure, or "". Valid until its next failure. */

@@ -1,4 +1,4 @@
-/* The whole C API of tensortach, for C11 and C++.
+/* The C API of tensortach, for C11 and C++. The GPU has headers of its own: cuda*.h.
  *
  * The library never aborts, prints or changes the caller's floating-point mode. */
 #ifndef TENSORTACH_TENSORTACH_H

@@ -13,6 +13,10 @@ class UnsupportedModelError(InputError):
     """The model is sound, but this engine or runtime cannot run it."""
 
 
+class DeviceError(UserError, RuntimeError):
+    """There is no usable GPU, or a call of its driver failed."""
+
+
 class MissingExtraError(UserError, ImportError):
     """An optional dependency is not installed."""
 

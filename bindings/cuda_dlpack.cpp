@@ -1,0 +1,3 @@
+#include "bindings.h"
+
+void bind_cuda_dlpack(py::module_ module) { (void)module; }

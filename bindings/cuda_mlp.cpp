@@ -1,0 +1,4 @@
+#include "bindings.h"
+#include "tensortach/cuda_mlp.h"
+
+void bind_cuda_mlp(py::module_ module) { (void)module; }

@@ -1,0 +1,33 @@
+#include "cuda/runtime/driver.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+tach_cu_functions tach_cu;
+
+static tach_status find(void *library, const char *symbol, void *pointer) {
+    void *function = dlsym(library, symbol);
+    if (!function) {
+        return TACH_FAIL(TACH_DEVICE_ERROR, "NVIDIA's driver is too old: it lacks %s", symbol);
+    }
+    memcpy(pointer, (const void *)&function, sizeof function);
+    return TACH_OK;
+}
+
+tach_status tach_cu_load(void) {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        return TACH_FAIL(TACH_DEVICE_ERROR, "NVIDIA's driver (libcuda.so.1) is not installed");
+    }
+#define FIND(name, suffix, parameters) TACH_TRY(find(library, #name suffix, (void *)&tach_cu.name));
+    TACH_CU_FUNCTIONS(FIND)
+    return TACH_OK;
+}
+
+tach_status tach_cu_failure(const char *what, tach_cu_result result) {
+    const char *text = NULL;
+    if (tach_cu.cuGetErrorString(result, &text) || !text) text = "unknown error";
+    return TACH_FAIL(result == TACH_CUDA_ERROR_OUT_OF_MEMORY ? TACH_OUT_OF_MEMORY
+                                                             : TACH_DEVICE_ERROR,
+                     "%s gives CUDA error %u (%s)", what, result, text);
+}

@@ -1,0 +1,39 @@
+/* GPU memory within the library. The rest is in tensortach/cuda.h. */
+#ifndef TACH_CUDA_MEMORY_H
+#define TACH_CUDA_MEMORY_H
+
+#include "cuda/runtime/device.h"
+
+tach_status tach_cuda_copy(void *to, const void *from, size_t bytes, tach_cuda_stream stream);
+tach_status tach_cuda_zero(void *device, size_t bytes, tach_cuda_stream stream);
+
+/* Refuses a caller's pointer that our GPU cannot reach: a kernel that followed it would cost the
+ * process its context. `what` names the argument. */
+tach_status tach_cuda_check_pointer(const void *pointer, const char *what);
+
+/* As tach_cuda_free, for clean-up: it leaves this thread's message alone. */
+void tach_cuda_discard(tach_cuda_buffer *buffer, tach_cuda_stream stream);
+
+typedef struct {
+    tach_cuda_buffer buffer;
+    tach_cuda_stream stream;
+} tach_cuda_scratch;
+
+static inline void tach_cuda_leave_scratch(tach_cuda_scratch *scratch) {
+    tach_cuda_discard(&scratch->buffer, scratch->stream);
+}
+
+/* Declares `name`, a pointer to memory for the work that this block queues, or returns the failure.
+ */
+// NOLINTBEGIN(bugprone-macro-parentheses): a declaration
+#define TACH_CUDA_SCRATCH(type, name, count, on_stream)                                            \
+    __attribute__((cleanup(tach_cuda_leave_scratch))) tach_cuda_scratch name##_scratch = {         \
+        .stream = (on_stream)};                                                                    \
+    TACH_TRY(tach_cuda_allocate_items(count, sizeof(type), on_stream, &name##_scratch.buffer));    \
+    type *const name = name##_scratch.buffer.data
+// NOLINTEND(bugprone-macro-parentheses)
+
+tach_status tach_cuda_allocate_items(size_t count, size_t size, tach_cuda_stream stream,
+                                     tach_cuda_buffer *out);
+
+#endif

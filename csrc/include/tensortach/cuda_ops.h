@@ -1,0 +1,6 @@
+#ifndef TENSORTACH_CUDA_OPS_H
+#define TENSORTACH_CUDA_OPS_H
+
+#include "tensortach/cuda.h"
+
+#endif

@@ -1,0 +1,1 @@
+"""The GPU. Nothing here is imported until a program asks for it."""

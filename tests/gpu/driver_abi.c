@@ -1,0 +1,21 @@
+/* Compiles only if the library's declarations of the driver agree with NVIDIA's. */
+#include <cuda.h>
+
+#include "cuda/runtime/driver.h"
+
+#define SAME_CONSTANT(name, value) _Static_assert((name) == (value), #name);
+TACH_CU_CONSTANTS(SAME_CONSTANT)
+
+#define SAME_TYPE(name, suffix, parameters)                                                        \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(name), tach_cu_result parameters),      \
+                   #name);
+TACH_CU_FUNCTIONS(SAME_TYPE)
+
+#define SAME_PLACE(ours, theirs)                                                                   \
+    _Static_assert(offsetof(tach_cu_pool_properties, ours) == offsetof(CUmemPoolProps, theirs),    \
+                   #theirs)
+SAME_PLACE(allocation_type, allocType);
+SAME_PLACE(handle_types, handleTypes);
+SAME_PLACE(location_type, location.type);
+SAME_PLACE(device, location.id);
+_Static_assert(sizeof(tach_cu_pool_properties) == sizeof(CUmemPoolProps), "CUmemPoolProps");

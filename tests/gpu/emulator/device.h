@@ -1,0 +1,45 @@
+// The emulated GPU: its memory, its streams, and what every call of the driver begins with.
+#ifndef TACH_EMULATOR_DEVICE_H
+#define TACH_EMULATOR_DEVICE_H
+
+#include <cuda.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <functional>
+#include <mutex>
+
+namespace emulator {
+
+constexpr size_t max_shared_bytes = size_t(227) << 10, max_parameter_bytes = 4096;
+
+// Fresh memory is filled with it, and so reads as NaN.
+constexpr int poison = 0xff;
+
+extern std::recursive_mutex one_call;
+
+// Counts the call, and gives the failure that a test or a lost context has in store for it.
+CUresult admit(const char *function, bool needs_context);
+
+#define BEGIN_CALL(needs_context)                                                                  \
+    const std::lock_guard lock(emulator::one_call);                                                \
+    if (const CUresult refusal = emulator::admit(__func__, needs_context)) return refusal
+
+// As on a GPU, every later call fails.
+[[gnu::format(printf, 1, 2)]] void lose_context(const char *format, ...);
+CUresult context_status();
+
+// Whether the bytes lie in one block, which its stream has allocated and not yet freed.
+bool is_allocated(uintptr_t address, size_t bytes);
+
+// Work is put off until someone waits for it, so that a missing wait gives a wrong result.
+void enqueue(CUstream stream, std::function<void()> work);
+void finish(CUstream stream);
+void finish_all();
+
+// Outside a stream's work, device memory is a fault to the host, as it is on a GPU.
+void expose_memory(bool exposed);
+
+} // namespace emulator
+
+#endif
