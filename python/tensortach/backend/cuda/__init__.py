@@ -1,1 +1,1 @@
-"""The GPU. Nothing here is imported until a program asks for it."""
+"""The GPU. Importing these modules loads neither the extension nor the driver."""

@@ -1,0 +1,38 @@
+"""The names of devices, and the way to the GPU."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Literal
+
+from tensortach import backend
+from tensortach.base.errors import DeviceError, InputError
+
+Device = Literal["cpu", "cuda"]
+
+_NAMES: dict[str, Device] = {"cpu": "cpu", "cpu:0": "cpu", "cuda": "cuda", "cuda:0": "cuda"}
+
+
+def parse_device(device: object) -> Device:
+    """From "cpu", "cuda", "cuda:0", or a `torch.device` of these."""
+    is_pytorchs = type(device).__name__ == "device" and hasattr(device, "index")
+    name = str(device) if is_pytorchs or isinstance(device, str) else ""
+    if name in _NAMES:
+        return _NAMES[name]
+    if name.startswith("cuda:") and name[5:].isdigit():
+        raise InputError(
+            f"device {name!r}: tensortach uses GPU 0 alone; CUDA_VISIBLE_DEVICES says which that is"
+        )
+    raise InputError(f"unknown device {device!r}: choose 'cpu' or 'cuda'")
+
+
+def require_gpu() -> Any:
+    """The extension, once the GPU is known to be usable; otherwise a DeviceError says why not."""
+    if backend.active.name != "compiled":
+        from tensortach.backend.choice import reason
+
+        why = "" if backend.HAS_C_BACKEND else f": {reason()}"
+        raise DeviceError(f"there is no usable GPU: the NumPy backend is running{why}")
+    core = importlib.import_module("tensortach.backend._core")
+    core.cuda.check()
+    return core
