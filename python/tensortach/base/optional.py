@@ -9,7 +9,10 @@ from types import ModuleType
 from tensortach.base.errors import MissingExtraError
 
 _EXTRA_OF_PACKAGE = {
+    "distributed": "cluster",
+    "filelock": "cluster",
     "huggingface_hub": "hf",
+    "matplotlib": "report",
     "onnx": "onnx",
     "onnxruntime": "onnx",
     "onnxscript": "torch",

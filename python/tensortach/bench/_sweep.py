@@ -5,8 +5,9 @@ import csv
 import io
 import math
 import os
+import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -20,6 +21,8 @@ from tensortach.backend import PRECISIONS
 from tensortach.base.arrays import FloatArray, as_float32
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, write_atomically
+from tensortach.bench.cluster import check_scheduler, measure_on_cluster
+from tensortach.bench.cluster_host import Outcome
 from tensortach.bench.steps import counting_steps
 from tensortach.measure.loop import BlockTimer, Pace, time_calls
 from tensortach.measure.passes import usage_of_calls
@@ -28,6 +31,7 @@ from tensortach.mlp.training import History
 from tensortach.nn._checks import whole_number
 from tensortach.profiling import MemoryTracker, Profiler, Timer
 from tensortach.results import statistics
+from tensortach.results.record import Machine
 from tensortach.results.storage import check_writable
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import Call, Setup
@@ -119,13 +123,16 @@ def run_benchmarks(
     epochs: int = 2,
     seed: int = 42,
     enable_profiling: bool = False,
+    *,
+    scheduler: object = None,
 ) -> tuple[Path, list[Row]]:
     """A row for each model, batch size and precision; and their CSV file, under benchmarks/.
 
     The file is saved after each row. A row that fails is left out, with a RuntimeWarning.
+    With `scheduler`, a Dask scheduler's address or a `Client`, its cluster measures the rows.
     """
     lists = batch_sizes, precision_modes, model_sizes
-    sweep = Sweep(*lists, activations, output_csv, n_samples, epochs, seed)
+    sweep = Sweep(*lists, activations, output_csv, n_samples, epochs, seed, scheduler)
     sweep.run(enable_profiling)
     for failure in sweep.failures:
         warnings.warn(failure, RuntimeWarning, stacklevel=2)
@@ -145,6 +152,7 @@ class Sweep:
         n_samples: int,
         epochs: int,
         seed: int,
+        scheduler: object = None,
     ) -> None:
         self._cases = [
             _Case(sizes, activations, precision, batch_size, n_samples, epochs, seed)
@@ -160,23 +168,79 @@ class Sweep:
             raise InputError(f"output_csv must name a file, not {output_csv!r}")
         self.path = Path.cwd() / _FOLDER / Path(output_csv).expanduser()
         check_writable(self.path)
-        self.rows: list[Row] = []
-        self.failures: list[str] = []
+        if scheduler is not None:
+            check_scheduler(scheduler)
+        self._scheduler = scheduler
+        # By the number of the case: its row, or why it has none.
+        self._results: dict[int, Row | str] = {}
+        self.machines: dict[str, Machine] = {}
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for _, row in sorted(self._results.items()) if isinstance(row, dict)]
+
+    @property
+    def failures(self) -> list[str]:
+        return [
+            f"the row {self._cases[number].name} failed: {cause}"
+            for number, cause in sorted(self._results.items())
+            if isinstance(cause, str)
+        ]
 
     def run(self, enable_profiling: bool, show_progress: bool = False) -> None:
-        profiles = self.path.with_name(f"{self.path.stem}_profiles")
+        run = self._run_here if self._scheduler is None else self._run_on_cluster
         with counting_steps("sweep", len(self._cases), show_progress) as step:
-            for number, case in enumerate(self._cases, 1):
-                report = profiles / f"{number:03}_{case.name}.json" if enable_profiling else None
-                try:
-                    self.rows.append(case.measure(report))
-                except Exception as error:  # The other rows are still worth having.
-                    self.failures.append(f"the row {case.name} failed: {one_line(error)}")
-                else:
-                    write_atomically(self.path, _as_csv(self.rows).encode())
-                step()
+            run(enable_profiling, step)
         if not self.rows:
             raise InputError(f"no row of the sweep ran: {self.failures[0]}")
+
+    def _run_here(self, enable_profiling: bool, step: Callable[[], None]) -> None:
+        for number, case in enumerate(self._cases):
+            report = self._report_path(number) if enable_profiling else None
+            try:
+                self._results[number] = case.measure(report)
+            except Exception as error:  # The other rows are still worth having.
+                self._results[number] = one_line(error)
+            self._save()
+            step()
+
+    def _run_on_cluster(self, enable_profiling: bool, step: Callable[[], None]) -> None:
+        models: dict[str, dict[int, Callable[[], object]]] = {}
+        for number, case in enumerate(self._cases):
+            calls = models.setdefault(case.shape, {})
+            calls[number] = partial(case.measure_to_send, enable_profiling)
+
+        def keep(outcomes: Mapping[int, Outcome | None]) -> None:
+            before = len(self._results)
+            for number, outcome in outcomes.items():
+                if outcome is None:
+                    self._results.pop(number, None)
+                else:
+                    self._results[number] = outcome.failure or self._received(number, outcome)
+            self._save()
+            for _ in range(len(self._results) - before):
+                step()
+
+        measure_on_cluster(self._scheduler, list(models.values()), keep)
+
+    def _received(self, number: int, outcome: Outcome) -> Row:
+        figures, profile = outcome.value
+        row: Row = {**figures, "machine": outcome.host}
+        if outcome.machine:
+            self.machines[outcome.host] = outcome.machine
+        if profile:
+            row["profiling_report"] = str(self._report_path(number))
+            if row != self._results.get(number):
+                write_atomically(row["profiling_report"], profile)
+        return row
+
+    def _report_path(self, number: int) -> Path:
+        name = f"{number + 1:03}_{self._cases[number].name}.json"
+        return self.path.with_name(f"{self.path.stem}_profiles") / name
+
+    def _save(self) -> None:
+        if rows := self.rows:
+            write_atomically(self.path, _as_csv(rows).encode())
 
 
 @dataclass(frozen=True)
@@ -191,10 +255,10 @@ class _Case:
 
     @property
     def name(self) -> str:
-        return f"{self._shape}_batch{self.batch_size}_{self.precision}"
+        return f"{self.shape}_batch{self.batch_size}_{self.precision}"
 
     @property
-    def _shape(self) -> str:
+    def shape(self) -> str:
         return "x".join(map(str, self.layer_sizes))
 
     def check(self, names: Sequence[str] = ("layer_sizes", "precision_mode", "batch_size")) -> None:
@@ -238,7 +302,7 @@ class _Case:
         )
         row: Row = {
             "seed": int(self.seed),
-            "layer_sizes": self._shape,
+            "layer_sizes": self.shape,
             "precision_mode": self.precision,
             "batch_size": int(self.batch_size),
             "epochs": int(self.epochs),
@@ -256,6 +320,14 @@ class _Case:
             row["profiling_report"] = str(report)
         return row
 
+    def measure_to_send(self, enable_profiling: bool) -> tuple[Row, bytes | None]:
+        """The row and its profile's contents, since a cluster's hosts may share no folder."""
+        with tempfile.TemporaryDirectory(prefix="tensortach-") as folder:
+            report = Path(folder, "profile.json") if enable_profiling else None
+            row = self.measure(report)
+            row.pop("profiling_report", None)
+            return row, report.read_bytes() if report else None
+
 
 def cell(column: str, value: Any) -> str:
     """The column's decimals, or as many more as three significant digits need."""
@@ -268,8 +340,13 @@ def cell(column: str, value: Any) -> str:
 def _as_csv(rows: Sequence[Row]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(rows[0])
-    writer.writerows([cell(*entry) for entry in row.items()] for row in rows)
+    writer.writerows([_inert(cell(*entry)) for entry in row.items()] for row in rows)
     return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula. No figure of ours is negative."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _forward(model: MLP, x: npt.ArrayLike, precision: str) -> Call:

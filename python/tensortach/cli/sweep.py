@@ -43,6 +43,10 @@ def sweep_command(
     enable_profiling: Annotated[
         bool, typer.Option("--enable-profiling", help="Also save a profile for each row.")
     ] = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster, as tcp://HOST:8786."),
+    ] = None,
 ) -> None:
     """Train and time MLPs over sizes, batches and precisions, and save a CSV file."""
     from tensortach.bench._sweep import Sweep, cell
@@ -56,13 +60,15 @@ def sweep_command(
         n_samples,
         epochs,
         seed,
+        scheduler,
     )
     try:
         sweep.run(enable_profiling, show_progress=True)
     finally:
         if sweep.rows:
-            rows = [[cell(column, row[column]) for column in _SHOWN] for row in sweep.rows]
-            rows.insert(0, list(_SHOWN.values()))
+            shown = _SHOWN | ({"machine": "machine"} if scheduler else {})
+            rows = [[cell(column, row[column]) for column in shown] for row in sweep.rows]
+            rows.insert(0, list(shown.values()))
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             for row in rows:
                 print(*map(str.rjust, row, widths), sep="  ")
