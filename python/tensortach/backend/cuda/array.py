@@ -58,11 +58,24 @@ class CudaArray:
         low, high = layout.span(self.shape, self.strides)
         size = self.dtype.itemsize
         values = np.empty(high - low, self.dtype)
-        require_gpu().cuda.download(values, self.address + low * size)
+        core = require_gpu()
+        core.cuda.download(values, self.address + low * size)
+        core.cuda_dlpack.return_finished()
         if self.is_contiguous:
             return values.reshape(self.shape)
         strides = [stride * size for stride in self.strides]
         return np.ndarray(self.shape, self.dtype, values, -low * size, strides).copy()
+
+    def copy(self) -> CudaArray:
+        return CudaArray.upload(self.download())
+
+    def __dlpack__(self, **options: Any) -> Any:
+        from tensortach.backend.cuda.dlpack import lend
+
+        return lend(self, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 2, 0
 
     @property
     def ndim(self) -> int:
