@@ -4,6 +4,7 @@
 #define TACH_KERNELS_ELEMENTWISE_H
 
 #include "core/sizes.h"
+#include "kernels/adamw.h"
 #include "tensortach/ops.h"
 
 /* Longer float32 sums drift, so they are taken in pieces of this length. */
@@ -20,17 +21,6 @@ typedef struct {
     float peak;
     float total;
 } tach_softmax_sums;
-
-/* One AdamW step, with its bias corrections worked in. */
-typedef struct {
-    float mean_rate;
-    float square_rate;
-    float square_kept;
-    float root_correction;
-    float eps;
-    float step_size;
-    float weight_kept;
-} tach_adamw_factors;
 
 typedef struct {
     void (*activate)(tach_activation activation, const float *x, float *y, size_t rows,

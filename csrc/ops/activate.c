@@ -1,6 +1,7 @@
 /* Activations and their gradients. */
 #include "core/pool.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
+#include "ops/region_names.h"
 #include "profiler/kernel_region.h"
 
 /* Items are rows for softmax, and single values for the others. */
@@ -30,14 +31,10 @@ static void activate_items(const void *argument, size_t first, size_t end, size_
 
 static tach_status run(tach_activation activation, const tach_tensor *x, const tach_tensor *grad,
                        tach_tensor *y) {
-#define BOTH_WAYS(name) {name, name "_backward"}
-    static const char *const names[][2] = {
-        BOTH_WAYS("identity"), BOTH_WAYS("relu"),      BOTH_WAYS("sigmoid"), BOTH_WAYS("tanh"),
-        BOTH_WAYS("gelu"),     BOTH_WAYS("gelu_tanh"), BOTH_WAYS("silu"),    BOTH_WAYS("softmax")};
     activate_job job = {NULL,      activation,   x->values, grad ? grad->values : NULL,
                         y->values, tach_width(x)};
     TACH_TRY(tach_active_kernels(&job.kernels));
-    TACH_KERNEL_REGION(names[activation][grad != NULL], x->size,
+    TACH_KERNEL_REGION(tach_activation_region(activation, grad != NULL), x->size,
                        (grad ? 3 : 2) * x->size * sizeof(float));
     if (x->size == 0) return TACH_OK;
     const size_t items = activation == TACH_SOFTMAX ? x->size / job.width : x->size;
@@ -46,17 +43,12 @@ static tach_status run(tach_activation activation, const tach_tensor *x, const t
 }
 
 tach_status tach_activate(tach_activation activation, const tach_tensor *x, tach_tensor *y) {
-    TACH_NEED_ACTIVATION(activation);
-    TACH_NEED_ROW_MAJOR(x);
-    TACH_NEED_LIKE(y, x);
+    TACH_TRY(tach_activate_arguments(__func__, activation, x, y));
     return run(activation, x, NULL, y);
 }
 
 tach_status tach_activate_backward(tach_activation activation, const tach_tensor *saved,
                                    const tach_tensor *grad, tach_tensor *x_grad) {
-    TACH_NEED_ACTIVATION(activation);
-    TACH_NEED_ROW_MAJOR(saved);
-    TACH_NEED_LIKE(grad, saved);
-    TACH_NEED_LIKE(x_grad, saved);
+    TACH_TRY(tach_activate_backward_arguments(__func__, activation, saved, grad, x_grad));
     return run(activation, saved, grad, x_grad);
 }

@@ -5,7 +5,7 @@
 #include "core/allocator.h"
 #include "core/pool.h"
 #include "kernels/gemm.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
 #define BLOCK_QUERIES ((size_t)96)
@@ -198,30 +198,10 @@ static void backward_heads(const void *argument, size_t first, size_t end, size_
     }
 }
 
-#define NEED_SEQUENCES(tensor, lengths)                                                            \
-    do {                                                                                           \
-        TACH_NEED(tensor);                                                                         \
-        TACH_NEED_SHAPE_OF(tensor, 3, lengths);                                                    \
-        TACH_REQUIRE((tensor)->strides[2] == 1 || (tensor)->size == 0,                             \
-                     "the last axis of %s has gaps", #tensor);                                     \
-    } while (0)
-
-static tach_status attention_arguments(const tach_attention_inputs *inputs, const tach_tensor *y,
-                                       const tach_tensor *log_sum_exp, attention_job *job) {
-    TACH_NEED(inputs);
-    const tach_tensor *query = inputs->query, *key = inputs->key, *value = inputs->value;
-    NEED_SEQUENCES(query, query->shape);
-    const size_t batch = query->shape[0], queries = query->shape[1], width = query->shape[2];
-    TACH_NEED(key);
-    const size_t key_shape[] = {batch, key->shape[1], width};
-    NEED_SEQUENCES(key, key_shape);
-    NEED_SEQUENCES(value, key_shape);
-    NEED_SEQUENCES(y, query->shape);
-    const size_t heads = inputs->heads;
-    TACH_REQUIRE(heads > 0 && width > 0 && width % heads == 0,
-                 "%zu heads do not divide a width of %zu", heads, width);
-    TACH_NEED_LENGTHS(log_sum_exp, batch, heads, queries);
-    const size_t head_width = width / heads, keys = key_shape[1];
+static tach_status prepare(const tach_attention_inputs *inputs, const tach_tensor *y,
+                           const tach_tensor *log_sum_exp, attention_job *job) {
+    const size_t queries = inputs->query->shape[1], keys = inputs->key->shape[1];
+    const size_t head_width = inputs->query->shape[2] / inputs->heads;
     const size_t block_queries = tach_min(BLOCK_QUERIES, queries);
     *job = (attention_job){
         .inputs = *inputs,
@@ -259,7 +239,8 @@ static tach_status run(attention_job *job, size_t items_per_head, tach_task *tas
 tach_status tach_attention(const tach_attention_inputs *inputs, tach_tensor *y,
                            tach_tensor *log_sum_exp) {
     attention_job job;
-    TACH_TRY(attention_arguments(inputs, y, log_sum_exp, &job));
+    TACH_TRY(tach_attention_arguments(__func__, inputs, y, log_sum_exp));
+    TACH_TRY(prepare(inputs, y, log_sum_exp, &job));
     TACH_KERNEL_REGION("attention", 4 * product_work(&job),
                        input_bytes(&job) + y->size * sizeof(float));
     return run(&job, tach_divide_up(job.queries, BLOCK_QUERIES), forward_blocks);
@@ -270,10 +251,9 @@ tach_status tach_attention_backward(const tach_attention_inputs *inputs,
                                     tach_tensor *query_grad, tach_tensor *key_grad,
                                     tach_tensor *value_grad) {
     attention_job job;
-    TACH_TRY(attention_arguments(inputs, grad, log_sum_exp, &job));
-    NEED_SEQUENCES(query_grad, inputs->query->shape);
-    NEED_SEQUENCES(key_grad, inputs->key->shape);
-    NEED_SEQUENCES(value_grad, inputs->key->shape);
+    TACH_TRY(tach_attention_backward_arguments(__func__, inputs, log_sum_exp, grad, query_grad,
+                                               key_grad, value_grad));
+    TACH_TRY(prepare(inputs, grad, log_sum_exp, &job));
     job.query_grad = query_grad;
     job.key_grad = key_grad;
     job.value_grad = value_grad;

@@ -1,24 +1,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
-#define NEED_ROWS_OF(table, ids, rows)                                                             \
+#define NEED_IDS_WITHIN(table, ids, rows)                                                          \
     do {                                                                                           \
-        TACH_NEED_ROW_MAJOR(table);                                                                \
-        TACH_NEED_RANK(table, 2);                                                                  \
-        TACH_NEED(rows);                                                                           \
-        TACH_NEED_LENGTHS(rows, (rows)->shape[0], tach_width(table));                              \
-        TACH_NEED_APART(rows, table);                                                              \
-        TACH_NEED(ids);                                                                            \
         const int64_t *stray = tach_first_outside(ids, (rows)->shape[0], (table)->shape[0]);       \
         TACH_REQUIRE(!stray, "ids[%td] is %" PRId64 ", but the table has %zu rows", stray - (ids), \
                      *stray, (table)->shape[0]);                                                   \
     } while (0)
 
 tach_status tach_embedding(const tach_tensor *table, const int64_t *ids, tach_tensor *y) {
-    NEED_ROWS_OF(table, ids, y);
+    TACH_TRY(tach_embedding_arguments(__func__, table, ids, y));
+    NEED_IDS_WITHIN(table, ids, y);
     TACH_KERNEL_REGION("embedding", 0, 2 * y->size * sizeof(float));
     const size_t width = tach_width(y);
     for (size_t i = 0; i < y->shape[0]; i++) {
@@ -30,7 +25,8 @@ tach_status tach_embedding(const tach_tensor *table, const int64_t *ids, tach_te
 
 tach_status tach_embedding_backward(const int64_t *ids, const tach_tensor *grad,
                                     tach_tensor *table_grad) {
-    NEED_ROWS_OF(table_grad, ids, grad);
+    TACH_TRY(tach_embedding_backward_arguments(__func__, ids, grad, table_grad));
+    NEED_IDS_WITHIN(table_grad, ids, grad);
     const tach_kernels *kernels = NULL;
     TACH_TRY(tach_active_kernels(&kernels));
     TACH_KERNEL_REGION("embedding_backward", grad->size,

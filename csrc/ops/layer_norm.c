@@ -2,7 +2,7 @@
 
 #include "core/allocator.h"
 #include "core/pool.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
 /* Each block of rows has its own sums for weight and bias, so threads change no result. */
@@ -57,10 +57,7 @@ static void backward_blocks(const void *argument, size_t first, size_t end, size
 
 tach_status tach_layer_norm(const tach_tensor *x, const tach_tensor *weight,
                             const tach_tensor *bias, float eps, tach_tensor *y) {
-    TACH_NEED_ROW_MAJOR(x);
-    TACH_NEED_LENGTHS(weight, tach_width(x));
-    TACH_NEED_LIKE(bias, weight);
-    TACH_NEED_LIKE(y, x);
+    TACH_TRY(tach_layer_norm_arguments(__func__, x, weight, bias, y));
     norm_job job = job_for(x, weight, eps, y);
     job.bias = bias->values;
     TACH_TRY(tach_active_kernels(&job.kernels));
@@ -73,12 +70,8 @@ tach_status tach_layer_norm(const tach_tensor *x, const tach_tensor *weight,
 tach_status tach_layer_norm_backward(const tach_tensor *x, const tach_tensor *weight, float eps,
                                      const tach_tensor *grad, tach_tensor *x_grad,
                                      tach_tensor *weight_grad, tach_tensor *bias_grad) {
-    TACH_NEED_ROW_MAJOR(x);
-    TACH_NEED_LENGTHS(weight, tach_width(x));
-    TACH_NEED_LIKE(grad, x);
-    TACH_NEED_LIKE(x_grad, x);
-    TACH_NEED_LIKE(weight_grad, weight);
-    TACH_NEED_LIKE(bias_grad, weight);
+    TACH_TRY(tach_layer_norm_backward_arguments(__func__, x, weight, grad, x_grad, weight_grad,
+                                                bias_grad));
     norm_job job = job_for(x, weight, eps, x_grad);
     job.grad = grad->values;
     TACH_TRY(tach_active_kernels(&job.kernels));

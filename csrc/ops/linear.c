@@ -3,7 +3,7 @@
 #include "core/pool.h"
 #include "kernels/dense.h"
 #include "kernels/gemm.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
 struct tach_packed_linear {
@@ -26,26 +26,9 @@ static void add_unfused_residual(const tach_kernels *kernels, tach_activation ac
                                  (tach_run){residual->values, 1}, y->values, y->size);
 }
 
-#define NEED_RESULT(x, outputs, activation, residual, y)                                           \
-    do {                                                                                           \
-        TACH_NEED_ACTIVATION(activation);                                                          \
-        TACH_NEED_LENGTHS(y, (x)->shape[0], outputs);                                              \
-        TACH_NEED_APART(y, x);                                                                     \
-        if (!(residual)) break;                                                                    \
-        TACH_NEED_LIKE(residual, y);                                                               \
-        TACH_NEED_APART(y, residual);                                                              \
-    } while (0)
-
 tach_status tach_linear(const tach_tensor *x, const tach_tensor *weight, const tach_tensor *bias,
                         tach_activation activation, const tach_tensor *residual, tach_tensor *y) {
-    TACH_NEED(x);
-    TACH_NEED(weight);
-    TACH_REQUIRE(x->rank == 2 && weight->rank == 2 && tach_width(x) == tach_width(weight),
-                 "x %s and weight %s must be (rows, in) and (out, in)", TACH_SHAPE_OF(x),
-                 TACH_SHAPE_OF(weight));
-    if (bias) TACH_NEED_LENGTHS(bias, weight->shape[0]);
-    NEED_RESULT(x, weight->shape[0], activation, residual, y);
-    TACH_NEED_APART(y, weight);
+    TACH_TRY(tach_linear_arguments(__func__, x, weight, bias, activation, residual, y));
     const tach_kernels *kernels = NULL;
     TACH_TRY(tach_active_kernels(&kernels));
     LINEAR_REGION(x, y);
@@ -126,7 +109,7 @@ tach_status tach_packed_linear_forward(const tach_packed_linear *linear, const t
     TACH_NEED(x);
     const tach_packed *weights = &linear->weights;
     TACH_NEED_LENGTHS(x, x->shape[0], weights->inputs);
-    NEED_RESULT(x, weights->outputs, activation, residual, y);
+    TACH_TRY(tach_linear_result_arguments(__func__, x, weights->outputs, activation, residual, y));
     const tach_kernels *kernels = NULL;
     TACH_TRY(tach_active_kernels(&kernels));
     LINEAR_REGION(x, y);

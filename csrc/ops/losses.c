@@ -4,7 +4,7 @@
 
 #include "core/allocator.h"
 #include "core/pool.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
 /* Each block of rows has its own sum, so threads change no result. */
@@ -84,16 +84,7 @@ static tach_status mean_entropy(entropy_job job, double *loss) {
 
 tach_status tach_cross_entropy(const tach_tensor *logits, const int64_t *labels,
                                const tach_tensor *probabilities, double *loss, tach_tensor *grad) {
-    TACH_NEED_ROW_MAJOR(logits);
-    TACH_REQUIRE(logits->rank == 2 && logits->shape[1] > 0, "logits %s must be (rows, classes)",
-                 TACH_SHAPE_OF(logits));
-    TACH_REQUIRE(!labels != !probabilities, "%s", "give either labels or probabilities");
-    if (probabilities) TACH_NEED_LIKE(probabilities, logits);
-    TACH_NEED(loss);
-    if (grad) {
-        TACH_NEED_LIKE(grad, logits);
-        TACH_NEED_APART(grad, logits);
-    }
+    TACH_TRY(tach_cross_entropy_arguments(__func__, logits, labels, probabilities, loss, grad));
     entropy_job job = {
         .rows = logits->shape[0],
         .classes = logits->shape[1],
@@ -112,10 +103,7 @@ tach_status tach_cross_entropy(const tach_tensor *logits, const int64_t *labels,
 
 tach_status tach_squared_error(const tach_tensor *outputs, const tach_tensor *targets, double *loss,
                                tach_tensor *grad) {
-    TACH_NEED_ROW_MAJOR(outputs);
-    TACH_NEED_LIKE(targets, outputs);
-    TACH_NEED(loss);
-    if (grad) TACH_NEED_LIKE(grad, outputs);
+    TACH_TRY(tach_squared_error_arguments(__func__, outputs, targets, loss, grad));
     const tach_kernels *kernels = NULL;
     TACH_TRY(tach_active_kernels(&kernels));
     const size_t size = outputs->size;

@@ -2,15 +2,14 @@
 #include "core/allocator.h"
 #include "core/pool.h"
 #include "kernels/gemm.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
 typedef struct {
     const tach_kernels *kernels;
     tach_gemm_job first;
     const tach_tensor *y;
-    size_t a_strides[TACH_MAX_RANK];
-    size_t b_strides[TACH_MAX_RANK];
+    size_t strides[2][TACH_MAX_RANK]; /* of a and b */
     float *scratch;
     size_t scratch_values;
 } product_batch;
@@ -22,8 +21,8 @@ static tach_matrix last_two_axes(const tach_tensor *t) {
 static tach_gemm_job product_at(const product_batch *batch, size_t index) {
     const tach_tensor *y = batch->y;
     tach_gemm_job job = batch->first;
-    job.a.values += tach_offset_of(index, y->rank - 2, y->shape, batch->a_strides);
-    job.b.values += tach_offset_of(index, y->rank - 2, y->shape, batch->b_strides);
+    job.a.values += tach_offset_of(index, y->rank - 2, y->shape, batch->strides[0]);
+    job.b.values += tach_offset_of(index, y->rank - 2, y->shape, batch->strides[1]);
     job.y += index * job.rows * job.columns;
     if (job.addend) job.addend = job.y;
     return job;
@@ -58,24 +57,11 @@ static tach_status run_batch(product_batch *batch) {
     return TACH_OK;
 }
 
-static bool shapes_agree(const tach_tensor *a, const tach_tensor *b, const tach_tensor *y,
-                         product_batch *batch) {
-    return a->rank >= 2 && b->rank >= 2 && y->rank >= 2 && tach_width(a) == b->shape[b->rank - 2] &&
-           a->shape[a->rank - 2] == y->shape[y->rank - 2] && tach_width(b) == tach_width(y) &&
-           tach_broadcast_strides(a, 2, y->rank - 2, y->shape, batch->a_strides) &&
-           tach_broadcast_strides(b, 2, y->rank - 2, y->shape, batch->b_strides);
-}
-
-static tach_status matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor *y, bool adds) {
-    TACH_NEED(a);
-    TACH_NEED(b);
-    TACH_NEED_ROW_MAJOR(y);
+static tach_status matmul(const char *caller, const tach_tensor *a, const tach_tensor *b,
+                          tach_tensor *y, bool adds) {
     product_batch batch;
     batch.y = y;
-    TACH_REQUIRE(shapes_agree(a, b, y, &batch), "%s by %s does not give %s", TACH_SHAPE_OF(a),
-                 TACH_SHAPE_OF(b), TACH_SHAPE_OF(y));
-    TACH_NEED_APART(y, a);
-    TACH_NEED_APART(y, b);
+    TACH_TRY(tach_matmul_arguments(caller, a, b, y, batch.strides));
     TACH_TRY(tach_active_kernels(&batch.kernels));
     TACH_KERNEL_REGION("matmul", 2 * y->size * tach_width(a),
                        (a->size + b->size + y->size) * sizeof(float));
@@ -94,9 +80,9 @@ static tach_status matmul(const tach_tensor *a, const tach_tensor *b, tach_tenso
 }
 
 tach_status tach_matmul(const tach_tensor *a, const tach_tensor *b, tach_tensor *y) {
-    return matmul(a, b, y, false);
+    return matmul(__func__, a, b, y, false);
 }
 
 tach_status tach_matmul_add(const tach_tensor *a, const tach_tensor *b, tach_tensor *y) {
-    return matmul(a, b, y, true);
+    return matmul(__func__, a, b, y, true);
 }

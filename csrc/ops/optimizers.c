@@ -1,7 +1,5 @@
-#include <math.h>
-
 #include "core/pool.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
 typedef struct {
@@ -28,33 +26,14 @@ static void sgd_values(const void *argument, size_t first, size_t end, size_t th
                                    job->mean ? job->mean + first : NULL, end - first);
 }
 
-static tach_adamw_factors factors_of(tach_adamw_step step) {
-    const double count = (double)step.step;
-    return (tach_adamw_factors){
-        .mean_rate = (float)(1 - step.beta1),
-        .square_rate = (float)(1 - step.beta2),
-        .square_kept = (float)step.beta2,
-        .root_correction = (float)(1 / sqrt(1 - pow(step.beta2, count))),
-        .eps = (float)step.eps,
-        .step_size = (float)(step.learning_rate / (1 - pow(step.beta1, count))),
-        .weight_kept = (float)(1 - step.learning_rate * step.weight_decay),
-    };
-}
-
 tach_status tach_adamw_update(tach_adamw_step step, tach_tensor *parameter, const tach_tensor *grad,
                               tach_tensor *mean, tach_tensor *square) {
-    TACH_REQUIRE(step.step > 0, "%s", "steps count from 1");
-    TACH_REQUIRE(step.beta1 >= 0 && step.beta1 < 1 && step.beta2 >= 0 && step.beta2 < 1,
-                 "the betas, %g and %g, must be in [0, 1)", step.beta1, step.beta2);
-    TACH_NEED_ROW_MAJOR(parameter);
-    TACH_NEED_LIKE(grad, parameter);
-    TACH_NEED_LIKE(mean, parameter);
-    TACH_NEED_LIKE(square, parameter);
+    TACH_TRY(tach_adamw_arguments(__func__, step, parameter, grad, mean, square));
     update_job job = {.parameter = parameter->values,
                       .grad = grad->values,
                       .mean = mean->values,
                       .square = square->values,
-                      .adamw = factors_of(step)};
+                      .adamw = tach_adamw_factors_of(step)};
     TACH_TRY(tach_active_kernels(&job.kernels));
     const size_t size = parameter->size;
     TACH_KERNEL_REGION("adamw_update", 14 * size, 7 * size * sizeof(float));
@@ -64,9 +43,7 @@ tach_status tach_adamw_update(tach_adamw_step step, tach_tensor *parameter, cons
 
 tach_status tach_sgd_update(tach_sgd_step step, tach_tensor *parameter, const tach_tensor *grad,
                             tach_tensor *velocity) {
-    TACH_NEED_ROW_MAJOR(parameter);
-    TACH_NEED_LIKE(grad, parameter);
-    if (velocity || step.momentum != 0) TACH_NEED_LIKE(velocity, parameter);
+    TACH_TRY(tach_sgd_arguments(__func__, step, parameter, grad, velocity));
     update_job job = {.parameter = parameter->values,
                       .grad = grad->values,
                       .mean = velocity ? velocity->values : NULL,

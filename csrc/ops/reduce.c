@@ -1,7 +1,7 @@
 /* Reductions over any axes, as passes that each shorten one. */
 #include "core/allocator.h"
 #include "core/pool.h"
-#include "ops/tensor.h"
+#include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
 #define PIECE_COLUMNS ((size_t)256)
@@ -56,13 +56,7 @@ static void plan_pass(reduce_pass *pass, size_t *shape, const tach_tensor *y) {
 }
 
 tach_status tach_reduce(tach_reduction op, const tach_tensor *x, tach_tensor *y) {
-    TACH_REQUIRE((unsigned)op <= TACH_MAX, "unknown reduction %d", (int)op);
-    TACH_NEED_ROW_MAJOR(x);
-    TACH_NEED_ROW_MAJOR(y);
-    size_t unused[TACH_MAX_RANK];
-    TACH_REQUIRE(x->rank == y->rank && tach_broadcast_strides(y, 0, x->rank, x->shape, unused),
-                 "%s does not reduce to %s", TACH_SHAPE_OF(x), TACH_SHAPE_OF(y));
-    TACH_NEED_APART(y, x);
+    TACH_TRY(tach_reduce_arguments(__func__, op, x, y));
     reduce_pass pass = {.op = op, .x = x->values};
     TACH_TRY(tach_active_kernels(&pass.kernels));
     TACH_KERNEL_REGION(op == TACH_SUM ? "sum" : "max", x->size,

@@ -110,6 +110,26 @@ bool tach_broadcast_strides(const tach_tensor *tensor, size_t own_axes, size_t r
     return true;
 }
 
+size_t tach_merge_axes(size_t rank, const size_t *shape, size_t count,
+                       size_t (*strides)[TACH_MAX_RANK], size_t *merged) {
+    size_t kept = 0;
+    for (size_t axis = 0; axis < rank; axis++) {
+        const size_t length = shape[axis];
+        if (length == 1) continue;
+        bool follows = kept > 0;
+        for (size_t i = 0; follows && i < count; i++) {
+            follows = strides[i][kept - 1] == strides[i][axis] * length;
+        }
+        if (!follows) merged[kept++] = 1;
+        merged[kept - 1] *= length;
+        for (size_t i = 0; i < count; i++) strides[i][kept - 1] = strides[i][axis];
+    }
+    if (kept > 0) return kept;
+    merged[0] = 1;
+    for (size_t i = 0; i < count; i++) strides[i][0] = 0;
+    return 1;
+}
+
 const int64_t *tach_first_outside(const int64_t *ids, size_t count, size_t limit) {
     for (size_t i = 0; i < count; i++) {
         if ((uint64_t)ids[i] >= limit) return ids + i;

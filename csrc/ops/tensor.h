@@ -60,10 +60,11 @@ tach_shape_text tach_describe(size_t rank, const size_t *shape);
 #define TACH_SHAPE_OF(tensor) (tach_describe((tensor)->rank, (tensor)->shape).text)
 
 /* Each returns from the calling operation with a message that names it and the argument. */
+#define TACH_CALLER __func__
 #define TACH_REQUIRE(condition, format, ...)                                                       \
     do {                                                                                           \
         if (!(condition))                                                                          \
-            return TACH_FAIL(TACH_INVALID_ARGUMENT, "%s: " format, __func__, __VA_ARGS__);         \
+            return TACH_FAIL(TACH_INVALID_ARGUMENT, "%s: " format, TACH_CALLER, __VA_ARGS__);      \
     } while (0)
 #define TACH_NEED(pointer) TACH_REQUIRE(pointer, "%s is NULL", #pointer)
 #define TACH_NEED_ROW_MAJOR(tensor)                                                                \
@@ -110,6 +111,11 @@ bool tach_overlap(const tach_tensor *a, const tach_tensor *b);
  * false if it does not broadcast to them. */
 bool tach_broadcast_strides(const tach_tensor *tensor, size_t own_axes, size_t rank,
                             const size_t *shape, size_t *strides);
+
+/* Joins the axes that none of `count` tensors needs a jump between, and drops those of length 1.
+ * It rewrites their strides, and gives the rank of `merged`, which is at least 1. */
+size_t tach_merge_axes(size_t rank, const size_t *shape, size_t count,
+                       size_t (*strides)[TACH_MAX_RANK], size_t *merged);
 
 /* How far item `index` of a row-major walk over `shape` lies from the start. */
 static inline size_t tach_offset_of(size_t index, size_t rank, const size_t *shape,
