@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "recorder.h"
+#include "unlocked.h"
 
 namespace {
 
@@ -41,7 +42,15 @@ void record(Recorder &self, const std::string &name, uint64_t ns) {
     tach_count_call(path_here(self.profiler.get(), name.c_str()), ns, 0, 0);
 }
 
+void count_gpu_regions() {
+    (void)unlocked([] {
+        tach_count_gpu_regions();
+        return TACH_OK;
+    });
+}
+
 std::vector<PathTally> paths(const Recorder &self) {
+    count_gpu_regions();
     std::vector<PathTally> found;
     std::vector<const tach_path *> ancestors{tach_root_path(self.profiler.get())};
     for (const tach_path *path = tach_next_path(ancestors[0]); path; path = tach_next_path(path)) {
@@ -81,6 +90,7 @@ py::tuple names_down_to(const tach_path *path) {
 }
 
 py::list events(const Recorder &self) {
+    count_gpu_regions();
     // Held, since making Python objects may run code that resets the recorder.
     const SharedProfiler profiler = self.profiler;
     std::unordered_map<const tach_path *, py::object> names;

@@ -63,6 +63,7 @@ static void write_stats(FILE *stream, const tach_summary *summary) {
     write_number(stream, "p99_s", stats.p99_s);
     (void)fprintf(stream, ", \"flops\": %" PRIu64 ", \"bytes\": %" PRIu64, stats.flops,
                   stats.bytes);
+    write_number(stream, "gpu_s", stats.gpu_s);
 }
 
 static int by_name(const void *a, const void *b) {
@@ -117,7 +118,7 @@ static size_t list_paths(const tach_profiler *profiler, const tach_path **paths)
 }
 
 tach_status tach_profiler_write_json(const tach_profiler *profiler, FILE *stream) {
-    TACH_TRY(tach_check_report(profiler, stream));
+    TACH_TRY(tach_begin_report(profiler, stream));
     const tach_path **paths = (const tach_path **)tach_allocate(TACH_MAX_PATHS, sizeof *paths);
     if (!paths) return TACH_OUT_OF_MEMORY;
     const size_t count = list_paths(profiler, paths);
@@ -135,13 +136,22 @@ tach_status tach_profiler_write_json(const tach_profiler *profiler, FILE *stream
     return tach_flush_report(stream);
 }
 
+static void name_gpu_track(FILE *stream, uint64_t process, uint64_t track) {
+    write_name(stream, false, "thread_name");
+    (void)fprintf(stream,
+                  ", \"ph\": \"M\", \"pid\": %" PRIu64 ", \"tid\": %" PRIu64
+                  ", \"args\": {\"name\": \"GPU stream %" PRIu64 "\"}}",
+                  process, TACH_FIRST_GPU_TRACK + track, track);
+}
+
 tach_status tach_profiler_write_trace(const tach_profiler *profiler, FILE *stream) {
-    TACH_TRY(tach_check_report(profiler, stream));
+    TACH_TRY(tach_begin_report(profiler, stream));
     if (!profiler->trace) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT,
                          "this profiler keeps no trace: create it with trace_events above 0");
     }
     const uint64_t process = tach_process_id();
+    bool is_named[TACH_GPU_TRACKS] = {0};
     (void)fputs("{\"traceEvents\": [", stream);
     for (size_t i = 0, written = 0, count = tach_event_count(profiler); i < count; i++) {
         tach_event event;
@@ -152,6 +162,11 @@ tach_status tach_profiler_write_trace(const tach_profiler *profiler, FILE *strea
         write_number(stream, "ts", (double)event.start_ns / 1e3);
         write_number(stream, "dur", (double)event.duration_ns / 1e3);
         (void)fputc('}', stream);
+        const uint64_t track = event.thread - TACH_FIRST_GPU_TRACK;
+        if (track < TACH_GPU_TRACKS && !is_named[track]) {
+            name_gpu_track(stream, process, track);
+            is_named[track] = true;
+        }
     }
     (void)fprintf(stream,
                   "],\n\"displayTimeUnit\": \"ns\", \"otherData\": {\"format\": "

@@ -25,6 +25,12 @@ static inline void tach_add_kernel_watchers(int count) {
     atomic_fetch_add_explicit(&tach_kernel_watchers, count, memory_order_relaxed);
 }
 
+/* What tach_count_gpu_regions calls. The first GPU region sets it. */
+extern void (*_Atomic tach_gpu_counter)(void);
+
+/* The parent of a kernel that began now, or NULL. */
+tach_path *tach_innermost_path(void);
+
 typedef struct {
     tach_path *path; /* NULL where no profiler takes the kernel */
     tach_path *outer;

@@ -43,6 +43,7 @@ static tach_path *add_path(tach_path *parent, const char *name, size_t length) {
     path->name_length = length;
     path->depth = parent->depth + 1;
     path->min_ns = UINT64_MAX;
+    path->is_on_gpu = strncmp(path->name, TACH_GPU_PREFIX, strlen(TACH_GPU_PREFIX)) == 0;
     for (const tach_path *outer = parent; outer->parent; outer = outer->parent)
         path->is_recursive |= is_named(outer, name, length);
 

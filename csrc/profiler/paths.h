@@ -10,6 +10,11 @@
 #define TACH_MAX_PATH_DEPTH 1024U
 /* Sixteen to each power of two, up to three days. */
 #define TACH_BUCKETS 720U
+/* It opens the name of a region whose time is the GPU's. */
+#define TACH_GPU_PREFIX "gpu: "
+/* In the trace, streams take the place of threads, under ids that no thread has. */
+#define TACH_FIRST_GPU_TRACK (1U << 30U)
+#define TACH_GPU_TRACKS 64U
 
 /* A name under a parent. It lives as long as its profiler. */
 typedef struct tach_path tach_path;
@@ -34,6 +39,13 @@ void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t byte
 
 /* A stretch of this thread's time, for the trace. One call may run in several. */
 void tach_trace_stretch(const tach_path *path, uint64_t start_ns, uint64_t duration_ns);
+
+void tach_trace_on_gpu(const tach_path *path, uint64_t start_ns, uint64_t duration_ns,
+                       unsigned track);
+
+/* Waits for the GPU to finish the regions that have ended, and counts them. It comes before
+ * figures are read or cleared, and does nothing where no such region ever ran. */
+void tach_count_gpu_regions(void);
 
 void tach_read_tally(const tach_path *path, tach_tally *out);
 void tach_add_tally(tach_path *path, const tach_tally *tally);

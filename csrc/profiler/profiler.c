@@ -13,6 +13,13 @@ pthread_mutex_t tach_profiler_lock = PTHREAD_MUTEX_INITIALIZER;
 static tach_profiler *alive;
 static unsigned fork_count;
 
+void (*_Atomic tach_gpu_counter)(void);
+
+void tach_count_gpu_regions(void) {
+    void (*count)(void) = tach_gpu_counter;
+    if (count) count();
+}
+
 static void lock(void) { (void)pthread_mutex_lock(&tach_profiler_lock); }
 
 static void unlock(void) { (void)pthread_mutex_unlock(&tach_profiler_lock); }
@@ -20,6 +27,7 @@ static void unlock(void) { (void)pthread_mutex_unlock(&tach_profiler_lock); }
 /* What the parent has counted is the parent's to report, or merged profiles would hold it twice. */
 static void start_child(void) {
     fork_count++;
+    tach_gpu_counter = NULL;
     tach_disown_open_regions();
     tach_forget_thread_id();
     for (tach_profiler *each = alive; each; each = each->next_alive) tach_profiler_reset(each);
@@ -68,6 +76,7 @@ tach_status tach_profiler_create(size_t trace_events, tach_profiler **out) {
 
 void tach_profiler_free(tach_profiler *profiler) {
     if (!profiler) return;
+    tach_count_gpu_regions();
     lock();
     tach_profiler **link = &alive;
     while (*link != profiler) link = &(*link)->next_alive;
@@ -100,6 +109,7 @@ void tach_profiler_set_kernels(tach_profiler *profiler, bool report_kernels) {
 
 void tach_profiler_reset(tach_profiler *profiler) {
     if (!profiler) return;
+    tach_count_gpu_regions();
     for (size_t i = 0; i < 1U << TACH_SLOT_BITS; i++) {
         for (tach_path *path = profiler->slots[i]; path; path = path->next_in_slot)
             tach_clear_path(path);
@@ -111,6 +121,7 @@ void tach_profiler_reset(tach_profiler *profiler) {
 
 tach_profiler_drops tach_profiler_dropped(const tach_profiler *profiler) {
     if (!profiler) return (tach_profiler_drops){0};
+    tach_count_gpu_regions();
     const uint64_t offered = profiler->events_offered;
     const uint64_t refused = offered - tach_min(offered, profiler->trace_capacity);
     return (tach_profiler_drops){profiler->too_deep, profiler->too_many_paths,

@@ -151,6 +151,8 @@ void tach_disown_open_regions(void) {
         thread.open[i].start_ns = NOT_TIMED;
 }
 
+tach_path *tach_innermost_path(void) { return thread.innermost; }
+
 tach_path *tach_report_kernels_to(tach_path *path) {
     tach_add_kernel_watchers(1);
     tach_path *previous = thread.innermost;

@@ -30,6 +30,7 @@ struct tach_path {
     tach_path *next_in_slot;
     /* An ancestor has the same name. */
     bool is_recursive;
+    bool is_on_gpu;
     tach_path *_Atomic first_child, *_Atomic next_sibling;
     tach_counter total_ns, min_ns, max_ns, flops, bytes;
     tach_counter buckets[TACH_BUCKETS];

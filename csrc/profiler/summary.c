@@ -6,12 +6,24 @@
 #include "core/error.h"
 #include "core/sizes.h"
 
+// NOLINTNEXTLINE(misc-no-recursion): paths are at most 1,024 deep
+uint64_t tach_gpu_ns(const tach_path *top) {
+    if (top->is_on_gpu) return TACH_LOAD(top->total_ns);
+    uint64_t ns = 0;
+    for (const tach_path *child = top->first_child; child; child = child->next_sibling)
+        ns += tach_gpu_ns(child);
+    return ns;
+}
+
 void tach_summarize_path(const tach_path *path, tach_summary *out) {
     tach_read_tally(path, &out->tally);
     out->recursive_ns = 0;
     out->self_ns = out->tally.total_ns;
-    for (const tach_path *child = path->first_child; child; child = child->next_sibling)
-        out->self_ns -= tach_min(out->self_ns, TACH_LOAD(child->total_ns));
+    out->gpu_ns = tach_gpu_ns(path);
+    for (const tach_path *child = path->first_child; child; child = child->next_sibling) {
+        if (child->is_on_gpu == path->is_on_gpu)
+            out->self_ns -= tach_min(out->self_ns, TACH_LOAD(child->total_ns));
+    }
 }
 
 void tach_add_to_name(const tach_path *path, tach_summary *summary) {
@@ -28,6 +40,7 @@ void tach_add_to_name(const tach_path *path, tach_summary *summary) {
     for (unsigned i = 0; i < TACH_BUCKETS; i++) sum->buckets[i] += own.tally.buckets[i];
     summary->self_ns += own.self_ns;
     if (path->is_recursive) summary->recursive_ns += own.tally.total_ns;
+    if (!path->is_recursive) summary->gpu_ns += own.gpu_ns;
 }
 
 /* By nearest rank. The two extreme ranks are known exactly. */
@@ -58,6 +71,7 @@ tach_region_stats tach_stats_of(const tach_summary *summary) {
         .p99_s = seconds(percentile_ns(tally, 99)),
         .flops = tally->flops,
         .bytes = tally->bytes,
+        .gpu_s = seconds(summary->gpu_ns),
     };
 }
 
@@ -80,6 +94,7 @@ tach_status tach_profiler_get(const tach_profiler *profiler, const char *name,
                               tach_region_stats *out) {
     if (!profiler || !name || !out)
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_profiler_get: an argument is NULL");
+    tach_count_gpu_regions();
     tach_summary summary = {0};
     for (const tach_path *path = profiler->root.first_child; path; path = tach_next_path(path)) {
         if (strcmp(path->name, name) == 0) tach_add_to_name(path, &summary);
@@ -98,13 +113,15 @@ tach_status tach_profiler_get_path(const tach_profiler *profiler, const char *co
             return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_profiler_get_path: name %zu is NULL", i);
         path = tach_find_path(path, names[i], strlen(names[i]));
     }
+    tach_count_gpu_regions();
     tach_summary summary = {0};
     if (path) tach_summarize_path(path, &summary);
     *out = tach_stats_of(&summary);
     return TACH_OK;
 }
 
-tach_status tach_check_report(const tach_profiler *profiler, const FILE *stream) {
+tach_status tach_begin_report(const tach_profiler *profiler, const FILE *stream) {
+    tach_count_gpu_regions();
     if (profiler && stream) return TACH_OK;
     return TACH_FAIL(TACH_INVALID_ARGUMENT, "a report's %s is NULL",
                      stream ? "profiler" : "stream");

@@ -7,10 +7,13 @@
 /* Of one or more paths. It starts as zeros. */
 typedef struct {
     tach_tally tally;
-    uint64_t self_ns;
+    uint64_t self_ns, gpu_ns;
     /* The part of the total that lies within another of these paths. */
     uint64_t recursive_ns;
 } tach_summary;
+
+/* The GPU's time in and below a path, which may be the root. */
+uint64_t tach_gpu_ns(const tach_path *top);
 
 void tach_summarize_path(const tach_path *path, tach_summary *out);
 
@@ -23,7 +26,7 @@ tach_region_stats tach_stats_of(const tach_summary *summary);
 const tach_path *tach_next_used_path(const tach_path *path);
 
 /* The start and the end of a function that writes a report. */
-tach_status tach_check_report(const tach_profiler *profiler, const FILE *stream);
+tach_status tach_begin_report(const tach_profiler *profiler, const FILE *stream);
 tach_status tach_flush_report(FILE *stream);
 
 #endif

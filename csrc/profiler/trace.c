@@ -11,6 +11,14 @@ void tach_trace_stretch(const tach_path *path, uint64_t start_ns, uint64_t durat
     tach_offer_event(path, start_ns, duration_ns);
 }
 
+void tach_trace_on_gpu(const tach_path *path, uint64_t start_ns, uint64_t duration_ns,
+                       unsigned track) {
+    const uint64_t own_id = thread_id;
+    thread_id = TACH_FIRST_GPU_TRACK + track;
+    tach_offer_event(path, start_ns, duration_ns);
+    thread_id = own_id;
+}
+
 void tach_write_event(const tach_path *path, size_t index, uint64_t start_ns,
                       uint64_t duration_ns) {
     if (!thread_id) thread_id = tach_thread_id();

@@ -43,6 +43,7 @@ def test_the_json_has_the_documented_rows_sorted_by_name():
         "p99_s": 0.75,
         "flops": 0,
         "bytes": 0,
+        "gpu_s": 0,
     }
     assert profiler.get("b")["calls"] == 3
     assert profiler.get("c") is None

@@ -72,6 +72,7 @@ typedef struct {
     X(cuPointerGetAttributes, "", (unsigned, unsigned *, void **, tach_cu_address))                \
     X(cuStreamCreate, "", (tach_cuda_stream *, unsigned))                                          \
     X(cuStreamDestroy, "_v2", (tach_cuda_stream))                                                  \
+    X(cuStreamIsCapturing, "", (tach_cuda_stream, unsigned *))                                     \
     X(cuStreamSynchronize, "", (tach_cuda_stream))                                                 \
     X(cuStreamWaitEvent, "", (tach_cuda_stream, tach_cu_event, unsigned))                          \
     X(cuEventCreate, "", (tach_cu_event *, unsigned))                                              \

@@ -3,7 +3,10 @@
  * Any number of threads may use a profiler at once. The first call along a path of names
  * allocates; later ones take no lock, allocate nothing and copy no string. After `fork` the child's
  * profilers are empty. Under an NVTX tool every region and kernel is also a range in the domain
- * "tensortach", whether or not a profiler is enabled. */
+ * "tensortach", whether or not a profiler is enabled.
+ *
+ * A name that starts with "gpu: " holds the GPU's time, which is no part of its parent's. Reading,
+ * resetting or freeing a profiler first waits for the GPU kernels that are being timed. */
 #ifndef TENSORTACH_PROFILER_H
 #define TENSORTACH_PROFILER_H
 
@@ -26,6 +29,8 @@ typedef struct tach_region_stats {
     double avg_s, min_s, max_s, p50_s, p99_s;
     /* As kernels state them; 0 for other regions. */
     uint64_t flops, bytes;
+    /* The GPU's time for the kernels that were queued within. */
+    double gpu_s;
 } tach_region_stats;
 
 /* What went beyond a limit. The time of a dropped region stays in its parent's own. */

@@ -50,6 +50,9 @@ class CompiledBackend:
     def get_num_threads(self) -> int:
         return _core.get_num_threads()
 
+    def gpu_memory(self) -> tuple[int, int]:
+        return _core.cuda.memory_in_use(), _core.cuda.reset_memory_peak()
+
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine:
         return CompiledMlpEngine(layers)
 

@@ -31,6 +31,9 @@ class NumpyBackend:
     def get_num_threads(self) -> int:
         return max((int(pool["num_threads"]) for pool in _blas().info()), default=1)
 
+    def gpu_memory(self) -> tuple[int, int]:
+        return 0, 0
+
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine:
         return NumpyMlpEngine(layers)
 

@@ -48,6 +48,9 @@ class Backend(Protocol):
 
     def get_num_threads(self) -> int: ...
 
+    def gpu_memory(self) -> tuple[int, int]:
+        """The bytes that we hold on the GPU, and the most since the last call."""
+
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine: ...
 
     def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer: ...

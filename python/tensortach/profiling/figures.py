@@ -17,6 +17,7 @@ class RegionStats:
 
     A call within a region of the same name adds nothing to the name's `total_s`. `self_s` is the
     total less that of the regions within. `flops` and `bytes` are sums, and only kernels have any.
+    `gpu_s` is the GPU's time for the kernels that were queued within.
     """
 
     name: str
@@ -30,6 +31,7 @@ class RegionStats:
     p99_s: float = 0
     flops: int = 0
     bytes: int = 0
+    gpu_s: float = 0
 
     def __getitem__(self, key: str) -> Any:
         return vars(self)[key]
@@ -45,6 +47,7 @@ class RegionNode(RegionStats):
 class PathSummary(NamedTuple):
     tally: PathTally
     self_ns: int
+    gpu_ns: int
     is_recursive: bool
 
     def stats(self) -> RegionStats:
@@ -55,17 +58,21 @@ def summarize(tallies: Sequence[PathTally]) -> list[PathSummary]:
     """Depth first, without the paths that have no call in or below them."""
     self_ns = [tally.total_ns for tally in tallies]
     is_used = [tally.calls > 0 for tally in tallies]
-    parents = list(_parents(tallies))
-    for index, parent in reversed(list(enumerate(parents))):
-        if parent is not None:
+    gpu_ns = [tally.total_ns * tally.is_on_gpu for tally in tallies]
+    for index, parent in reversed(list(enumerate(_parents(tallies)))):
+        if parent is None:
+            continue
+        is_used[parent] |= is_used[index]
+        if tallies[index].is_on_gpu == tallies[parent].is_on_gpu:
             self_ns[parent] -= tallies[index].total_ns
-            is_used[parent] |= is_used[index]
+        if not tallies[parent].is_on_gpu:
+            gpu_ns[parent] += gpu_ns[index]
     summaries = []
     names: list[str] = []
-    for tally, own_ns, used in zip(tallies, self_ns, is_used, strict=True):
+    for tally, own_ns, queued_ns, used in zip(tallies, self_ns, gpu_ns, is_used, strict=True):
         del names[tally.depth :]
         if used:
-            summaries.append(PathSummary(tally, max(0, own_ns), tally.name in names))
+            summaries.append(PathSummary(tally, max(0, own_ns), queued_ns, tally.name in names))
         names.append(tally.name)
     return summaries
 
@@ -119,6 +126,7 @@ def _stats_of(paths: Sequence[PathSummary]) -> RegionStats:
         p99_s=_percentile_ns(histogram, 99, low, high) / 1e9,
         flops=sum(tally.flops for tally in tallies),
         bytes=sum(tally.bytes for tally in tallies),
+        gpu_s=sum(path.gpu_ns for path in paths if not path.is_recursive) / 1e9,
     )
 
 

@@ -1,4 +1,4 @@
-"""The three places where memory is counted. Each keeps one peak for the whole process."""
+"""The places where memory is counted. Each keeps one peak for the whole process."""
 
 import contextlib
 import ctypes
@@ -11,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
+from tensortach.backend import active
 from tensortach.backend.recording import implementation
 
 _PROC = Path("/proc/self")
@@ -31,6 +32,16 @@ class EngineGauge:
 
     def read(self) -> tuple[int, int]:
         return implementation().memory_in_use(), implementation().reset_memory_peak()
+
+    def close(self) -> None:
+        pass
+
+
+class GpuGauge:
+    """tensortach's pool on the GPU. Reading it does not load the driver."""
+
+    def read(self) -> tuple[int, int]:
+        return active.gpu_memory()
 
     def close(self) -> None:
         pass

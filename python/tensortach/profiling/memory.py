@@ -12,13 +12,14 @@ from tensortach.base.errors import InputError
 from tensortach.profiling.gauges import (
     EngineGauge,
     Gauge,
+    GpuGauge,
     PythonGauge,
     SampledGauge,
     resident_gauge,
     return_freed_memory,
 )
 
-_PARTS = ("engine", "python", "resident")
+_PARTS = ("engine", "python", "resident", "gpu")
 
 
 class Part(TypedDict):
@@ -75,6 +76,7 @@ class _Meter:
                     "engine": EngineGauge(),
                     "python": PythonGauge(),
                     "resident": resident,
+                    "gpu": GpuGauge(),
                 }
             # Before the reading that resets the peak, or what is returned would count as one.
             return_freed_memory()
@@ -113,8 +115,9 @@ if hasattr(os, "register_at_fork"):
 class MemoryTracker:
     """The peak of the whole process's memory between `start()` and `stop()`, or in a `with` block.
 
-    It watches tensortach's allocator, Python and NumPy objects, and the resident set, where other
-    libraries' tensors show. Trackers nest. Python allocates more slowly while one runs.
+    It watches tensortach's allocator and its GPU pool, Python and NumPy objects, and the resident
+    set, where other libraries' tensors show. Trackers nest. Python allocates more slowly while one
+    runs.
     """
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from tensortach.backend.recording.protocol import Event
+from tensortach.backend.recording.protocol import FIRST_GPU_TRACK, GPU_TRACKS, Event
 from tensortach.profiling.document import json_lines
 
 
@@ -30,15 +30,28 @@ def _trace_rows(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
     lanes: dict[int, list[list[_Open]]] = defaultdict(list)
     tracks = {(thread, 0): thread for *_, thread in events}
     spare_ids = count(max(tracks.values(), default=0) + 1)
+    for thread, _ in sorted(tracks):
+        if _is_stream(thread):
+            yield _track_name(process, thread, _title(thread))
     for path, start_ns, ns, thread in sorted(events, key=lambda e: (e[1], -e[2], len(e[0]))):
         lane = _place(lanes[thread], _Open(path, start_ns + ns), start_ns)
         if (thread, lane) not in tracks:
             tracks[thread, lane] = next(spare_ids)
-            label = {"name": f"thread {thread}, overlap {lane}"}
-            where = {"pid": process, "tid": tracks[thread, lane]}
-            yield {"name": "thread_name", "ph": "M", **where, "args": label}
+            yield _track_name(process, tracks[thread, lane], f"{_title(thread)}, overlap {lane}")
         where = {"pid": process, "tid": tracks[thread, lane]}
         yield {"name": path[-1], "ph": "X", **where, "ts": start_ns / 1e3, "dur": ns / 1e3}
+
+
+def _is_stream(thread: int) -> bool:
+    return 0 <= thread - FIRST_GPU_TRACK < GPU_TRACKS
+
+
+def _title(thread: int) -> str:
+    return f"GPU stream {thread - FIRST_GPU_TRACK}" if _is_stream(thread) else f"thread {thread}"
+
+
+def _track_name(process: int, track: int, name: str) -> dict[str, Any]:
+    return {"name": "thread_name", "ph": "M", "pid": process, "tid": track, "args": {"name": name}}
 
 
 def _place(lanes: list[list[_Open]], event: _Open, start_ns: int) -> int:

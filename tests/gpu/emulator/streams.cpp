@@ -90,6 +90,12 @@ CUresult cuStreamDestroy(CUstream) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
+    BEGIN_CALL(true);
+    *status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
     BEGIN_CALL(true);
     finish(stream);

@@ -8,6 +8,9 @@ MAX_NAME_BYTES = 1000
 MAX_PATHS = 8192
 MAX_DEPTH = 1024
 BUCKETS = 720
+GPU_PREFIX = "gpu: "
+FIRST_GPU_TRACK = 1 << 30
+GPU_TRACKS = 64
 
 _Self = TypeVar("_Self")
 
@@ -34,6 +37,10 @@ class PathTally(NamedTuple):
     flops: int
     bytes: int
     histogram: dict[int, int]
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return self.name.startswith(GPU_PREFIX)
 
 
 class Drops(NamedTuple):
