@@ -41,7 +41,8 @@ def suite(times, sha=None, dirty=False, processes=6, pace=1.0, **machine):
             row["status"], row["reason"] = seconds, "a reason"
             continue
         centres = tight(seconds, processes) if processes > 1 else [seconds]
-        add_timings(row, [[tight(centre)] for centre in centres])
+        offsets = np.subtract(tight(seconds), seconds)
+        add_timings(row, [[(centre + offsets).tolist()] for centre in centres])
         if pace:
             calibration[name] = [tight(pace * 1e-3, 3)] * processes
     return {

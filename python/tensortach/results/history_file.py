@@ -15,6 +15,8 @@ _APPLICATION_ID = int.from_bytes(b"tach", "big")
 _LOCK_WAIT_S = 60
 # A reader checks a store up to this size whole, and of a larger one what it reads.
 _CHECKED_WHOLE_BYTES = 32 << 20
+# What decoding a spoiled value raises. In a writer, only the first is the store's fault.
+_UNDECODABLE = (sqlite3.Error, zlib.error, ValueError, KeyError, TypeError)
 
 # A listing reads the short rows of `runs` and `results`, and never a record.
 _SCHEMA = f"""
@@ -50,7 +52,7 @@ def location() -> Path:
 def reading() -> Iterator[sqlite3.Connection]:
     """One moment's view of the store. Where there is none, an empty one stands for it."""
     path = location()
-    with _explained(path):
+    with _explained(path, _UNDECODABLE):
         if path.exists():
             # Not read-only: SQLite must be able to undo what a killed writer left half done.
             with _connect(path, "rw") as store:
@@ -98,6 +100,7 @@ def _is_made(store: sqlite3.Connection, path: Path) -> bool:
             "upgrade it, or set TENSORTACH_HOME to another folder"
         )
     if (owner, version) == (_APPLICATION_ID, VERSION):
+        store.execute("SELECT 1 FROM projects, runs, benchmarks, results, records LIMIT 0")
         return True
     # SQLite takes a file of one byte for an empty one.
     if path.stat().st_size:
@@ -112,14 +115,16 @@ def _check_pages(store: sqlite3.Connection) -> None:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explained(
+    path: Path, damage: tuple[type[Exception], ...] = (sqlite3.Error,)
+) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"cannot use the history {path}: {error.strerror or error}") from error
-    except (sqlite3.Error, zlib.error, ValueError, KeyError, TypeError) as error:
+    except damage as error:
         is_damage = str(error).startswith(("no such", "Could not decode", "unsupported"))
         if isinstance(error, sqlite3.OperationalError) and not is_damage:
             raise InputError(f"cannot use the history {path}: {one_line(error)}") from error

@@ -169,7 +169,7 @@ def _notes_on_setting(base: Run, new: Run) -> list[str]:
         shapes = [spec["row_shape"] for spec in model.get("inputs", [])]
         runtimes = ", ".join(sorted({row["runtime"] for row in run["measurements"]}))
         facts = {"model": model.get("name"), "input shape": shapes, "runtime": runtimes}
-        return {key: machine[key] for key in keys} | machine["packages"] | facts
+        return {**{key: machine[key] for key in keys}, **machine["packages"], **facts}
 
     notes = []
     if not (base["machine"]["cpu"] and new["machine"]["cpu"]):

@@ -40,6 +40,8 @@ def read(text: str) -> Run:
         raise InputError(f"it has no column {_EPOCH} or {_LATENCY}")
     if twice := [name for name in (*_CASE, _EPOCH, _LATENCY, _RATE) if names.count(name) > 1]:
         raise InputError(f"it has two columns named {twice[0]}")
+    # With its empty cells, which a spreadsheet adds above a remark beside the table.
+    width = len(next(csv.reader(islice(io.StringIO(text, newline=""), header_line - 1, None))))
     lines: list[tuple[int, dict[str, str]]] = []
     for line, cells in sheet.lines(io.StringIO(text, newline=""), delimiter):
         case = dict.fromkeys(names, "") | dict(zip(names, map(_text, cells), strict=False))
@@ -48,7 +50,8 @@ def read(text: str) -> Run:
             case[_CASE[1]] and sheet.is_number(case[_CASE[2]])
         )
         if line > header_line and is_row:
-            if len(cells) > len(names) and sheet.is_number(cells[len(names)]) and delimiter == ",":
+            # An unquoted decimal comma would shift the values under other headings.
+            if len(cells) > max(width, len(names)) and delimiter == ",":
                 raise InputError(f"line {line} has {len(cells)} values, the header {len(names)}")
             lines.append((line, case))
         if len(lines) > MAX_ROWS:
