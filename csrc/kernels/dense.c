@@ -14,16 +14,19 @@ typedef struct {
 } dense_plan;
 
 static size_t quantized_row_bytes(const tach_packed *weights) {
-    return tach_round_up(weights->inputs, TACH_PANEL_COLUMNS);
+    return tach_odd_lines(tach_divide_up(2 * weights->inputs, sizeof(float))) * sizeof(float);
 }
 
 size_t tach_dense_scratch_bytes(const tach_packed *weights) {
-    return weights->precision == TACH_INT8 ? quantized_row_bytes(weights) + sizeof(float) : 0;
+    return weights->precision == TACH_INT8
+               ? quantized_row_bytes(weights) + sizeof(tach_quantized_row)
+               : 0;
 }
 
 /* The scratch memory holds all rows' bytes, then their scales. */
-static float *row_scales(const tach_dense_job *job) {
-    return (float *)((char *)job->scratch + job->rows * quantized_row_bytes(job->weights));
+static tach_quantized_row *quantized_rows(const tach_dense_job *job) {
+    return (tach_quantized_row *)((char *)job->scratch +
+                                  job->rows * quantized_row_bytes(job->weights));
 }
 
 static void quantize_rows(const void *argument, size_t first, size_t end, size_t thread) {
@@ -32,7 +35,7 @@ static void quantize_rows(const void *argument, size_t first, size_t end, size_t
     const tach_dense_job *job = plan->job;
     for (size_t r = first; r < end; r++) {
         char *bytes = (char *)job->scratch + r * plan->whole.x_stride_bytes;
-        row_scales(job)[r] =
+        quantized_rows(job)[r] =
             plan->products->quantize(job->x + r * job->x_stride, job->weights->inputs, bytes);
     }
 }
@@ -63,9 +66,13 @@ static void run_tiles(const dense_plan *plan, const tach_block *whole) {
             block.x += step * sizeof(float);
             if (step > 0) tach_resume_block(&block);
             if (step + block.steps < whole->steps) block.activation = TACH_IDENTITY;
-            if (column + width < whole->columns && block.steps == whole->steps) {
-                block.upcoming_bytes = width / TACH_PANEL_COLUMNS * block.panel_bytes;
-                block.upcoming = block.headers + block.upcoming_bytes;
+            const bool wraps = column + width >= whole->columns;
+            if (!wraps || step + block.steps < whole->steps) {
+                const tach_block next =
+                    columns_of(whole, wraps ? 0 : column + width, whole->columns);
+                block.upcoming =
+                    next.weights + (wraps ? step + block.steps : step) * block.step_bytes;
+                block.upcoming_panels = tach_divide_up(next.columns, TACH_PANEL_COLUMNS);
             }
             plan->products->tiles(&block);
         }
@@ -110,8 +117,8 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
             .x_stride_bytes = int8 ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
             .x_step_bytes = 4,
             .upcoming = NULL,
-            .upcoming_bytes = 0,
-            .x_scales = int8 ? row_scales(job) : NULL,
+            .upcoming_panels = 0,
+            .quantized = int8 ? quantized_rows(job) : NULL,
             .addend = job->addend,
             .addend_stride = job->y_stride,
             .y = job->y,

@@ -43,9 +43,9 @@ typedef struct {
     double (*squared_error)(const float *outputs, const float *targets, size_t count, float scale,
                             float *grad);
 
-    /* One row. The gradients of weight and bias are added to. */
     void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
-                       size_t count);
+                       size_t rows, size_t count);
+    /* One row. The gradients of weight and bias are added to. */
     void (*layer_norm_backward)(const float *x, const float *weight, float eps, const float *grad,
                                 float *x_grad, float *weight_grad, float *bias_grad, size_t count);
 

@@ -13,12 +13,7 @@
 #define FEW_ROWS ((size_t)64)
 #define STACK_SCRATCH_VALUES ((size_t)4096)
 
-/* An odd number of cache lines, so that neighbours fall in different cache sets. */
-static size_t odd_lines(size_t values) {
-    return (tach_divide_up(values, TACH_PANEL_COLUMNS) | 1) * TACH_PANEL_COLUMNS;
-}
-
-static size_t panel_stride(size_t depth) { return odd_lines(depth * TACH_PANEL_COLUMNS); }
+static size_t panel_stride(size_t depth) { return tach_odd_lines(depth * TACH_PANEL_COLUMNS); }
 
 static size_t strip_values(size_t depth, size_t columns) {
     return tach_divide_up(tach_min(columns, WIDEST_STRIP), TACH_PANEL_COLUMNS) *
@@ -26,7 +21,7 @@ static size_t strip_values(size_t depth, size_t columns) {
 }
 
 static size_t block_values(size_t rows, size_t depth) {
-    return tach_min(rows, BLOCK_ROWS) * odd_lines(tach_min(depth, BLOCK_DEPTH));
+    return tach_min(rows, BLOCK_ROWS) * tach_odd_lines(tach_min(depth, BLOCK_DEPTH));
 }
 
 size_t tach_gemm_scratch_values(size_t longest) {
@@ -63,7 +58,7 @@ static bool reads_inputs_in_place(tach_matrix a, size_t steps) {
 static void set_inputs(const tach_kernels *kernels, tach_matrix a, float *scratch,
                        tach_block *block) {
     if (!reads_inputs_in_place(a, block->steps)) {
-        const size_t stride = odd_lines(block->steps);
+        const size_t stride = tach_odd_lines(block->steps);
         copy_to_rows(kernels, a, block->rows, block->steps, scratch, stride);
         a = (tach_matrix){scratch, stride, 1};
     }
@@ -112,7 +107,7 @@ static void run_steps(const tach_kernels *kernels, const tach_gemm_job *job, siz
     block.header_stride_bytes = TACH_PANEL_COLUMNS * sizeof(float);
     block.steps = steps;
     block.rows = job->rows;
-    block.upcoming_bytes = 0;
+    block.upcoming_panels = 0;
     block.addend_stride = block.y_stride = job->y_stride;
     block.activation = step + steps == job->depth ? job->activation : TACH_IDENTITY;
     set_inputs(kernels, from(job->a, 0, step), scratch + strip_values(steps, job->columns), &block);

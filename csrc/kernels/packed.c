@@ -38,6 +38,16 @@ static uint16_t to_half(float value) {
     return (uint16_t)(sign | (rebiased + 0xfff + ((rebiased >> 13) & 1)) >> 13);
 }
 
+/* The float that to_half's result stands for. */
+static float as_half(float value) {
+    const uint32_t size = to_half(value) & 0x7fffU;
+    if (size < 0x400) return copysignf((float)size * 0x1p-24f, value);
+    const uint32_t bits = (size << 13) + ((127 - 15) << 23);
+    float rounded = 0;
+    memcpy(&rounded, &bits, sizeof rounded);
+    return copysignf(rounded, value);
+}
+
 static void pack_float32(column_slice slice, float *steps) {
     for (size_t k = 0; k < slice.inputs; k++) {
         for (size_t c = 0; c < slice.columns; c++) {
@@ -99,7 +109,8 @@ static bool is_faster_by_column(const tach_layer *layer) {
            products + sums_across_lanes < layer->inputs * 3 / 4;
 }
 
-static tach_status pack_by_column(const tach_layer *layer, column_slice slice, tach_packed *out) {
+static tach_status pack_by_column(const tach_layer *layer, column_slice slice,
+                                  tach_precision precision, tach_packed *out) {
     const size_t stride = tach_round_up(layer->inputs, TACH_PANEL_COLUMNS);
     const size_t bytes = (TACH_PANEL_COLUMNS + layer->outputs * stride) * sizeof(float);
     float *bias = tach_allocate(1, bytes);
@@ -108,21 +119,23 @@ static tach_status pack_by_column(const tach_layer *layer, column_slice slice, t
     for (size_t c = 0; c < layer->outputs; c++) {
         if (layer->bias) bias[c] = without_subnormal(layer->bias[c]);
         float *column = bias + TACH_PANEL_COLUMNS + c * stride;
-        for (size_t k = 0; k < layer->inputs; k++)
-            column[k] = without_subnormal(weight_at(slice, k, c));
+        for (size_t k = 0; k < layer->inputs; k++) {
+            const float weight = weight_at(slice, k, c);
+            column[k] = precision == TACH_FLOAT16 ? as_half(weight) : without_subnormal(weight);
+        }
     }
-    *out =
-        (tach_packed){TACH_FLOAT32,           true,  layer->inputs, layer->outputs, layer->inputs,
-                      stride * sizeof(float), bytes, (char *)bias};
+    *out = (tach_packed){precision,      true,          layer->inputs,
+                         layer->outputs, layer->inputs, stride * sizeof(float),
+                         bytes,          (char *)bias};
     return TACH_OK;
 }
 
 tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size_t output_stride,
                               tach_precision precision, tach_packed *out) {
-    if (precision == TACH_FLOAT32 && is_faster_by_column(layer)) {
+    if (precision != TACH_INT8 && is_faster_by_column(layer)) {
         const column_slice all = {layer->weights, layer->inputs, layer->outputs, input_stride,
                                   output_stride};
-        return pack_by_column(layer, all, out);
+        return pack_by_column(layer, all, precision, out);
     }
     const size_t steps = precision == TACH_INT8
                              ? tach_divide_up(layer->inputs, TACH_INT8_STEP_INPUTS)

@@ -8,8 +8,9 @@
  *   float16   bias[16]                          half[16]       one input's weights
  *   int8      bias[16], scale[16], sum[16]      int8[16][4]    four inputs' weights
  *
- * A float32 layer with a few outputs and many inputs would waste most of a panel. It has one
- * header, and then each column's weights, zero-padded to a multiple of 16.
+ * A layer of floats with a few outputs and many inputs would waste most of a panel. It has one
+ * header, and then each column's weights, zero-padded to a multiple of 16. Those are float32 at
+ * either precision, since converting each would take longer than its product.
  */
 #ifndef TACH_KERNELS_PACKED_H
 #define TACH_KERNELS_PACKED_H
@@ -45,6 +46,11 @@ typedef struct {
     size_t panel_bytes;
     char *panels;
 } tach_packed;
+
+/* A stride of an odd number of cache lines, so that neighbours fall in different cache sets. */
+static inline size_t tach_odd_lines(size_t values) {
+    return (tach_divide_up(values, TACH_PANEL_COLUMNS) | 1) * TACH_PANEL_COLUMNS;
+}
 
 static inline size_t tach_header_bytes(tach_precision precision) {
     return precision == TACH_INT8 ? sizeof(tach_panel_header) : offsetof(tach_panel_header, scale);

@@ -17,7 +17,7 @@ static const tach_kernels tables[] = {
      &tach_elementwise_avx512},
     {"avx512",
      TACH_CPU_AVX512,
-     {&tach_float32_avx512, &tach_float16_avx512, &tach_int8_avx2},
+     {&tach_float32_avx512, &tach_float16_avx512, &tach_int8_avx512},
      &tach_elementwise_avx512},
     {"avx2",
      TACH_CPU_AVX2,

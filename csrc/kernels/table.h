@@ -5,6 +5,13 @@
 #include "kernels/elementwise.h"
 #include "kernels/packed.h"
 
+/* What `quantize` finds out about a row. */
+typedef struct {
+    float scale;
+    /* The sum of its negative integers' sizes, from kernels that keep signs apart. */
+    int32_t negative_sizes;
+} tach_quantized_row;
+
 /* A block of y = activation(x * weights + bias + addend): some rows, panels and steps. */
 typedef struct {
     const char *headers; /* a tach_panel_header for each panel; for floats only its bias */
@@ -19,10 +26,10 @@ typedef struct {
     const char *x; /* floats, or bytes from `quantize` */
     size_t x_stride_bytes;
     size_t x_step_bytes;
-    const float *x_scales; /* int8 only */
-    /* Memory that the next block will read, for `tiles` to fetch meanwhile. */
+    const tach_quantized_row *quantized; /* int8 only */
+    /* The next block's weights, laid out as these are, for `tiles` to fetch meanwhile. */
     const char *upcoming;
-    size_t upcoming_bytes;
+    size_t upcoming_panels;
     const float *addend; /* NULL at int8; may be y */
     size_t addend_stride;
     float *y;
@@ -52,10 +59,10 @@ typedef struct {
     void (*tiles)(const tach_block *block);
     /* One row, any number of packed columns. Sums are split where that hides their latency. */
     void (*row)(const tach_block *block);
-    /* float32 only: a whole layer that is packed by column, `step_bytes` apart. */
+    /* Floats only: a whole layer that is packed by column, `step_bytes` apart. */
     void (*dots)(const tach_block *block);
-    /* int8 only: writes `count` values, padded to a panel's width, and returns their scale. */
-    float (*quantize)(const float *x, size_t count, char *bytes);
+    /* int8 only: writes `count` values, padded to a panel's width, in up to two bytes each. */
+    tach_quantized_row (*quantize)(const float *x, size_t count, char *bytes);
 } tach_product_kernels;
 
 typedef struct {
@@ -70,7 +77,8 @@ tach_status tach_active_kernels(const tach_kernels **out);
 
 extern const tach_product_kernels tach_float32_portable, tach_float16_portable, tach_int8_portable;
 extern const tach_product_kernels tach_float32_avx2, tach_float16_avx2, tach_int8_avx2;
-extern const tach_product_kernels tach_float32_avx512, tach_float16_avx512, tach_int8_avx512_vnni;
+extern const tach_product_kernels tach_float32_avx512, tach_float16_avx512, tach_int8_avx512,
+    tach_int8_avx512_vnni;
 extern const tach_product_kernels tach_float32_neon, tach_float16_neon, tach_int8_neon,
     tach_int8_neon_dot;
 extern const tach_elementwise_kernels tach_elementwise_portable, tach_elementwise_avx2,

@@ -23,9 +23,7 @@ static tach_status add_layer(tach_mlp *mlp, const tach_layer *layer, tach_precis
     name_layer(mlp, layer, precision);
     tach_row_needs *needs = &mlp->needs;
     if (mlp->layer_count > 0) {
-        /* An odd number of cache lines, so that a tile's rows fall in different cache sets. */
-        const size_t lines = tach_divide_up(layer->inputs, TACH_PANEL_COLUMNS) | 1;
-        needs->hidden_stride = tach_max(needs->hidden_stride, lines * TACH_PANEL_COLUMNS);
+        needs->hidden_stride = tach_max(needs->hidden_stride, tach_odd_lines(layer->inputs));
     }
     needs->scratch_bytes =
         tach_max(needs->scratch_bytes, tach_dense_scratch_bytes(&packed->weights));

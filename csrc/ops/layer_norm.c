@@ -35,10 +35,9 @@ static norm_job job_for(const tach_tensor *x, const tach_tensor *weight, float e
 static void forward_rows(const void *argument, size_t first, size_t end, size_t thread) {
     (void)thread;
     const norm_job *job = argument;
-    for (size_t at = first * job->width; at < end * job->width; at += job->width) {
-        job->kernels->elementwise->layer_norm(job->x + at, job->weight, job->bias, job->eps,
-                                              job->result + at, job->width);
-    }
+    const size_t at = first * job->width;
+    job->kernels->elementwise->layer_norm(job->x + at, job->weight, job->bias, job->eps,
+                                          job->result + at, end - first, job->width);
 }
 
 static void backward_blocks(const void *argument, size_t first, size_t end, size_t thread) {

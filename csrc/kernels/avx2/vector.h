@@ -12,6 +12,7 @@
 #define INT8_TILE_ROWS 4
 #define INT8_TILE_VECTORS 2
 #define INT8_INPUT_SHIFT 0
+#define INT8_SIGNS_APART 1
 
 TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
 
@@ -73,14 +74,13 @@ TACH_INLINE void v_store_bytes(char *target, vuint v) {
     const __m256i gathered = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
     const __m128i bytes =
         _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256(gathered, 1));
-    memcpy(target, &bytes, LANES);
+    const __m128i signs = _mm_cmpgt_epi8(_mm_setzero_si128(), bytes);
+    _mm_storeu_si128((void *)target, _mm_unpacklo_epi32(_mm_abs_epi8(bytes), signs));
 }
 
-/* maddubs takes one unsigned operand, and saturates. With the input's sign moved onto the weight
- * both are within 127, so it is exact. */
+/* maddubs takes one unsigned operand, and saturates. With inputs up to 127 it is exact. */
 TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
-    const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)inputs),
-                                               _mm256_sign_epi8((__m256i)weights, (__m256i)inputs));
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)inputs, (__m256i)weights);
     /* In assembly because GCC 12 keeps two copies of sums that it must cast, and spills them. */
     __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
     return sums;

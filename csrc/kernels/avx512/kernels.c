@@ -6,4 +6,4 @@
 
 DEFINE_FLOAT32_KERNELS(tach_float32_avx512);
 DEFINE_FLOAT16_KERNELS(tach_float16_avx512);
-DEFINE_INT8_KERNELS(tach_int8_avx512_vnni);
+DEFINE_INT8_KERNELS(tach_int8_avx512);

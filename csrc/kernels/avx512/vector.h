@@ -1,4 +1,4 @@
-/* The operations of portable/vector.h in AVX-512. Only v_dot_bytes needs VNNI. */
+/* The operations of portable/vector.h in AVX-512. int8 uses VNNI where WITH_VNNI is defined. */
 #ifndef TACH_KERNELS_AVX512_VECTOR_H
 #define TACH_KERNELS_AVX512_VECTOR_H
 
@@ -9,9 +9,16 @@
 
 #define FLOAT_TILE_ROWS 6
 #define FLOAT_TILE_VECTORS 4
-#define INT8_TILE_ROWS 6
 #define INT8_TILE_VECTORS 4
+#ifdef WITH_VNNI
+#define INT8_TILE_ROWS 6
 #define INT8_INPUT_SHIFT 128
+#define INT8_SIGNS_APART 0
+#else
+#define INT8_TILE_ROWS 4
+#define INT8_INPUT_SHIFT 0
+#define INT8_SIGNS_APART 1
+#endif
 
 TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 
@@ -55,6 +62,7 @@ TACH_INLINE vfloat v_load_half(const void *source) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(source));
 }
 
+#ifdef WITH_VNNI
 TACH_INLINE void v_store_bytes(char *target, vuint v) {
     const __m128i bytes = _mm512_cvtepi32_epi8((__m512i)v);
     memcpy(target, &bytes, LANES);
@@ -70,5 +78,25 @@ TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
     return (vfloat)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
 #endif
 }
+#else
+TACH_INLINE void v_store_bytes(char *target, vuint v) {
+    const __m128i bytes = _mm512_cvtepi32_epi8((__m512i)v);
+    const __m128i sizes = _mm_abs_epi8(bytes), signs = _mm_cmpgt_epi8(_mm_setzero_si128(), bytes);
+    _mm_storeu_si128((void *)target, _mm_unpacklo_epi32(sizes, signs));
+    _mm_storeu_si128((void *)(target + LANES), _mm_unpackhi_epi32(sizes, signs));
+}
+
+/* As in AVX2. */
+TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
+    const __m512i pairs = _mm512_maddubs_epi16((__m512i)inputs, (__m512i)weights);
+    const __m512i fours = _mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+#ifdef __AVX512F__
+    __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(fours));
+    return sums;
+#else
+    return (vfloat)((vuint)sums + (vuint)fours);
+#endif
+}
+#endif
 
 #endif

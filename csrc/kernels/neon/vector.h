@@ -11,6 +11,7 @@
 #define INT8_TILE_ROWS 4
 #define INT8_TILE_VECTORS 4
 #define INT8_INPUT_SHIFT 0
+#define INT8_SIGNS_APART 0
 
 TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 

@@ -11,6 +11,10 @@
 #define INT8_TILE_VECTORS 4
 /* What v_dot_bytes wants added to each input byte. */
 #define INT8_INPUT_SHIFT 0
+/* Where v_dot_bytes takes only inputs of 0 to 127, v_store_bytes writes each four as their sizes,
+ * and then four bytes that are all ones for a negative one. Those flip the weight's bits, which
+ * gives x * w - |x|, so a sum starts from the sizes of its row's negative inputs. */
+#define INT8_SIGNS_APART 0
 
 /* a * b + c, fused where the ISA can. */
 TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return a * b + c; }

@@ -19,8 +19,7 @@ TACH_INLINE vfloat sigmoid_grad(vfloat y, vfloat grad) { return grad * y * (1.0f
 TACH_INLINE vfloat tanh_grad(vfloat y, vfloat grad) { return grad * (1.0f - y * y); }
 
 TACH_INLINE vfloat gelu_grad(vfloat x, vfloat grad) {
-    const vfloat bell = v_bell(x);
-    return grad * v_fma(x * 0.39894228f, bell, v_normal_cdf(x, bell));
+    return grad * v_fma(x * 0.39894228f, v_exp_nonpositive(-0.5f * x * x), v_normal_cdf(x));
 }
 
 TACH_INLINE vfloat gelu_tanh_grad(vfloat x, vfloat grad) {

@@ -48,21 +48,31 @@ TACH_INLINE vfloat v_tanh(vfloat x) {
     return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
 }
 
-/* The normal distribution's cumulative function, given bell = exp(-x^2 / 2). Abramowitz and
- * Stegun 7.1.26 gives erfc within 1.5e-7. */
-TACH_INLINE vfloat v_normal_cdf(vfloat x, vfloat bell) {
-    const vfloat t = 1.0f / v_fma(v_abs(x), v_splat(0.3275911f * 0.70710678f), v_splat(1.0f));
-    vfloat series = v_fma(t, v_splat(1.061405429f / 2), v_splat(-1.453152027f / 2));
-    series = v_fma(t, series, v_splat(1.421413741f / 2));
-    series = v_fma(t, series, v_splat(-0.284496736f / 2));
-    series = v_fma(t, series, v_splat(0.254829592f / 2));
-    const vfloat tail = t * series * bell;
+/* Coefficients start from the highest power. */
+TACH_INLINE vfloat v_polynomial(vfloat x, const float *coefficients, size_t count) {
+    vfloat sum = v_splat(coefficients[0]);
+    TACH_UNROLL for (size_t i = 1; i < count; i++) sum = v_fma(sum, x, v_splat(coefficients[i]));
+    return sum;
+}
+
+/* The normal distribution's cumulative function, without a division. Its tail is 2^p(|x|) within
+ * 2e-8 / max(1, |x|), where p is a minimax fit that falls for ever. A second fit gives 2^r for
+ * |r| <= 1/2, within 1e-7 of its value. */
+TACH_INLINE vfloat v_normal_cdf(vfloat x) {
+    static const float log_tail[] = {-2.33507712e-6f, 3.37394763e-5f, -1.61302424e-4f,
+                                     -1.91680765e-4f, 7.12683214e-3f, -5.25335875e-2f,
+                                     -0.459198291f,   -1.15110604f,   -1.0f};
+    static const float power_of_two[] = {1.32647388e-3f, 9.67151668e-3f, 5.55073375e-2f,
+                                         0.24022242f,    0.693146978f,   1.0f};
+    const vfloat p = v_max(v_splat(-127.0f), v_polynomial(v_abs(x), log_tail, 9));
+    /* As in v_split_exp. At -127 the shift gives zero. */
+    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f), rounded = p + rounder;
+    const vfloat tail =
+        v_polynomial(p - (rounded - rounder), power_of_two, 6) * (vfloat)((vuint)rounded << 23);
     return v_if_less(x, v_splat(0.0f), tail, 1.0f - tail);
 }
 
-TACH_INLINE vfloat v_bell(vfloat x) { return v_exp_nonpositive(-0.5f * x * x); }
-
-TACH_INLINE vfloat v_gelu(vfloat x) { return x * v_normal_cdf(x, v_bell(x)); }
+TACH_INLINE vfloat v_gelu(vfloat x) { return x * v_normal_cdf(x); }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x. */
 #define GELU_LINEAR (2 * 0.7978845608f)

@@ -1,4 +1,4 @@
-/* Layer normalization of one row, and its gradients. */
+/* Layer normalization of rows, and its gradients. */
 #ifndef TACH_KERNELS_SIMD_LAYER_NORM_H
 #define TACH_KERNELS_SIMD_LAYER_NORM_H
 
@@ -10,30 +10,49 @@ typedef struct {
 } row_moments;
 
 /* In two passes, so that a large mean does not swallow the variance. */
-TACH_INLINE row_moments moments_of(const float *x, size_t count, float eps) {
-    const vfloat anchor = v_splat(x[0]);
-    vfloat sum = v_splat(0.0f), squares = v_splat(0.0f);
-    FOR_EACH_VECTOR(count, sum += V_GET_OR(x, anchor) - anchor);
-    const vfloat mean = anchor + v_sum_lanes(sum) / (float)count;
-    FOR_EACH_VECTOR(count, {
-        const vfloat centred = V_GET_OR(x, mean) - mean;
-        squares = v_fma(centred, centred, squares);
+TACH_INLINE void find_moments(const float *x, size_t rows, size_t count, float eps,
+                              row_moments *moments) {
+    vfloat anchor[INTERLEAVED_ROWS], sum[INTERLEAVED_ROWS], squares[INTERLEAVED_ROWS];
+    FOR_EACH_ROW(anchor[r] = v_splat(x[r * count]), sum[r] = squares[r] = v_splat(0.0f));
+    FOR_EACH_VECTOR(count, FOR_EACH_ROW(sum[r] += V_GET_OR(x + r * count, anchor[r]) - anchor[r]));
+    FOR_EACH_ROW(moments[r].mean = anchor[r] + v_sum_lanes(sum[r])[0] / (float)count);
+    FOR_EACH_VECTOR(count, FOR_EACH_ROW({
+                        const vfloat centred =
+                            V_GET_OR(x + r * count, moments[r].mean) - moments[r].mean;
+                        squares[r] = v_fma(centred, centred, squares[r]);
+                    }));
+    FOR_EACH_ROW({
+        const float variance = v_sum_lanes(squares[r])[0] / (float)count;
+        moments[r].inverse_deviation = v_splat(1.0f / v_sqrt(v_splat(variance + eps))[0]);
     });
-    return (row_moments){mean, 1.0f / v_sqrt(v_sum_lanes(squares) / (float)count + eps)};
+}
+
+TACH_INLINE void normalize(const float *x, const float *weight, const float *bias, float eps,
+                           float *y, size_t rows, size_t count) {
+    row_moments moments[INTERLEAVED_ROWS];
+    find_moments(x, rows, count, eps, moments);
+    FOR_EACH_VECTOR(count, {
+        const vfloat scale = V_GET(weight), shift = V_GET(bias);
+        FOR_EACH_ROW({
+            const vfloat centred = V_GET(x + r * count) - moments[r].mean;
+            V_PUT(y + r * count, v_fma(centred * moments[r].inverse_deviation, scale, shift));
+        });
+    });
 }
 
 static void layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
-                       size_t count) {
-    const row_moments row = moments_of(x, count, eps);
-    FOR_EACH_VECTOR(count, {
-        const vfloat normal = (V_GET(x) - row.mean) * row.inverse_deviation;
-        V_PUT(y, v_fma(normal, V_GET(weight), V_GET(bias)));
-    });
+                       size_t rows, size_t count) {
+    size_t r = 0;
+    for (; r + INTERLEAVED_ROWS <= rows; r += INTERLEAVED_ROWS) {
+        normalize(x + r * count, weight, bias, eps, y + r * count, INTERLEAVED_ROWS, count);
+    }
+    for (; r < rows; r++) normalize(x + r * count, weight, bias, eps, y + r * count, 1, count);
 }
 
 static void layer_norm_backward(const float *x, const float *weight, float eps, const float *grad,
                                 float *x_grad, float *weight_grad, float *bias_grad, size_t count) {
-    const row_moments row = moments_of(x, count, eps);
+    row_moments row;
+    find_moments(x, 1, count, eps, &row);
     vfloat plain = v_splat(0.0f), along = v_splat(0.0f);
     FOR_EACH_VECTOR(count, {
         const vfloat normal = (V_GET_OR(x, row.mean) - row.mean) * row.inverse_deviation;

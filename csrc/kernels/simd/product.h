@@ -6,6 +6,9 @@
 #include "kernels/simd/tile.h"
 
 #define STRIP_VECTORS ((size_t)4)
+/* The results of so few rows are in cache, and so few steps leave no time to fetch them. */
+#define FEW_ROWS ((size_t)64)
+#define FEW_STEPS ((size_t)64)
 #define STREAMED_VECTORS ((size_t)4)
 
 /* Runs `statement` with `name` set to `value`, 1 to `limit`, as a constant. */
@@ -37,32 +40,96 @@ TACH_INLINE void activate_stored(const tach_block *block, size_t row, size_t row
              block->y_stride);
 }
 
+/* The rows of the next tile, with `left` to go. A last tile of very few rows would wait for its
+ * weights, so the one before shares with it. */
+TACH_INLINE size_t next_tile_rows(size_t left, size_t tile_rows) {
+    if (left <= tile_rows) return left;
+    return left - tile_rows <= tile_rows / 3 ? tach_divide_up(left, 2) : tile_rows;
+}
+
 TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, size_t vectors,
-                                 const tach_block *block, size_t column) {
-    for (size_t row = 0; row < block->rows; row += tile_rows) {
-        const size_t left = tach_min(tile_rows, block->rows - row);
-        WITH_CONSTANT(rows, left, tile_rows,
-                      run_tile((tile_shape){precision, rows, vectors, 1, precision != TACH_FLOAT32,
-                                            rows == tile_rows},
-                               block, row, column))
-        activate_stored(block, row, left, column, vectors * LANES);
+                                 const tach_block *block, size_t row, size_t column) {
+    while (row < block->rows) {
+        const size_t count = next_tile_rows(block->rows - row, tile_rows);
+        WITH_CONSTANT(
+            rows, count, tile_rows,
+            run_tile((tile_shape){precision, rows, vectors, 1, .packed = precision != TACH_FLOAT32},
+                     block, row, column, NULL))
+        activate_stored(block, row, count, column, vectors * LANES);
+        row += count;
     }
 }
+
+/* The first tiles of a column fetch the next block's panels. With nothing left to ask for, a tile
+ * asks for what it is reading anyway. */
+TACH_INLINE const char *share_of_upcoming(tile_shape shape, const tach_block *block, size_t tile,
+                                          size_t column) {
+    const size_t first = column / TACH_PANEL_COLUMNS, turn = tile / TILES_TO_FETCH_A_PANEL;
+    if (first + turn >= block->upcoming_panels || turn >= shape.vectors / PANEL_VECTORS) {
+        return block->weights + first * block->panel_bytes;
+    }
+    const size_t share = block->steps * (tach_step_bytes(shape.precision) / TILES_TO_FETCH_A_PANEL);
+    return block->upcoming + (first + turn) * block->panel_bytes +
+           tile % TILES_TO_FETCH_A_PANEL * share;
+}
+
+/* The tile's addend, or else its place in y, so that its end does not wait for memory. */
+TACH_INLINE void fetch_results(tile_shape shape, const tach_block *block, size_t row,
+                               size_t column) {
+    const size_t stride = block->addend ? block->addend_stride : block->y_stride;
+    const float *first = (block->addend ? block->addend : block->y) + row * stride + column;
+    TACH_UNROLL for (size_t r = 0; r < shape.rows; r++, first += stride) {
+        TACH_UNROLL for (size_t v = 0; v < shape.vectors; v += PANEL_VECTORS) {
+            __builtin_prefetch(first + v * LANES, 0, 2);
+        }
+    }
+}
+
+TACH_INLINE bool are_unsigned(const tach_quantized_row *quantized, size_t rows) {
+    int32_t negative_sizes = 0;
+    TACH_UNROLL for (size_t r = 0; r < rows; r++) negative_sizes |= quantized[r].negative_sizes;
+    return negative_sizes == 0;
+}
+
+TACH_INLINE void run_main_tile(tach_precision precision, size_t rows, size_t vectors,
+                               const tach_block *block, size_t row, size_t column) {
+    tile_shape shape = {precision,      rows, vectors, 1, .packed = precision != TACH_FLOAT32,
+                        .is_main = true};
+    const char *upcoming = share_of_upcoming(shape, block, row / rows, column);
+    if (block->rows > FEW_ROWS && block->steps > FEW_STEPS)
+        fetch_results(shape, block, row, column);
+    if (precision == TACH_INT8 && INT8_SIGNS_APART && are_unsigned(block->quantized + row, rows)) {
+        shape.is_unsigned = true;
+        run_tile(shape, block, row, column, upcoming);
+    } else {
+        run_tile(shape, block, row, column, upcoming);
+    }
+}
+
+/* A function of its own, so that its loop has all the registers. */
+typedef void main_tile(const tach_block *block, size_t row, size_t column);
 
 /* Every tile should hold eight sums or more: so a single vector gets more rows, and where an
  * ISA's tile is narrow, a block of two rows gets the strip's whole width. */
 TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t tile_vectors,
-                           const tach_block *block) {
+                           main_tile *run_main, const tach_block *block) {
     if (tile_vectors < STRIP_VECTORS && precision != TACH_INT8 && block->rows == 2 &&
         block->columns == STRIP_VECTORS * LANES) {
-        run_tile_column(precision, 2, STRIP_VECTORS, block, 0);
+        run_tile_column(precision, 2, STRIP_VECTORS, block, 0, 0);
         return;
     }
     for (size_t column = 0; column < block->columns; column += tile_vectors * LANES) {
-        const size_t left = tach_min(tile_vectors, tach_divide_up(block->columns - column, LANES));
-        WITH_CONSTANT(vectors, left, tile_vectors,
+        const size_t columns = tach_min(tile_vectors * LANES, block->columns - column);
+        size_t row = 0;
+        while (columns == tile_vectors * LANES &&
+               next_tile_rows(block->rows - row, tile_rows) == tile_rows) {
+            run_main(block, row, column);
+            activate_stored(block, row, tile_rows, column, columns);
+            row += tile_rows;
+        }
+        WITH_CONSTANT(vectors, tach_divide_up(columns, LANES), tile_vectors,
                       run_tile_column(precision, vectors == 1 ? MAX_TILE_ROWS : tile_rows, vectors,
-                                      block, column))
+                                      block, row, column))
     }
 }
 
@@ -84,8 +151,8 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
     if (streams_whole_lines(precision, block)) {
         for (; column + STREAMED_VECTORS * LANES <= block->columns;
              column += STREAMED_VECTORS * LANES) {
-            run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1, true, false}, block, 0,
-                     column);
+            run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1, .packed = true}, block, 0,
+                     column, NULL);
         }
     }
     for (; column < block->columns; column += MAX_TILE_VECTORS * LANES) {
@@ -93,8 +160,8 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
             tach_min(MAX_TILE_VECTORS, tach_divide_up(block->columns - column, LANES));
         WITH_CONSTANT(
             vectors, left, MAX_TILE_VECTORS,
-            run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), true, false}, block,
-                     0, column))
+            run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), .packed = true},
+                     block, 0, column, NULL))
     }
     activate_stored(block, 0, 1, 0, block->columns);
 }
@@ -102,8 +169,12 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
 /* Defines the tach_product_kernels `name`. `restrict` lets the block's fields stay in registers
  * across vector stores. */
 #define DEFINE_PRODUCT_KERNELS(name, precision, tile_rows, tile_vectors, ...)                      \
+    __attribute__((noinline)) static void name##_main(const tach_block *restrict block,            \
+                                                      size_t row, size_t column) {                 \
+        run_main_tile(precision, tile_rows, tile_vectors, block, row, column);                     \
+    }                                                                                              \
     static void name##_tiles(const tach_block *restrict block) {                                   \
-        run_strip(precision, tile_rows, tile_vectors, block);                                      \
+        run_strip(precision, tile_rows, tile_vectors, name##_main, block);                         \
     }                                                                                              \
     static void name##_row(const tach_block *restrict block) { run_row(precision, block); }        \
     const tach_product_kernels name = {STRIP_VECTORS * LANES, name##_tiles, name##_row, __VA_ARGS__}
@@ -111,7 +182,7 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
 #define DEFINE_FLOAT32_KERNELS(name)                                                               \
     DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT32, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, dots, NULL)
 #define DEFINE_FLOAT16_KERNELS(name)                                                               \
-    DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT16, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, NULL, NULL)
+    DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT16, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, dots, NULL)
 #define DEFINE_INT8_KERNELS(name)                                                                  \
     DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, NULL, quantize)
 

@@ -2,6 +2,14 @@
 #ifndef TACH_KERNELS_SIMD_REDUCE_H
 #define TACH_KERNELS_SIMD_REDUCE_H
 
+/* A row's reductions are one long chain, so several rows go side by side. FOR_EACH_ROW runs its
+ * body for each `r` below the constant `rows`. */
+#define INTERLEAVED_ROWS ((size_t)4)
+#define FOR_EACH_ROW(...)                                                                          \
+    do {                                                                                           \
+        TACH_UNROLL for (size_t r = 0; r < rows; r++) { __VA_ARGS__; }                             \
+    } while (0)
+
 /* Where only the first `count` lanes matter, folds that would bring in the others are skipped, and
  * the result is in those lanes alone. */
 #define V_FOLD_FIRST(v, count, combined)                                                           \

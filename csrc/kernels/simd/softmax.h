@@ -9,27 +9,34 @@
 #include "kernels/simd/reduce.h"
 
 /* The last vector stays in a register, so a narrow row is read and written once. */
-TACH_INLINE tach_softmax_sums softmax_row(const float *x, float *y, size_t columns) {
+TACH_INLINE void softmax_rows(const float *x, float *y, size_t rows, size_t columns, size_t stride,
+                              tach_softmax_sums *sums) {
     const size_t last = (columns - 1) / LANES * LANES;
-    const vfloat tail = v_load_first(x + last, columns - last, v_splat(-INFINITY));
-    vfloat peak = tail;
-    for (size_t c = 0; c < last; c += LANES) peak = v_max(peak, v_load(x + c));
-    V_FOLD_FIRST(peak, columns, v_max(peak, other))
-    const vfloat tail_powers = v_exp_nonpositive(tail - peak);
-    vfloat total = tail_powers;
+    vfloat tail[INTERLEAVED_ROWS], peak[INTERLEAVED_ROWS], total[INTERLEAVED_ROWS];
+    FOR_EACH_ROW(peak[r] = tail[r] =
+                     v_load_first(x + r * stride + last, columns - last, v_splat(-INFINITY)));
     for (size_t c = 0; c < last; c += LANES) {
-        const vfloat powers = v_exp_nonpositive(v_load(x + c) - peak);
-        v_store(y + c, powers);
-        total += powers;
+        FOR_EACH_ROW(peak[r] = v_max(peak[r], v_load(x + r * stride + c)));
     }
-    V_FOLD_FIRST(total, columns, total + other)
-    for (size_t c = 0; c < last; c += LANES) v_store(y + c, v_load(y + c) / total);
-    v_store_first(y + last, columns - last, tail_powers / total);
-    return (tach_softmax_sums){peak[0], total[0]};
+    FOR_EACH_ROW(V_FOLD_FIRST(peak[r], columns, v_max(peak[r], other)));
+    FOR_EACH_ROW(total[r] = tail[r] = v_exp_nonpositive(tail[r] - peak[r]));
+    for (size_t c = 0; c < last; c += LANES) {
+        FOR_EACH_ROW({
+            const vfloat powers = v_exp_nonpositive(v_load(x + r * stride + c) - peak[r]);
+            v_store(y + r * stride + c, powers);
+            total[r] += powers;
+        });
+    }
+    FOR_EACH_ROW(V_FOLD_FIRST(total[r], columns, total[r] + other));
+    for (size_t c = 0; c < last; c += LANES) {
+        FOR_EACH_ROW(v_store(y + r * stride + c, v_load(y + r * stride + c) / total[r]));
+    }
+    FOR_EACH_ROW(v_store_first(y + r * stride + last, columns - last, tail[r] / total[r]));
+    if (sums) FOR_EACH_ROW(sums[r] = (tach_softmax_sums){peak[r][0], total[r][0]});
 }
 
 /* LANES rows of at most LANES columns, transposed so that no lane is idle. The total is taken in
- * v_sum_lanes's order, so a row gets the bits that softmax_row gives it. */
+ * v_sum_lanes's order, so a row gets the bits that softmax_rows gives it. */
 TACH_INLINE void softmax_square(const float *x, float *y, size_t columns, size_t stride,
                                 tach_softmax_sums *sums) {
     vfloat lines[LANES], totals[LANES];
@@ -52,20 +59,26 @@ TACH_INLINE void softmax_square(const float *x, float *y, size_t columns, size_t
     for (size_t r = 0; sums && r < LANES; r++) sums[r] = (tach_softmax_sums){peak[r], totals[0][r]};
 }
 
-__attribute__((noinline)) static void softmax_squares(const float *x, float *y, size_t rows,
-                                                      size_t columns, size_t stride,
-                                                      tach_softmax_sums *sums) {
-    for (size_t r = 0; r < rows; r += LANES)
+/* Returns the rows that it did: all but the last few. */
+__attribute__((noinline)) static size_t softmax_groups(const float *x, float *y, size_t rows,
+                                                       size_t columns, size_t stride,
+                                                       tach_softmax_sums *sums) {
+    size_t r = 0;
+    for (; columns <= LANES && r + LANES <= rows; r += LANES) {
         softmax_square(x + r * stride, y + r * stride, columns, stride, sums ? sums + r : NULL);
+    }
+    for (; r + INTERLEAVED_ROWS <= rows; r += INTERLEAVED_ROWS) {
+        softmax_rows(x + r * stride, y + r * stride, INTERLEAVED_ROWS, columns, stride,
+                     sums ? sums + r : NULL);
+    }
+    return r;
 }
 
 static void softmax(const float *x, float *y, size_t rows, size_t columns, size_t stride,
                     tach_softmax_sums *sums) {
-    size_t r = columns <= LANES ? rows / LANES * LANES : 0;
-    if (r > 0) softmax_squares(x, y, r, columns, stride, sums);
+    size_t r = rows < INTERLEAVED_ROWS ? 0 : softmax_groups(x, y, rows, columns, stride, sums);
     for (; r < rows; r++) {
-        const tach_softmax_sums row = softmax_row(x + r * stride, y + r * stride, columns);
-        if (sums) sums[r] = row;
+        softmax_rows(x + r * stride, y + r * stride, 1, columns, stride, sums ? sums + r : NULL);
     }
 }
 

@@ -9,7 +9,8 @@
 
 #define MAX_TILE_ROWS 8
 #define MAX_TILE_VECTORS 8
-#define PREFETCH_STEP_BYTES ((size_t)16)
+/* With each step, a main tile asks for a quarter of a step of the next block. */
+#define TILES_TO_FETCH_A_PANEL ((size_t)4)
 
 /* Constant at each place where a tile is inlined. */
 typedef struct {
@@ -20,29 +21,58 @@ typedef struct {
     size_t splits;
     /* Weights and inputs are known to be packed, so their steps are constant distances apart. */
     bool packed;
-    /* Each step asks for PREFETCH_STEP_BYTES more of what the next block will read. */
-    bool prefetches;
+    /* The tile that does most of the work: its vectors are all whole, and it prefetches. */
+    bool is_main;
+    /* int8 only: no input is negative. */
+    bool is_unsigned;
 } tile_shape;
 
 /* Sums by row, or by split. At int8 they hold integers until `dequantize`. */
 typedef vfloat tile_sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
 
-/* Where vector `v` of a run of panels starts, for values of `value_bytes`. */
-TACH_INLINE size_t vector_offset(size_t v, size_t panel_bytes, size_t value_bytes) {
-    const size_t column = v * LANES;
-    return column / TACH_PANEL_COLUMNS * panel_bytes + column % TACH_PANEL_COLUMNS * value_bytes;
+/* Up to eight places, a stride apart. An x86 address can scale a register by 2 or 4, so the odd
+ * multiples of the stride reach them all. */
+typedef struct {
+    const char *first;
+    size_t odd_strides[4];
+} strided;
+
+TACH_INLINE strided strided_from(const char *first, size_t stride) {
+    return (strided){first, {stride, 3 * stride, 5 * stride, 7 * stride}};
 }
+
+TACH_INLINE const char *place(const strided *places, size_t index) {
+    if (index == 0) return places->first;
+    const int doublings = __builtin_ctzl(index);
+    return places->first + (places->odd_strides[index >> doublings >> 1] << doublings);
+}
+
+/* Left alone, GCC gives each multiple a register, runs out, and keeps some in vector registers,
+ * whose reads take the turns of multiply-adds. So it is told that all of them may have changed. */
+TACH_INLINE void keep_as_they_are(strided *places, size_t count) {
+#ifdef __x86_64__
+    __asm__("" : "+r"(places->first));
+    TACH_UNROLL for (size_t i = 0; i < count / 2; i++) __asm__("" : "+r"(places->odd_strides[i]));
+#else
+    (void)places;
+    (void)count;
+#endif
+}
+
+#define PANEL_VECTORS (TACH_PANEL_COLUMNS / LANES)
 
 TACH_INLINE vfloat header_vector(const tach_block *block, const char *headers, size_t v,
                                  size_t field_offset) {
-    return v_load(headers + field_offset + vector_offset(v, block->header_stride_bytes, 4));
+    return v_load(headers + field_offset + v / PANEL_VECTORS * block->header_stride_bytes +
+                  v % PANEL_VECTORS * sizeof(vfloat));
 }
 
 TACH_INLINE vfloat first_sum(tile_shape shape, const tach_block *block, const char *headers,
-                             size_t v) {
+                             size_t row, size_t v) {
     if (shape.precision != TACH_INT8) {
         return header_vector(block, headers, v, offsetof(tach_panel_header, bias));
     }
+    if (INT8_SIGNS_APART) return v_splat_bits(&block->quantized[row].negative_sizes);
     const vuint sum = (vuint)header_vector(block, headers, v, offsetof(tach_panel_header, sum));
     return (vfloat)(sum * (uint32_t)-INT8_INPUT_SHIFT);
 }
@@ -50,11 +80,9 @@ TACH_INLINE vfloat first_sum(tile_shape shape, const tach_block *block, const ch
 /* Where a tile reads its next step. A copy of the block's fields, so that they stay in registers.
  */
 typedef struct {
-    const char *weights;
-    size_t panel_bytes;
+    strided panels;
     size_t step_bytes;
-    const char *x;
-    size_t x_stride_bytes;
+    strided rows;
     size_t x_step_bytes;
 } tile_cursor;
 
@@ -62,39 +90,52 @@ typedef struct {
 TACH_INLINE void add_step(tile_shape shape, tile_cursor *at, vfloat (*sums)[MAX_TILE_VECTORS]) {
     vfloat weights[MAX_TILE_VECTORS];
     TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
+        const char *panel = place(&at->panels, v / PANEL_VECTORS);
         weights[v] = shape.precision == TACH_FLOAT16
-                         ? v_load_half(at->weights + vector_offset(v, at->panel_bytes, 2))
-                         : v_load(at->weights + vector_offset(v, at->panel_bytes, 4));
+                         ? v_load_half(panel + v % PANEL_VECTORS * LANES * 2)
+                         : v_load(panel + v % PANEL_VECTORS * LANES * 4);
+#ifdef __AVX__
+        /* Or else GCC loads them again for each of two or three rows. */
+        if (shape.rows > 1) __asm__("" : "+v"(weights[v]));
+#endif
     }
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        const vfloat input = v_splat_bits(at->x + r * at->x_stride_bytes);
+        const char *x = place(&at->rows, r);
+        const vfloat input = v_splat_bits(x);
+        const bool flips = shape.precision == TACH_INT8 && INT8_SIGNS_APART && !shape.is_unsigned;
+        const vuint signs = flips ? (vuint)v_splat_bits(x + TACH_INT8_STEP_INPUTS) : (vuint){0};
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
             sums[r][v] = shape.precision == TACH_INT8
-                             ? v_dot_bytes(sums[r][v], (vuint)input, (vuint)weights[v])
+                             ? v_dot_bytes(sums[r][v], (vuint)input, (vuint)weights[v] ^ signs)
                              : v_fma(input, weights[v], sums[r][v]);
         }
     }
-    at->weights += at->step_bytes;
-    at->x += at->x_step_bytes;
+    at->panels.first += at->step_bytes;
+    at->rows.first += at->x_step_bytes;
 }
 
 TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char *panels,
                            const char *x, const char *upcoming, tile_sums sums) {
-    tile_cursor at = {panels,
-                      block->panel_bytes,
+    const size_t packed_x_step = shape.precision == TACH_INT8 && INT8_SIGNS_APART ? 8 : 4;
+    tile_cursor at = {strided_from(panels, block->panel_bytes),
                       shape.packed ? tach_step_bytes(shape.precision) : block->step_bytes,
-                      x,
-                      block->x_stride_bytes,
-                      shape.packed ? 4 : block->x_step_bytes};
+                      strided_from(x, block->x_stride_bytes),
+                      shape.packed ? packed_x_step : block->x_step_bytes};
     TACH_UNROLL for (size_t s = 1; s < shape.splits; s++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[s][v] = v_splat(0.0f);
     }
-    const size_t rounds = block->steps / shape.splits, rest = block->steps % shape.splits;
-    for (size_t k = 0; k < rounds; k++) {
-        if (shape.prefetches) __builtin_prefetch(upcoming + k * PREFETCH_STEP_BYTES, 0, 2);
+    for (size_t left = block->steps / shape.splits; left > 0; left--) {
+        if (shape.is_main) {
+            __builtin_prefetch(upcoming, 0, 2);
+            upcoming += tach_step_bytes(shape.precision) / TILES_TO_FETCH_A_PANEL;
+        }
+        if (shape.rows > 1) {
+            keep_as_they_are(&at.panels, tach_divide_up(shape.vectors, PANEL_VECTORS));
+            keep_as_they_are(&at.rows, shape.rows);
+        }
         TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) add_step(shape, &at, sums + s);
     }
-    for (size_t k = 0; k < rest; k++) add_step(shape, &at, sums);
+    for (size_t left = block->steps % shape.splits; left > 0; left--) add_step(shape, &at, sums);
     /* Joins the splits as a tree, from its leaves. */
     TACH_UNROLL for (size_t s = shape.splits - 1; s > 0; s--) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
@@ -115,47 +156,52 @@ TACH_INLINE vfloat dequantize(const tach_block *block, const char *headers, size
 
 /* The tile of `block` at that row and column. It applies ReLU; other activations need more
  * registers than a tile leaves, so the caller applies them to the stored tile. */
-TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row, size_t column) {
+TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row, size_t column,
+                          const char *upcoming) {
     const char *headers = block->headers + column / TACH_PANEL_COLUMNS * block->header_stride_bytes;
     const char *panels = block->weights + column / TACH_PANEL_COLUMNS * block->panel_bytes;
-    float *y = block->y + row * block->y_stride + column;
     const size_t last = shape.vectors - 1;
-    const size_t last_count = tach_min(LANES, block->columns - column - last * LANES);
+    const size_t last_count =
+        shape.is_main ? LANES : tach_min(LANES, block->columns - column - last * LANES);
 
     tile_sums sums;
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            sums[r][v] = first_sum(shape, block, headers, v);
+            sums[r][v] = first_sum(shape, block, headers, row + r, v);
         }
     }
-    /* With nothing left to ask for, it asks for what it is reading anyway. */
-    const size_t fetched = row / shape.rows * block->steps * PREFETCH_STEP_BYTES;
-    const char *upcoming = fetched < block->upcoming_bytes ? block->upcoming + fetched : panels;
     add_steps(shape, block, panels, block->x + row * block->x_stride_bytes, upcoming, sums);
 
-    /* Added last, so that a large addend does not round each product away. */
-    if (shape.precision != TACH_INT8 && block->addend) {
+    if (shape.precision == TACH_INT8) {
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
-            const float *addend = block->addend + (row + r) * block->addend_stride + column;
+            TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
+                sums[r][v] =
+                    dequantize(block, headers, v, sums[r][v], block->quantized[row + r].scale);
+            }
+        }
+    } else if (block->addend) {
+        /* Added last, so that a large addend does not round each product away. */
+        const float *addend = block->addend + row * block->addend_stride + column;
+        TACH_UNROLL for (size_t r = 0; r < shape.rows; r++, addend += block->addend_stride) {
             TACH_UNROLL for (size_t v = 0; v < last; v++) sums[r][v] += v_load(addend + v * LANES);
-            sums[r][last] += v_load_first(addend + last * LANES, last_count, v_splat(0.0f));
+            sums[r][last] += shape.is_main
+                                 ? v_load(addend + last * LANES)
+                                 : v_load_first(addend + last * LANES, last_count, v_splat(0.0f));
+        }
+    }
+    if (block->activation == TACH_RELU) {
+        TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
+            TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] = v_relu(sums[r][v]);
         }
     }
 
-    const vfloat lowest = v_splat(block->activation == TACH_RELU ? 0.0f : -__builtin_inff());
-    TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            vfloat value = sums[r][v];
-            if (shape.precision == TACH_INT8) {
-                value = dequantize(block, headers, v, value, block->x_scales[row + r]);
-            }
-            value = v_max(lowest, value);
-            float *target = y + r * block->y_stride + v * LANES;
-            if (v < last || last_count == LANES) {
-                v_store(target, value);
-            } else {
-                v_store_first(target, last_count, value);
-            }
+    float *y = block->y + row * block->y_stride + column;
+    TACH_UNROLL for (size_t r = 0; r < shape.rows; r++, y += block->y_stride) {
+        TACH_UNROLL for (size_t v = 0; v < last; v++) v_store(y + v * LANES, sums[r][v]);
+        if (last_count == LANES) {
+            v_store(y + last * LANES, sums[r][last]);
+        } else {
+            v_store_first(y + last * LANES, last_count, sums[r][last]);
         }
     }
 }
