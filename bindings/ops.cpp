@@ -78,7 +78,12 @@ void bind_products(py::module_ &module) {
              [](const PackedLinear &self, handle x, int activation, handle residual, handle y) {
                  run(tach_packed_linear_forward, self.packed.get(), in(x),
                      tach_activation(activation), in(residual), out(y));
-             });
+             })
+        .def("forward_normalized", [](const PackedLinear &self, handle x, handle weight,
+                                      handle bias, float eps, int activation, handle y) {
+            run(tach_packed_linear_forward_normalized, self.packed.get(), in(x), in(weight),
+                in(bias), eps, tach_activation(activation), out(y));
+        });
     py::class_<AttentionInputs>(module, "AttentionInputs")
         .def(py::init<const py::array &, const py::array &, handle, size_t, bool, Padding>());
     module.def("attention", [](const AttentionInputs &inputs, handle y, handle log_sum_exp) {

@@ -80,17 +80,28 @@ void tach_packed_linear_free(tach_packed_linear *linear) {
     tach_release(linear);
 }
 
+/* A layer norm that each block of rows goes through first. */
+typedef struct {
+    const float *weight;
+    const float *bias;
+    float eps;
+    float *blocks; /* one for each thread */
+    size_t block_values;
+} input_norm;
+
 typedef struct {
     const tach_kernels *kernels;
     tach_dense_job whole;
+    size_t row_threads;
+    const input_norm *norm; /* or NULL */
 } packed_job;
 
 /* Rows are shared out in units of every ISA's tile. */
 #define SHARED_ROWS ((size_t)12)
 
 static void run_packed_rows(const void *argument, size_t first, size_t end, size_t thread) {
-    (void)thread;
     const packed_job *job = argument;
+    const input_norm *norm = job->norm;
     const size_t end_row = tach_min(end * SHARED_ROWS, job->whole.rows);
     for (size_t row = first * SHARED_ROWS; row < end_row; row += TACH_STREAMED_BLOCK_ROWS) {
         tach_dense_job block = job->whole;
@@ -98,8 +109,39 @@ static void run_packed_rows(const void *argument, size_t first, size_t end, size
         block.x += row * block.x_stride;
         block.addend = block.addend ? block.addend + row * block.y_stride : NULL;
         block.y += row * block.y_stride;
+        if (norm) {
+            float *normalized = norm->blocks + thread * norm->block_values;
+            job->kernels->elementwise->layer_norm(block.x, norm->weight, norm->bias, norm->eps,
+                                                  normalized, block.rows, block.x_stride);
+            block.x = normalized;
+        }
         tach_dense(job->kernels, &block);
     }
+}
+
+static packed_job plan_packed(const tach_packed *weights, const tach_tensor *x,
+                              tach_activation activation, tach_tensor *y) {
+    const size_t rows = x->shape[0];
+    const size_t threads = tach_threads_for(tach_dense_work(tach_packed_bytes(weights), rows));
+    const bool by_rows = rows > weights->outputs / 2;
+    return (packed_job){.whole =
+                            {
+                                .weights = weights,
+                                .activation = activation,
+                                .rows = rows,
+                                .lone_row = rows == 1,
+                                .threads = by_rows ? 1 : threads,
+                                .x = x->values,
+                                .x_stride = weights->inputs,
+                                .y = y->values,
+                                .y_stride = weights->outputs,
+                            },
+                        .row_threads = by_rows ? threads : 1};
+}
+
+static void run_packed(const packed_job *job) {
+    tach_parallel(job->row_threads, tach_divide_up(job->whole.rows, SHARED_ROWS), run_packed_rows,
+                  job);
 }
 
 tach_status tach_packed_linear_forward(const tach_packed_linear *linear, const tach_tensor *x,
@@ -110,27 +152,41 @@ tach_status tach_packed_linear_forward(const tach_packed_linear *linear, const t
     const tach_packed *weights = &linear->weights;
     TACH_NEED_LENGTHS(x, x->shape[0], weights->inputs);
     TACH_TRY(tach_linear_result_arguments(__func__, x, weights->outputs, activation, residual, y));
-    const tach_kernels *kernels = NULL;
-    TACH_TRY(tach_active_kernels(&kernels));
+    packed_job job = plan_packed(weights, x, activation, y);
+    job.whole.addend = fused_residual(activation, residual);
+    TACH_TRY(tach_active_kernels(&job.kernels));
     LINEAR_REGION(x, y);
     if (y->size == 0) return TACH_OK;
-    const size_t rows = x->shape[0];
-    const size_t threads = tach_threads_for(tach_dense_work(tach_packed_bytes(weights), rows));
-    const bool by_rows = rows > weights->outputs / 2;
-    const packed_job job = {kernels,
-                            {
-                                .weights = weights,
-                                .activation = activation,
-                                .rows = rows,
-                                .lone_row = rows == 1,
-                                .threads = by_rows ? 1 : threads,
-                                .x = x->values,
-                                .x_stride = weights->inputs,
-                                .addend = fused_residual(activation, residual),
-                                .y = y->values,
-                                .y_stride = weights->outputs,
-                            }};
-    tach_parallel(by_rows ? threads : 1, tach_divide_up(rows, SHARED_ROWS), run_packed_rows, &job);
-    add_unfused_residual(kernels, activation, residual, y);
+    run_packed(&job);
+    add_unfused_residual(job.kernels, activation, residual, y);
+    return TACH_OK;
+}
+
+tach_status tach_packed_linear_forward_normalized(const tach_packed_linear *linear,
+                                                  const tach_tensor *x,
+                                                  const tach_tensor *norm_weight,
+                                                  const tach_tensor *norm_bias, float eps,
+                                                  tach_activation activation, tach_tensor *y) {
+    TACH_NEED(linear);
+    TACH_NEED(x);
+    const tach_packed *weights = &linear->weights;
+    TACH_NEED_LENGTHS(x, x->shape[0], weights->inputs);
+    TACH_NEED_LENGTHS(norm_weight, weights->inputs);
+    TACH_NEED_LIKE(norm_bias, norm_weight);
+    TACH_TRY(tach_linear_result_arguments(__func__, x, weights->outputs, activation, NULL, y));
+    packed_job job = plan_packed(weights, x, activation, y);
+    TACH_TRY(tach_active_kernels(&job.kernels));
+    LINEAR_REGION(x, y);
+    if (y->size == 0) return TACH_OK;
+    const size_t block_rows = tach_min(x->shape[0], TACH_STREAMED_BLOCK_ROWS);
+    input_norm norm = {norm_weight->values, norm_bias->values, eps, NULL,
+                       tach_round_up(block_rows * weights->inputs, TACH_PANEL_COLUMNS)};
+    if (x->size > 0) {
+        norm.blocks = tach_allocate(job.row_threads * norm.block_values, sizeof(float));
+        if (!norm.blocks) return TACH_OUT_OF_MEMORY;
+        job.norm = &norm;
+    }
+    run_packed(&job);
+    tach_release(norm.blocks);
     return TACH_OK;
 }

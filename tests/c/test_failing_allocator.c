@@ -91,6 +91,8 @@ static tach_status run_operations(void) {
     THEN(status, tach_linear(t[A], t[B], t[ROW], TACH_GELU, NULL, t[Y]));
     THEN(status, tach_packed_linear_create(t[B], t[ROW], &linear));
     THEN(status, tach_packed_linear_forward(linear, t[A], TACH_RELU, NULL, t[Y]));
+    THEN(status, tach_packed_linear_forward_normalized(linear, t[A], t[ROW], t[ROW], 1e-5f,
+                                                       TACH_RELU, t[Y]));
     THEN(status, tach_reduce(TACH_SUM, t[CUBE], t[MIDDLE]));
     THEN(status, tach_layer_norm_backward(t[A], t[ROW], 1e-5f, t[B], t[Y], t[ROW_2], t[ROW_3]));
     THEN(status, tach_cross_entropy(t[A], labels, NULL, &loss, NULL));

@@ -50,6 +50,8 @@ static void run_products(workbench *bench, sizes n) {
     tach_packed_linear *packed = NULL;
     CHECK_OK(tach_packed_linear_create(weight, bias, &packed));
     CHECK_OK(tach_packed_linear_forward(packed, x, TACH_GELU, grad, NEW(n.rows, n.outputs)));
+    CHECK_OK(tach_packed_linear_forward_normalized(packed, x, NEW(n.width), NEW(n.width), 1e-5f,
+                                                   TACH_GELU, NEW(n.rows, n.outputs)));
     tach_packed_linear_free(packed);
 }
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from float64_reference import ACTIVATIONS, assert_close
 from tensortach import backend
-from tensortach.backend.ops_protocol import AdamWStep, Attention, SgdStep
+from tensortach.backend.ops_protocol import AdamWStep, Attention, Norm, SgdStep
 from tensortach.backend.protocol import SAVES_INPUT
 from torch_reference import TORCH_ACTIVATIONS, float64_gradients
 
@@ -166,6 +166,16 @@ def test_linear_plain_and_packed(ops, name):
         expected = ACTIVATIONS[name](expected) + (0 if residual is None else residual)
         check(ops.linear(x, weight, bias, name, residual), expected)
         check(ops.pack_linear(weight, bias).forward(x, name, residual), expected)
+
+
+def test_a_fused_norm_changes_no_bit(ops):
+    sizes = [(0, 4, 5), (1, 1, 1), (1, 70, 130), (7, 300, 3), (601, 65, 130), (270, 33, 700)]
+    for case, (rows, inputs, outputs) in enumerate(sizes):
+        x = random((rows, inputs), 1, LAYOUTS[case % 5]) + 3
+        packed = ops.pack_linear(random((outputs, inputs), 2), random((outputs,), 3))
+        norm = Norm(random((inputs,), 4), random((inputs,), 5), 0.01)
+        expected = packed.forward(ops.layer_norm(x, *norm), "gelu", None)
+        np.testing.assert_array_equal(packed.forward_normalized(x, norm, "gelu"), expected)
 
 
 def test_a_packed_layer_is_a_copy(ops):

@@ -73,6 +73,24 @@ def test_inference_is_the_same_without_gradients_and_frozen():
     assert model(tokens[:0]).shape == (0, 9, 37)
 
 
+@pytest.mark.usefixtures("each_backend")
+def test_a_frozen_model_still_runs_a_replaced_norm_and_trains_a_thawed_one():
+    class Doubled(nn.LayerNorm):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    model, tokens = twins(SMALL, True)[0], nn.Tensor.randint(0, 37, (2, 9))
+    model.layers[0].norm1 = Doubled(SMALL[1])
+    expected = model(tokens)
+    expected.sum().backward()
+    expected_grad = np.array(model.norm.weight.grad)
+    model.zero_grad()
+    assert relative_error(model.freeze()(tokens), expected) < 1e-5
+    model.norm.unfreeze()
+    model(tokens).sum().backward()
+    assert relative_error(model.norm.weight.grad, expected_grad) < 1e-5
+
+
 def test_float_and_negative_tokens():
     model = twins(SMALL, False)[0]
     assert (model([[-1.9, -0.5, 2.7, -37.2]]) == model(np.array([[36, 0, 2, 0]]))).all()

@@ -109,6 +109,16 @@ class PackedLinear:
     def forward(
         self, x: FloatArray, activation: int, residual: _Optional, y: FloatArray, /
     ) -> None: ...
+    def forward_normalized(
+        self,
+        x: FloatArray,
+        weight: FloatArray,
+        bias: FloatArray,
+        eps: float,
+        activation: int,
+        y: FloatArray,
+        /,
+    ) -> None: ...
 
 class Trainer:
     def __init__(

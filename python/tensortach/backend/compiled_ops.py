@@ -11,6 +11,7 @@ from tensortach.backend.ops_protocol import (
     Attention,
     BinaryOp,
     IndexArray,
+    Norm,
     PackedLinear,
     Reduction,
     SgdStep,
@@ -35,6 +36,11 @@ class _CompiledLinear:
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
         y = _core.empty((len(x), self._outputs))
         self._packed.forward(x, _NUMBER[activation], residual, y)
+        return y
+
+    def forward_normalized(self, x: FloatArray, norm: Norm, activation: str) -> FloatArray:
+        y = _core.empty((len(x), self._outputs))
+        self._packed.forward_normalized(x, *norm, _NUMBER[activation], y)
         return y
 
 

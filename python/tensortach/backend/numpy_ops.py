@@ -15,6 +15,7 @@ from tensortach.backend.ops_protocol import (
     Attention,
     BinaryOp,
     IndexArray,
+    Norm,
     Ops,
     PackedLinear,
     Reduction,
@@ -60,6 +61,9 @@ class _CopiedLinear(NamedTuple):
 
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
         return self.ops.linear(x, self.weight, self.bias, activation, residual)
+
+    def forward_normalized(self, x: FloatArray, norm: Norm, activation: str) -> FloatArray:
+        return self.forward(self.ops.layer_norm(x, *norm), activation, None)
 
 
 class NumpyOps:

@@ -18,11 +18,22 @@ UnaryOp = Literal["abs", "exp", "log", "sqrt"]
 Reduction = Literal["sum", "max"]
 
 
+class Norm(NamedTuple):
+    """The arguments of `Ops.layer_norm` that follow x."""
+
+    weight: FloatArray
+    bias: FloatArray
+    eps: float
+
+
 class PackedLinear(Protocol):
     """A copy of a layer's weight and bias, in the form that the backend multiplies fastest."""
 
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
         """As `Ops.linear`."""
+
+    def forward_normalized(self, x: FloatArray, norm: Norm, activation: str) -> FloatArray:
+        """`forward(layer_norm(x, *norm), activation, None)`."""
 
 
 class Attention(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensortach import backend
-from tensortach.backend.ops_protocol import Attention, PackedLinear
+from tensortach.backend.ops_protocol import Attention, Norm, PackedLinear
 from tensortach.backend.protocol import SAVES_INPUT
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
@@ -78,6 +78,12 @@ def linear(
 
     saved = [weight] * wants_x + [x] * (kept_rows is not None) + [y] * (kept_output is not None)
     return record("linear", y, inputs, backward, saved)
+
+
+def normalized_linear(x: Tensor, norm: Norm, packed: PackedLinear, activation: str) -> Tensor:
+    """`linear` of `layer_norm`, with no gradient."""
+    output = packed.forward_normalized(as_rows(x._data), norm, activation)
+    return wrap(output.reshape((*x.shape[:-1], output.shape[1])))
 
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:

@@ -12,8 +12,10 @@ from tensortach.nn._layers import (
     Embedding,
     LayerNorm,
     Linear,
+    apply_after_norm,
     apply_linear,
     packed_if_frozen,
+    project_after_norm,
     uniform_parameter,
 )
 from tensortach.nn._module import Module
@@ -80,6 +82,11 @@ class MultiheadAttention(Module):
             ]
         return _functional.attention(projected, self.num_heads, bool(causal), padding_mask)
 
+    def _mixed_after(self, norm: LayerNorm, x: Tensor, causal: bool, padding_mask: Any) -> Tensor:
+        """`_mixed([norm(x)], ...)`."""
+        projected = project_after_norm(norm, x, self, self.in_proj_weight, self.in_proj_bias)
+        return _functional.attention([projected], self.num_heads, bool(causal), padding_mask)
+
     def _check_shapes(self, shapes: list[tuple[int, ...]]) -> None:
         batch_axis = 0 if self.batch_first else 1
         if (
@@ -108,9 +115,9 @@ class TransformerBlock(Module):
     def forward(self, x: Tensor, causal: bool = False, padding_mask: Any = None) -> Tensor:
         attention = self.self_attn
         x = self._added(
-            x, attention.out_proj, attention._mixed([self.norm1(x)], causal, padding_mask)
+            x, attention.out_proj, attention._mixed_after(self.norm1, x, causal, padding_mask)
         )
-        return self._added(x, self.linear2, apply_linear(self.linear1, self.norm2(x), "gelu"))
+        return self._added(x, self.linear2, apply_after_norm(self.norm2, x, self.linear1, "gelu"))
 
     def _added(self, x: Tensor, projection: Linear, branch: Tensor) -> Tensor:
         if self.dropout.training and self.dropout.p:
@@ -166,5 +173,4 @@ class Transformer(Module):
         x = self.token_embedding(tokens) + self.position_embedding(np.arange(length))
         for layer in self.layers:
             x = layer(x, self.causal, padding_mask)
-        logits: Tensor = self.head(self.norm(x))
-        return logits
+        return apply_after_norm(self.norm, x, self.head)

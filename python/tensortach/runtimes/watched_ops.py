@@ -57,7 +57,10 @@ class _WatchedOps:
         def forward(x: Any, *rest: Any) -> Any:
             return self._observer("linear", len(x) * weight.size, partial(packed.forward, x, *rest))
 
-        return _Overlay(packed, forward=forward)
+        def forward_normalized(x: Any, norm: Any, activation: str) -> Any:
+            return forward(self.layer_norm(x, *norm), activation, None)
+
+        return _Overlay(packed, forward=forward, forward_normalized=forward_normalized)
 
 
 def _macs(name: str, args: tuple[Any, ...]) -> int:
