@@ -1,5 +1,37 @@
 """`tensortach gate`."""
 
+from typing import Annotated
 
-def gate_command() -> None:
-    raise NotImplementedError
+import typer
+
+from tensortach.cli import regression_options as options
+from tensortach.cli import suite_options
+
+
+def gate_command(
+    paths: suite_options.Paths,
+    base: Annotated[str, typer.Option(metavar="REV", help="The commit to compare with.")],
+    setup: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="A shell command that builds each side, in a copy."),
+    ] = None,
+    pattern: suite_options.Filter = None,
+    threshold: options.Threshold = "5",
+    strict: options.Strict = False,
+    threads: suite_options.Threads = 1,
+    timeout: suite_options.Timeout = "60s",
+    as_json: options.AsJson = False,
+    as_markdown: options.AsMarkdown = False,
+    unit: options.Unit = None,
+) -> None:
+    """Time a commit and the working tree in turns, and exit 1 on a regression."""
+    from tensortach.bench.suite_gate import gate
+    from tensortach.report.comparison import print_comparison, to_markdown
+    from tensortach.results.comparison import exit_status
+    from tensortach.results.units import parse_threshold
+
+    view = options.View(as_json, as_markdown, unit)
+    request = suite_options.request(paths, pattern, threads, timeout)
+    comparison = gate(request, base, parse_threshold(threshold), setup)
+    view.show(comparison, print_comparison, to_markdown)
+    raise typer.Exit(exit_status(comparison, strict))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from tensortach.results.record import Profile, Record
+    from tensortach.results.record import Profile, Run
 
 MODEL_HELP = (
     "An ONNX file, a model file, hf:OWNER/NAME[/FILE], or file.py:attribute for a Python model."
@@ -51,7 +51,7 @@ def check_save(save: str | None, inputs: Sequence[str | None]) -> None:
 
 
 def deliver(
-    record: Record | Profile, save: str | None, as_json: bool, show: Callable[[Any], None]
+    record: Run | Profile, save: str | None, as_json: bool, show: Callable[[Any], None]
 ) -> None:
     from tensortach.results import storage
 

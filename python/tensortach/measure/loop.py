@@ -3,12 +3,15 @@
 import gc
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise, repeat, starmap
 from typing import Any
 
 Clock = Callable[[], int]
 """Nanoseconds since any fixed moment."""
+
+Preparation = Callable[[], AbstractContextManager[Callable[[], object]]]
 
 _REWARM_CALLS = 3
 # A call this long refills the caches in a negligible part of its own time.
@@ -89,6 +92,15 @@ class BlockTimer:
         self._warm(self._pace.warm_up_s, min_calls=1)
         return self._call_s
 
+    def warm_up_after(self, first_call_s: float, calls: int | None) -> float:
+        """`warm_up`, where someone else has made the first call. `calls` replaces the pace's."""
+        self._call_s = self.first_call_s = first_call_s
+        if calls is None:
+            self._warm(self._pace.warm_up_s, min_calls=1)
+        for _ in range(calls or 0):
+            self._time(1)
+        return self._call_s
+
     def block(self) -> list[float]:
         """One block's samples, after winning back the caches that a rival has just had."""
         if self._call_s < _SELF_WARMING_S:
@@ -108,4 +120,23 @@ class BlockTimer:
     def _time(self, count: int) -> list[float]:
         samples = time_calls(self._function, self._arguments, count, self._clock)
         self._call_s = sorted(samples)[count // 2]
+        return samples
+
+
+class PreparedTimer(BlockTimer):
+    """For a call that must be set up each time. `prepared()` gives it, and then cleans up."""
+
+    def __init__(
+        self, prepared: Preparation, pace: Pace, clock: Clock = time.perf_counter_ns
+    ) -> None:
+        super().__init__(int, (), pace, clock)
+        self._prepared = prepared
+
+    def _time(self, count: int) -> list[float]:
+        start, samples = self._clock(), []
+        for _ in range(count):
+            with self._prepared() as function:
+                samples += time_calls(function, (), 1, self._clock)
+        # With the set-up, which is in no sample but makes a block longer.
+        self._call_s = (self._clock() - start) / 1e9 / count
         return samples

@@ -9,73 +9,55 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, cast
 
 from tensortach.base.errors import one_line
 from tensortach.measure.cpus import pin
 from tensortach.measure.loop import Pace
+from tensortach.measure.pipes import GREETING, send
 from tensortach.measure.task import Task, TaskError
-from tensortach.measure.worker import GREETING, send
 from tensortach.results.measurement import Findings
 
 CAN_STOP = hasattr(signal, "SIGSTOP")
 
 # The path is replaced before any import, since -c puts the current folder first.
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from tensortach.measure.worker import main; main(int(sys.argv[1]))"
-)
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[2:]; {}; main(int(sys.argv[1]))"
 _POLL_S = 0.25
 
 
-class WorkerProcess:
-    """A task in a fresh process. Once loaded, it is stopped whenever it is not answering."""
+class Child:
+    """A fresh process, which is stopped from each answer until the next request.
 
-    def __init__(self, task: Task, pace: Pace) -> None:
+    `import_main` is the Python statement that imports its `main`.
+    """
+
+    def __init__(
+        self, import_main: str, environment: Mapping[str, str], folder: Path | None = None
+    ) -> None:
         self._replies: queue.SimpleQueue[tuple[str, Any] | None] = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, str(os.getpid()), *_import_path()],
+            [
+                sys.executable,
+                "-c",
+                _BOOTSTRAP.format(import_main),
+                str(os.getpid()),
+                *_import_path(),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**os.environ, **task.environment},
+            env={**os.environ, **environment},
+            cwd=folder,
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
-        self._loads_alone, self._is_importing = task.loads_alone, task.loads_alone
-        self._send((task, pace))
 
-    def wait_until_quiet(self, timeout_s: float) -> None:
-        if self._is_importing:
-            self._is_importing = False
-            self._receive(timeout_s, "loading")
-
-    def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float:
-        """About how many seconds a call takes. Pinning comes last, so loads use every CPU."""
-        if self._loads_alone:
-            self.wait_until_quiet(timeout_s)
-            self._send("load")
-        call_s: float = self._receive(timeout_s, "loading")
+    def pin(self, cpus: Sequence[int] | None) -> None:
         if cpus:
             pin(self._process.pid, cpus)
-        return call_s
-
-    def inspect(self, timeout_s: float) -> Any:
-        self._send("inspect")
-        return self._receive(timeout_s, "being checked")
-
-    def block(self, timeout_s: float) -> list[float]:
-        self._send("block")
-        samples: list[float] = self._receive(timeout_s, "being timed")
-        return samples
-
-    def survey(self, timeout_s: float) -> Findings:
-        self._send("survey")
-        findings: Findings = self._receive(timeout_s, "its energy was measured")
-        return findings
 
     def close(self) -> None:
         self._signal("SIGKILL")
@@ -133,6 +115,43 @@ class WorkerProcess:
         lines = self._log.read().decode(errors="replace").strip().splitlines()
         last_words = f": {one_line(RuntimeError(lines[-1]))}" if lines else ""
         return f"crashed while {activity} ({how}){last_words}"
+
+
+class WorkerProcess(Child):
+    """A task in a fresh process."""
+
+    def __init__(self, task: Task, pace: Pace) -> None:
+        super().__init__("from tensortach.measure.worker import main", task.environment)
+        self._loads_alone, self._is_importing = task.loads_alone, task.loads_alone
+        self._send((task, pace))
+
+    def wait_until_quiet(self, timeout_s: float) -> None:
+        if self._is_importing:
+            self._is_importing = False
+            self._receive(timeout_s, "loading")
+
+    def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float:
+        """About how many seconds a call takes. Pinning comes last, so loads use every CPU."""
+        if self._loads_alone:
+            self.wait_until_quiet(timeout_s)
+            self._send("load")
+        call_s: float = self._receive(timeout_s, "loading")
+        self.pin(cpus)
+        return call_s
+
+    def inspect(self, timeout_s: float) -> Any:
+        self._send("inspect")
+        return self._receive(timeout_s, "being checked")
+
+    def block(self, timeout_s: float) -> list[float]:
+        self._send("block")
+        samples: list[float] = self._receive(timeout_s, "being timed")
+        return samples
+
+    def survey(self, timeout_s: float) -> Findings:
+        self._send("survey")
+        findings: Findings = self._receive(timeout_s, "its energy was measured")
+        return findings
 
 
 def _import_path() -> list[str]:

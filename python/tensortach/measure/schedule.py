@@ -91,7 +91,7 @@ class Schedule:
         order = random.Random(self.plan.seed)
         plan = self.plan
         plain = [dataclasses.replace(task, survey=None) for task in tasks]
-        for number in self._within_budget(plan.min_heats, plan.heats, plan.budget_s):
+        for number in self.within_budget(plan.min_heats, plan.heats, plan.budget_s):
             with ExitStack() as cleanup:
                 heat = _Heat(self, outcomes)
                 self.progress("starting workers", number / plan.heats)
@@ -100,13 +100,24 @@ class Schedule:
                     self.progress("checking outputs", 0.5 / plan.heats)
                     heat.inspect(tasks, judge)
                 self.progress("timing", (number + 0.7) / plan.heats)
-                for _ in self._within_budget(plan.min_rounds, plan.rounds, plan.rounds_budget_s):
-                    heat.run_round(order)
+                heat.run_rounds(order)
                 if number == 0:
                     self.progress("measuring energy", 0.9 / plan.heats)
                     heat.survey(tasks)
         self.progress("measuring memory", 1 - 0.1 / plan.heats)
         self._add_memory(tasks, outcomes)
+        return outcomes
+
+    def run_heat(
+        self, workers: Sequence[Worker], order: random.Random, load_timeout_s: float
+    ) -> list[Outcome]:
+        """One heat, for a caller that starts and ends the workers, and decides on further heats."""
+        outcomes = [Outcome() for _ in workers]
+        heat = _Heat(self, outcomes)
+        for index in order.sample(range(len(workers)), len(workers)):
+            heat.admit(index, workers[index])
+            heat.wait_until_loaded(index, load_timeout_s)
+        heat.run_rounds(order)
         return outcomes
 
     def _add_memory(self, tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> None:
@@ -129,7 +140,7 @@ class Schedule:
             else:
                 findings.unmeasured["memory"] = str(result.reason)
 
-    def _within_budget(self, least: int, most: int, budget_s: float) -> Iterator[int]:
+    def within_budget(self, least: int, most: int, budget_s: float) -> Iterator[int]:
         """Count up to `most`, but from `least` on only while another step like the last fits."""
         start = previous = self.clock()
         for step in range(most):
@@ -155,16 +166,21 @@ class _Heat:
             if outcome.status == "ok":
                 worker = self._schedule.start_worker(tasks[index], self._schedule.plan.pace)
                 cleanup.callback(worker.close)
-                self._workers[index] = worker
-                outcome.blocks.append([])
+                self.admit(index, worker)
         for index in [index for index in self._workers if tasks[index].loads_alone]:
             with self._failing_alone(index):
                 self._workers[index].wait_until_quiet(tasks[index].load_timeout_s)
         for index in sorted(self._workers, key=lambda index: tasks[index].loads_alone):
-            with self._failing_alone(index):
-                cpus, timeout_s = self._schedule.cpus, tasks[index].load_timeout_s
-                call_s = self._workers[index].wait_until_loaded(cpus, timeout_s)
-                self._slack_s[index] = _HANG_FACTOR * call_s
+            self.wait_until_loaded(index, tasks[index].load_timeout_s)
+
+    def admit(self, index: int, worker: Worker) -> None:
+        self._workers[index] = worker
+        self._outcomes[index].blocks.append([])
+
+    def wait_until_loaded(self, index: int, timeout_s: float) -> None:
+        with self._failing_alone(index):
+            call_s = self._workers[index].wait_until_loaded(self._schedule.cpus, timeout_s)
+            self._slack_s[index] = _HANG_FACTOR * call_s
 
     def survey(self, tasks: Sequence[Task]) -> None:
         for index, worker in list(self._workers.items()):
@@ -184,7 +200,12 @@ class _Heat:
             for index, error in judge(inspections).items():
                 self._retire(index, error)
 
-    def run_round(self, order: random.Random) -> None:
+    def run_rounds(self, order: random.Random) -> None:
+        plan = self._schedule.plan
+        for _ in self._schedule.within_budget(plan.min_rounds, plan.rounds, plan.rounds_budget_s):
+            self._run_round(order)
+
+    def _run_round(self, order: random.Random) -> None:
         for index in order.sample(list(self._workers), len(self._workers)):
             with self._failing_alone(index):
                 timeout_s = self._schedule.plan.turn_timeout_s + self._slack_s[index]

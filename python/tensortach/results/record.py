@@ -1,6 +1,6 @@
 """The record: plain dicts that are the same in Python and in JSON. See docs/record.md."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 FORMAT = "tensortach.run"
 VERSION = 1
@@ -171,7 +171,18 @@ class Record(Run):
     verdicts: list[Verdict]
 
 
-class Suite(TypedDict):
+class Labels(TypedDict):
+    """What a test says of itself through the `benchmark` fixture or marker."""
+
+    group: str | None
+    extra_info: dict[str, Any]
+
+
+class _MaybeLabelled(TypedDict, total=False):
+    labels: dict[str, Labels]
+
+
+class Suite(_MaybeLabelled):
     """`calibration_s` has, by benchmark, process and round, a fixed workload's time alongside."""
 
     paths: list[str]

@@ -1,0 +1,36 @@
+"""The options of the commands that time a pytest suite."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from tensortach.bench.suite import Request
+
+Paths = Annotated[
+    list[str], typer.Argument(metavar="PATH...", help="pytest files, folders or node ids.")
+]
+Filter = Annotated[
+    str | None,
+    typer.Option(
+        "--filter", metavar="REGEX", help="Only the benchmarks whose node id has a match."
+    ),
+]
+Threads = Annotated[
+    int, typer.Option("--threads", metavar="N", help="The CPUs that a benchmark may use.")
+]
+Timeout = Annotated[
+    str,
+    typer.Option("--timeout", metavar="TIME", help="For a benchmark's set-up and first call."),
+]
+
+
+def request(paths: list[str], pattern: str | None, threads: int, timeout: str) -> Request:
+    from tensortach.bench.suite import Request
+    from tensortach.results.units import parse_duration
+
+    asked = Request(paths, pattern, threads, parse_duration(timeout, "--timeout"))
+    asked.check()
+    return asked

@@ -1,0 +1,53 @@
+"""The regions that a benchmark's code reports to tensortach's profilers."""
+
+import gc
+import json
+import sys
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import pytest
+
+from tensortach.measure.loop import Preparation
+
+PROFILING = "tensortach.profiling"
+
+
+class RegionWatch:
+    """It uses the tensortach that the benchmark has imported, which need not be the worker's."""
+
+    def __init__(self, prepared: Preparation) -> None:
+        self._prepared = prepared
+
+    def one_call(self) -> dict[str, float]:
+        """Seconds by region, over the profilers that there were and those that the call makes."""
+        if PROFILING not in sys.modules:
+            return {}
+        kind, profilers = sys.modules[PROFILING].Profiler, list(self._lasting)
+        initialize = kind.__init__
+
+        def note_and_initialize(profiler: object, *args: object, **kwargs: object) -> None:
+            initialize(profiler, *args, **kwargs)
+            profilers.append(profiler)
+
+        with pytest.MonkeyPatch.context() as patches:
+            patches.setattr(kind, "__init__", note_and_initialize)
+            with self._prepared() as function:
+                for profiler in profilers:
+                    profiler.reset()
+                function()
+                return _seconds_by_region(profilers)
+
+    @cached_property
+    def _lasting(self) -> list[Any]:
+        kind = sys.modules[PROFILING].Profiler
+        return [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
+
+
+def _seconds_by_region(profilers: list[Any]) -> dict[str, float]:
+    seconds: dict[str, float] = defaultdict(float)
+    for profiler in profilers:
+        for row in json.loads(profiler.to_json())["profiler"]:
+            seconds[row["name"]] += row["total_s"]
+    return dict(seconds)

@@ -1,0 +1,70 @@
+"""The gate's decision: when to look at the pairs of processes so far, and what they then show."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+
+from tensortach.results import comparison, statistics
+from tensortach.results.comparison import Change, Region
+from tensortach.results.statistics import Blocks
+
+# Of all intervals at all looks together. Half of the rest, 0.5%, lies on the slower side.
+SUITE_CONFIDENCE = 0.99
+
+# A process can fall into a slow or a fast mode for good. At worst a quarter of the pairs then show
+# the same false slowdown, and while all agree the interval is narrow. So the first look waits
+# until such a run of luck, anywhere in the suite, is this rare.
+_STREAK_CHANCE = 0.001
+_MOST_PAIRS = 24
+_LEAST_SHARE_OF_GROWTH = 0.1
+_MOST_REGIONS = 10
+
+
+def looks(benchmarks: int) -> tuple[int, ...]:
+    """After how many pairs the benchmarks that are still undecided are judged."""
+    first = math.ceil(math.log(max(1, benchmarks) / _STREAK_CHANCE, 4))
+    return first, first + 3, first + 9, max(_MOST_PAIRS, first + 12)
+
+
+def confidence_of_a_look(benchmarks: int) -> float:
+    """Bonferroni's correction: each look at each benchmark gets an equal share of the risk."""
+    return 1 - (1 - SUITE_CONFIDENCE) / (max(1, benchmarks) * len(looks(benchmarks)))
+
+
+def judge(name: str, base: Blocks, new: Blocks, threshold: float, benchmarks: int) -> Change:
+    """One look at one of `benchmarks`, whose sides took turns."""
+    change = comparison.new_change(name, median_of(base), median_of(new))
+    found = statistics.speedup(base, new, confidence_of_a_look(benchmarks))
+    change["ratio"], change["low"], change["high"] = found["ratio"], found["low"], found["high"]
+    change["verdict"] = comparison.verdict_of(found["low"], found["high"], threshold)
+    if change["verdict"] == "inconclusive":
+        change["reason"] = f"after {len(base)} pairs, the interval reaches across the threshold"
+    return change
+
+
+def median_of(blocks: Blocks) -> float | None:
+    samples = list(chain.from_iterable(chain.from_iterable(blocks)))
+    return statistics.median(samples) if samples else None
+
+
+def regions_that_grew(
+    base: Sequence[Mapping[str, float]],
+    new: Sequence[Mapping[str, float]],
+    growth_s: float,
+    threshold: float,
+) -> list[Region]:
+    """From each round's seconds by region, the greatest growth first.
+
+    A region must have grown in three rounds of four, and in the median round by more than the
+    threshold and by a tenth of `growth_s`, the whole benchmark's.
+    """
+    grown: list[tuple[float, Region]] = []
+    for name in sorted({name for seconds in new for name in seconds}):
+        before, after = np.array([[seconds.get(name, 0.0) for seconds in s] for s in (base, new)])
+        base_s, new_s, gain_s = map(float, np.median([before, after, after - before], axis=1))
+        least_s = max(threshold * base_s, _LEAST_SHARE_OF_GROWTH * growth_s)
+        if gain_s > least_s and np.mean(after > before) >= 0.75:
+            grown.append((gain_s, {"name": name, "base_s": base_s, "new_s": new_s}))
+    return [region for _, region in sorted(grown, key=lambda pair: -pair[0])[:_MOST_REGIONS]]
