@@ -10,6 +10,7 @@ from sklearn.neural_network import MLPClassifier
 
 import tensortach as tt
 from float64_reference import assert_close, mlp_output, random_rows
+from tensortach import bench
 
 X = random_rows(300, 5)
 LABELS = X[:, :3].argmax(axis=1)
@@ -197,3 +198,25 @@ def test_bad_input_changes_nothing(changes, message):
 def test_a_lone_softmax_is_refused():
     with pytest.raises(ValueError, match="always 1"):
         tt.MLP([5, 1]).fit(X, X[:, 0])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda mlp, mask: mlp.fit(mask(X), LABELS, 1),
+        lambda mlp, mask: mlp.fit(X, mask(LABELS), 1),
+        lambda mlp, mask: mlp.fit(X, LABELS, 1, X_val=mask(X), y_val=LABELS),
+        lambda mlp, mask: mlp.fit(X, LABELS, 1, X_val=X, y_val=mask(LABELS)),
+        lambda mlp, mask: mlp.forward(mask(X)),
+        lambda mlp, mask: mlp.predict(list(mask(X))),
+        lambda mlp, mask: tt.MLP.from_weights([mask(X)], [X[0]]),
+        lambda mlp, mask: tt.Tensor(mask(X)),
+        lambda mlp, mask: bench.count(mlp, mask(X)),
+    ],
+)
+def test_masked_values_are_refused_and_an_empty_mask_is_not(use):
+    mlp = tt.MLP([5, 3])
+    with pytest.raises(ValueError, match="has masked values"):
+        use(mlp, lambda values: np.ma.masked_equal(values, values.flat[7]))
+    assert same_weights(mlp, tt.MLP([5, 3]))
+    use(mlp, lambda values: np.ma.array(values, mask=False))

@@ -7,7 +7,7 @@ import numpy.typing as npt
 
 from tensortach.backend import Layer
 from tensortach.backend.ops_protocol import IndexArray
-from tensortach.base.arrays import FloatArray, as_float32
+from tensortach.base.arrays import FloatArray, as_float32, refuse_masked
 from tensortach.base.errors import InputError, one_line
 from tensortach.mlp.readout import Readout
 from tensortach.nn._checks import Array, class_labels, first_not_finite, first_where
@@ -25,6 +25,7 @@ def finite_float32(values: npt.ArrayLike, name: str) -> FloatArray:
 
 def target_array(y: npt.ArrayLike, name: str, rows: int, outputs: int) -> Array:
     """`y` with shape (rows,), or (rows, outputs) for more than one output."""
+    refuse_masked(y, f"fit: {name}")
     try:
         array = np.asarray(y)
         if array.dtype.kind == "O":

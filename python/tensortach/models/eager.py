@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tensortach.base.arrays import on_host
 from tensortach.base.errors import InputError
-from tensortach.base.optional import is_instance
 from tensortach.models.data import by_input
 from tensortach.models.inputs import Array, Feed, InputSpec
 from tensortach.models.shapes import Shape, named
@@ -122,7 +122,4 @@ def leaves(result: Any) -> Iterator[Any]:
 
 
 def as_numpy(leaf: Any) -> Array:
-    if is_instance(leaf, "torch", "Tensor"):
-        leaf = leaf.detach().cpu()
-        return np.asarray(leaf.float() if str(leaf.dtype) == "torch.bfloat16" else leaf)
-    return np.asarray(leaf.get() if is_instance(leaf, "cupy", "ndarray") else leaf)
+    return np.asarray(on_host(leaf))

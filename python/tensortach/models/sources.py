@@ -16,6 +16,7 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
+from tensortach.base.arrays import as_array, on_host
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath
 from tensortach.base.optional import is_instance
@@ -72,18 +73,8 @@ def open_data(data: Data, name: str = "the data") -> Source:
     else:
         values = {"arr_0": data}
     from_torch = any(is_instance(value, "torch", "Tensor") for value in values.values())
-    return Arrays(name, {key: _as_array(value, name) for key, value in values.items()}, from_torch)
-
-
-def _as_array(values: Any, name: str) -> Array:
-    if is_instance(values, "torch", "Tensor"):
-        values = values.detach().cpu()
-        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
-    try:
-        array = np.asarray(values)
-        return np.array(array.tolist()) if array.dtype.kind == "O" else array
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name} is not an array of numbers: {one_line(error)}") from error
+    arrays = {key: as_array(on_host(value), name) for key, value in values.items()}
+    return Arrays(name, arrays, from_torch)
 
 
 @contextmanager

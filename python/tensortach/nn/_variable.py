@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import numpy.typing as npt
 
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import FloatArray, refuse_masked
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn._checks import Array
 from tensortach.nn._graph import AutogradError, Node, Writes, grad_enabled, propagate
@@ -23,6 +23,7 @@ def as_array(values: Any, name: str = "Tensor") -> Array:
     """`values` as aligned float32, int64 or bool; copied only if it is none of these."""
     if isinstance(values, Variable):
         return values._data
+    refuse_masked(values, f"{name}: the array")
     try:
         # PyTorch lends a tensor's memory only once it is detached.
         array = np.asarray(values.detach() if hasattr(values, "detach") else values)
