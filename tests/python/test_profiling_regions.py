@@ -335,3 +335,9 @@ def test_bad_use_is_named_and_loses_nothing(profiler):
     with pytest.raises(ValueError, match="trace_events"):
         tt.Profiler(trace_events=-1)
     assert calls_by_path(profiler) == {"kept": 1}
+
+
+def test_timeit_refuses_a_class_which_it_would_replace(profiler):
+    for decorate in (tt.timeit, tt.timeit(profiler), tt.timeit("name")):
+        with pytest.raises(TypeError, match="not the class Thread: put it on __init__"):
+            decorate(threading.Thread)

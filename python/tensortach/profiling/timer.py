@@ -67,6 +67,11 @@ def timeit(profiler: Any = None, name: str | None = None) -> Any:
     owner, given_name = _profiler_and_name(profiler, name)
 
     def decorate(function: Any) -> Any:
+        if isinstance(function, type):
+            raise TypeError(
+                f"timeit takes a function, not the class {function.__qualname__}: "
+                "put it on __init__, forward or another method"
+            )
         if isinstance(function, (classmethod, staticmethod)):
             return type(function)(decorate(function.__func__))
         region = _name_of(function) if given_name is None else given_name
