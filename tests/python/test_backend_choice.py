@@ -20,7 +20,7 @@ def run_python(code, *flags, **variables):
     return subprocess.run(command, env=inherited | variables, capture_output=True, text=True)
 
 
-def run_in_copy(folder):
+def run_in_copy(folder, code=REPORT):
     """Runs a copy of the Python files; -S keeps the installed package out of the way."""
     shutil.copytree(
         Path(tt.__file__).parent,
@@ -28,12 +28,18 @@ def run_in_copy(folder):
         ignore=shutil.ignore_patterns("*.so", "__pycache__"),
         dirs_exist_ok=True,
     )
-    return run_python(REPORT, "-S", PYTHONPATH=f"{folder}:{Path(np.__file__).parents[1]}")
+    return run_python(code, "-S", PYTHONPATH=f"{folder}:{Path(np.__file__).parents[1]}")
 
 
 def test_the_variable_chooses_numpy():
     result = run_python(REPORT, TENSORTACH_BACKEND="numpy")
     assert (result.stdout, result.stderr) == ("False [0.5 0.5]\n", "")
+
+
+def test_the_reason_is_that_of_the_import(core, monkeypatch):
+    monkeypatch.setenv("TENSORTACH_BACKEND", "numpy")
+    monkeypatch.setattr(tt.backend, "HAS_C_BACKEND", False)
+    assert tt.backend.choice.reason() == "the extension loaded"
 
 
 def test_an_unknown_backend_is_named():
@@ -48,8 +54,8 @@ def test_an_absent_extension_is_silent(tmp_path):
 def test_a_broken_extension_gives_one_warning_with_the_cause(tmp_path):
     (tmp_path / "tensortach/backend").mkdir(parents=True)
     (tmp_path / "tensortach/backend/_core.so").write_bytes(b"no library" * 100)
-    result = run_in_copy(tmp_path)
-    assert result.stdout == "False [0.5 0.5]\n"
+    result = run_in_copy(tmp_path, f"{REPORT}; print(tt.backend.choice.reason())")
+    assert result.stdout.startswith("False [0.5 0.5]\nthe extension failed to load: ")
     assert result.stderr.count("Warning") == 1
     assert "invalid ELF header" in result.stderr
 

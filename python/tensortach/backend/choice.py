@@ -1,26 +1,38 @@
-"""Why this process runs the backend that it does."""
+"""Which backend this process runs, and why."""
 
-import importlib
+import importlib.util
 import os
 import sys
+import warnings
+from functools import cache
 from pathlib import Path
 
-from tensortach import backend
+from tensortach.backend.numpy_backend import NumpyBackend
+from tensortach.backend.protocol import Backend
 from tensortach.base.errors import one_line
 
 
-def reason() -> str:
-    if backend.HAS_C_BACKEND:
-        return "the extension loaded"
-    if os.environ.get("TENSORTACH_BACKEND", "").strip().lower() == "numpy":
-        return "TENSORTACH_BACKEND asks for it"
+@cache
+def choose() -> tuple[Backend, str | None]:
+    """The backend and the reason. An absent extension gets none, since that is slow to find."""
+    wanted = os.environ.get("TENSORTACH_BACKEND", "").strip().lower()
+    if wanted == "numpy":
+        return NumpyBackend(), "TENSORTACH_BACKEND asks for it"
+    if wanted:
+        _warn(f"TENSORTACH_BACKEND={wanted} is ignored: its only value is numpy")
+    if importlib.util.find_spec("tensortach.backend._core") is None:
+        return NumpyBackend(), None
     try:
-        importlib.import_module("tensortach.backend._core")
-    except ModuleNotFoundError:
-        return why_not_built()
+        from tensortach.backend.compiled import CompiledBackend
     except ImportError as error:
-        return f"the extension failed to load: {one_line(error)}"
-    return "the extension was passed over when tensortach was imported"
+        cause = one_line(error)
+        _warn(f"tensortach's extension failed to load, so the slower NumPy backend runs: {cause}")
+        return NumpyBackend(), f"the extension failed to load: {cause}"
+    return CompiledBackend(), "the extension loaded"
+
+
+def reason() -> str:
+    return choose()[1] or why_not_built()
 
 
 def why_not_built() -> str:
@@ -29,6 +41,10 @@ def why_not_built() -> str:
     if _is_pure_install():
         return "the package was built with TENSORTACH_PURE=1; reinstall it without"
     return "these sources have not been built: run pip install in tensortach's folder"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _is_pure_install() -> bool:
