@@ -153,3 +153,12 @@ def test_our_threads_are_set_read_back_and_restored():
     with session.running():
         assert session.read_back().threads == before % 2 + 1
     assert tt.get_num_threads() == before
+
+
+@pytest.mark.parametrize("shape", [(1, 4), (1, 15)], ids=["at load", "in a call"])
+def test_openvinos_errors_give_the_cause_without_its_source(shape, tmp_path):
+    onnx.save(graph_model(["y = Reshape(x, s)"], shape, s=[3, 5]), path := tmp_path / "model.onnx")
+    runtime = RUNTIMES[installed("openvino")]
+    with pytest.raises((UnsupportedModelError, RuntimeError), match=r"shape.*1.4") as caught:
+        outputs_of(runtime.load(path, Setup()), {"x": normal_rows(1, 4)})
+    assert not any(text in str(caught.value) for text in ("src/", "::", "Check '", "\n"))

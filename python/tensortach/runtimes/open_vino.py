@@ -2,6 +2,8 @@
 
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,14 @@ _PRECISION_NAMES = {
 _HINTS = {"bfloat16": ("bf16", "BF16"), "float16": ("f16", "FP16")}
 _WARM_UP_CALLS = 2
 _SUSPECT_ERROR = 0.1
+# What its messages say of its own C++ source and its inner graph, around the cause.
+_TRAIL = re.compile(
+    r"Exception from \S+:\d+:|Check '.*' failed at \S+:\d+:"
+    r"|^(FrontEnd API failed|Model wasn't fully converted|-- \S+ with a message).*"
+    r"|^(While validating node |Summary:|-- Conversion is failed).*"
+    r"|Run workload with environment variable.*",
+    re.MULTILINE,
+)
 
 
 class OpenVinoSession(Session):
@@ -49,6 +59,15 @@ class OpenVinoSession(Session):
     def bind(self, feed: Feed) -> Call:
         share_inputs = share_outputs = True
         return Call(self._request.infer, (self._used(feed), share_inputs, share_outputs))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if _TRAIL.search(str(error)):
+                raise RuntimeError(_cause(error)) from error
+            raise
 
     def outputs(self, result: Any) -> list[Array]:
         return list(result.to_tuple())
@@ -127,7 +146,8 @@ def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
     def first_output(file: Path) -> Array:
         session = OpenVinoSession(file, setup._replace(precision="float32"))
         function, arguments = session.bind(rows.batch(batch_size))
-        return session.outputs(function(*arguments))[0].copy()
+        with session.running():
+            return session.outputs(function(*arguments))[0].copy()
 
     file = conversions.calibrated_int8(path, setup, rows, batch_size)
     exact = first_output(path)
@@ -139,10 +159,9 @@ def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
 
 
 def _cause(error: RuntimeError) -> str:
-    """Its messages open with a trail of C++ source lines."""
     if missing := re.search(r"No conversion rule found for operations: (.+)", str(error)):
         return f"it lacks the operators {missing[1].strip()}"
-    return one_line(RuntimeError(re.sub(r"(?m)^(Exception from|Check ').*:\d+:$", "", str(error))))
+    return one_line(RuntimeError(_TRAIL.sub("", str(error))))
 
 
 RUNTIME = Runtime(
