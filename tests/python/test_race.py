@@ -18,7 +18,11 @@ from tensortach import bench
 from tensortach.base.errors import InputError, MissingExtraError
 from tensortach.bench import lineup
 from tensortach.bench._race import busy_machine_notes
+from tensortach.bench.referee import Referee
+from tensortach.models.loading import load_subject
 from tensortach.results import storage
+from tensortach.results.measurement import new_measurement
+from tensortach.runtimes.entrant import Inspection
 
 ROOT = Path(__file__).parents[2]
 OURS = ["tensortach float32", "tensortach float16", "tensortach int8"]
@@ -173,3 +177,40 @@ def test_a_worker_that_had_to_share_its_cpu_is_reported(percent, device, version
 
 def test_a_budget_may_be_a_numpy_number():
     assert lineup.checked_amount(np.float32(0.5), "the budget") == 0.5
+
+
+def test_masked_logits_race(tmp_path):
+    mask = [[0, -np.inf, 0]]
+    model = graph_model(["h = MatMul(x, w)", "y = Add(h, mask)"], w=(4, 3), mask=mask)
+    onnx.save(model, tmp_path / "model.onnx")
+    record = quick_race(tmp_path / "model.onnx", runtimes=["onnxruntime"])
+    exact, rounded = record["measurements"]
+    assert (exact["status"], rounded["status"]) == ("ok", "ok")
+    assert exact["error"]["relative"] == 0 < rounded["error"]["relative"] < 0.05
+    json.dumps(record, allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("reference", "values", "outcome"),
+    [
+        ([4, -np.inf], [5, -np.inf], 0.25),
+        ([4, -np.inf], [5, -3e38], 0.25),
+        ([4, -np.inf, -95], [5, -np.inf, -np.inf], 0.25),
+        ([4, -np.inf], [4, 0], "-inf in other places"),
+        ([4, -95], [4, -np.inf], "-inf in other places"),
+        ([4, 1], [4, np.inf], "NaN or infinity"),
+        ([4, 1], [-np.inf, -np.inf], "NaN or infinity"),
+    ],
+)
+def test_minus_infinity_must_be_where_the_reference_has_it(reference, values, outcome):
+    subject = load_subject(tt.MLP([2, len(values)]))
+    entries = lineup.choose_entries(["tensortach"], ["float32", "int8"])
+    referee = Referee(entries, entries[0], subject.model, subject.rows, 1)
+    found = (Inspection(None, [np.float32([[side]])]) for side in (reference, values))
+    refused = referee(dict(enumerate(found)))
+    if isinstance(outcome, str):
+        assert list(refused) == [1]
+        assert outcome in refused[1].reason
+    else:
+        referee.mark(1, row := new_measurement("name", "tensortach", "int8", 1))
+        assert (refused, row["error"]["relative"]) == ({}, outcome)

@@ -1,5 +1,6 @@
 """Checking every entry's outputs against the float32 reference, before any is timed."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -62,27 +63,30 @@ class Referee:
             # An MLP gives flat rows, whatever shape the file that it came from puts them in.
             pair = (self._entries[at].runtime for at in (index, self.reference))
             flat = any(runtime.form_for(self._model.own_form) in ("mlp", "nn") for runtime in pair)
-            if error := _wrong_shape(outputs[index], outputs[self.reference], flat):
+            sides = outputs[index], outputs[self.reference]
+            if error := _wrong_shape(*sides, flat) or self._judge(index, *sides, batches):
                 refused[index] = error
-            else:
-                self._judge(index, outputs[index], outputs[self.reference], batches)
         return refused
 
     def _judge(
         self, index: int, outputs: list[Array], reference: list[Array], batches: int
-    ) -> None:
+    ) -> TaskError | None:
         rows = min(batches * self._batch_size, len(self._rows))
         pairs = [
             (self._by_row(ours[:batches], rows), self._by_row(theirs[:batches], rows))
             for ours, theirs in zip(outputs, reference, strict=True)
         ]
+        relative = max(relative_error(*pair) for pair in pairs)
+        if relative == math.inf:
+            return TaskError("failed", "its outputs and the reference's hold -inf in other places")
         has_classes = self._has_classes(reference[0][0])
         self._errors[index] = {
-            "relative": max(relative_error(*pair) for pair in pairs),
+            "relative": relative,
             "top1_agreement": top1_agreement(*pairs[0]) if has_classes else None,
             "rows": rows,
         }
         self._accuracies[index] = self._accuracy(pairs[0][0], has_classes)
+        return None
 
     def _accuracy(self, scores: Array, has_classes: bool) -> float | str:
         """The share of rows whose class is their label; or why there is none."""
@@ -124,7 +128,9 @@ def _numeric(outputs: list[Array]) -> list[Array]:
 def _unusable(outputs: list[Array]) -> TaskError | None:
     if not outputs:
         return TaskError("skipped", "it gives no array of numbers to check")
-    if not all(np.isfinite(output).all() for output in outputs):
+    # -inf is what masked logits and log-probabilities hold, but not throughout.
+    is_sound = all((output < math.inf).all() for output in outputs)
+    if not is_sound or all(output.size and np.isneginf(output).all() for output in outputs):
         return TaskError("failed", "its outputs hold NaN or infinity")
     return None
 

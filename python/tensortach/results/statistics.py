@@ -15,6 +15,8 @@ Blocks = Sequence[Sequence[Sequence[float]]]
 
 CONFIDENCE = 0.95
 
+# Near here exp() leaves float32's range, and runtimes differ on where a logarithm becomes -inf.
+_RULED_OUT = -80
 # A coarse clock can read zero for a call, and zero has no logarithm.
 _SHORTEST_S = 1e-9
 # In logarithms. Two processes that disagree can give an interval that no float holds.
@@ -145,9 +147,20 @@ def t_critical(confidence: float, degrees: int) -> float:
 
 
 def relative_error(values: npt.NDArray[Any], reference: npt.NDArray[Any]) -> float:
-    """Relative L2. Against a reference of all zeros, any difference counts as 1."""
-    exact = reference.astype(np.float64).ravel()
-    distance = np.linalg.norm(values.astype(np.float64).ravel() - exact)
+    """Relative L2. Against a reference of all zeros, any difference counts as 1.
+
+    A reference with -inf holds logarithms or masked logits. Places that both sides rule out are
+    left out of the sum, and any other -inf makes the error infinite.
+    """
+    ours, exact = values.astype(np.float64).ravel(), reference.astype(np.float64).ravel()
+    if np.isneginf(exact).any():
+        is_infinite = np.isneginf(ours) | np.isneginf(exact)
+        if (np.maximum(ours, exact)[is_infinite] > _RULED_OUT).any():
+            return math.inf
+        ours, exact = ours[~is_infinite], exact[~is_infinite]
+    elif np.isneginf(ours).any():
+        return math.inf
+    distance = np.linalg.norm(ours - exact)
     size = np.linalg.norm(exact)
     return float(distance / size) if size else float(distance > 0)
 
