@@ -22,6 +22,7 @@ from onnx_graphs import graph_model, normal_rows
 from race_helpers import FakeClock, Workload, by_name, quick_race
 from tensortach import bench
 from tensortach.base.errors import InputError, UnsupportedModelError
+from tensortach.bench._race import run_race
 from tensortach.bench.operators import profile_operators
 from tensortach.bench.workshop import Workshop
 from tensortach.measure import passes
@@ -92,6 +93,32 @@ def test_a_callable_gets_its_inputs_by_name_or_position():
     assert (row["name"], row["status"], row["threads"]) == ("python float32", "ok", None)
     with pytest.raises(InputError, match="give --shape"):
         bench.race(model)
+
+
+@pytest.mark.parametrize("kind", ["numpy", "torch", "module"])
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_model_that_writes_to_its_input_is_timed_on_the_same_values(kind, factor):
+    seen = set()
+
+    class Scale(torch.nn.Module):
+        def forward(self, x):
+            seen.add(float(x[0, 0]))
+            x *= factor
+            return x
+
+    x = np.full((4, 3), 5, np.float32)
+    model, data = (Scale(), x) if kind == "module" else (Scale().forward, x)
+    subject = load_subject(model, torch.tensor(data) if kind == "torch" else data)
+    seen.clear()
+    record = run_race(subject, [1], 1, [], helpers.QUICK)
+    assert (seen, record["measurements"][0]["status"]) == ({5}, "ok")
+    assert any("writes to its input" in note for note in record["notes"]) == (factor == 2)
+
+
+def test_a_lazy_module_needs_a_shape_and_then_counts():
+    with pytest.raises(InputError, match="give --shape"):
+        bench.count(torch.nn.LazyLinear(3))
+    assert bench.count(torch.nn.LazyLinear(3), shapes="2x6").macs == 36
 
 
 def test_our_transformer_races_at_float32():

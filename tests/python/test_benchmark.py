@@ -7,6 +7,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import tensortach as tt
 from tensortach.base import cuda_driver
@@ -39,6 +40,7 @@ def test_a_torch_module():
     )
     results = benchmark(model, torch.randn(8, 6), num_runs=10)
     assert repr(json.loads(json.dumps(results))) == repr(results)
+    assert yaml.safe_load(yaml.dump(results)) == results
     assert seen == {(1, False, False), (8, False, False)}
     assert [part.training for part in model.modules()] == [True, True, True, False]
     assert model[1].num_batches_tracked == 0
@@ -85,6 +87,7 @@ def test_our_models_files_and_callables(tmp_path):
     for model, sample in ((mlp, x), (path, x), (module, tt.Tensor(x)), (module, x)):
         results = benchmark(model, sample, 2)
         assert (results["params"], results["flops"]) == (38, 32)
+        assert yaml.safe_load(yaml.dump(results)) == results
         assert list(results["timing"]) == ["batch_size_1", "batch_size_3"]
     with pytest.raises(ValueError, match=r"sample: .* shape \(3, 5\)"):
         benchmark(path, x[:, :5], 2)
@@ -108,6 +111,36 @@ def test_a_wrapper_with_a_modules_habits():
 
     benchmark(model := Wrapper(), np.ones(2), 1)
     assert model.training
+
+
+@pytest.mark.parametrize(
+    ("shape", "single", "size"),
+    [((6,), None, 1), ((5, 6), (5, 6), 1), ((7, 3, 6), (7, 1, 6), 3), ((40, 6), (9, 6), 4)],
+    ids=["features", "no batch axis", "time first", "packed"],
+)
+def test_a_batch_size_that_is_not_the_first_axis(shape, single, size):
+    options = {"batch_size": size, "sample_with_batch_size1": single and np.ones(single)}
+    assert f"batch_size_{size}" in benchmark(np.sum, np.ones(shape), 1, **options)["timing"]
+
+
+def test_a_lazy_module_that_has_not_run():
+    model = torch.nn.LazyLinear(3)
+    model.never_called = torch.nn.LazyLinear(5)
+    results = benchmark(model, np.ones((2, 6)), 1)
+    assert (results["params"], results["flops"]) == (21, 18)
+
+
+@pytest.mark.parametrize("ones", [np.ones, torch.ones, tt.Tensor.ones])
+def test_a_model_that_writes_to_its_input_gets_copies(ones):
+    seen, sample = set(), {"x": ones((2, 3))}
+
+    def model(x):
+        seen.add(float(x[0, 0]))
+        x *= 2
+
+    with pytest.warns(RuntimeWarning, match="writes to its input"):
+        benchmark(model, sample, 3)
+    assert seen == {1} == {float(sample["x"][0, 0])}
 
 
 def test_memory_follows_the_call():
@@ -158,6 +191,9 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was():
         ((model, x, 0), {}, "num_runs"),
         ((model, x[:0]), {}, "sample is empty"),
         ((model, x), {"batch_size": 3}, "batch_size is 3"),
+        ((model, x), {"batch_size": 1}, r"batch_size is 1, but sample has the shapes \[\(2, 6"),
+        ((model, x), {"batch_size": 6, "sample_with_batch_size1": x[:1]}, "give batch_size=2"),
+        ((model, x), {"batch_size": 1, "sample_with_batch_size1": x[0]}, "give batch_size=2"),
         ((model, x), {"sample_with_batch_size1": x}, "sample_with_batch_size1 has the shapes"),
         (("absent.onnx", x), {}, "absent.onnx"),
     ):

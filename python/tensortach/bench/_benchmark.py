@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,9 +16,9 @@ from tensortach.bench.in_process import count_here, located, open_session, rows_
 from tensortach.measure import passes
 from tensortach.measure.loop import time_calls
 from tensortach.models.eager import leaves
-from tensortach.models.macs import Count
+from tensortach.models.macs import Count, Shape
 from tensortach.models.model import Model
-from tensortach.models.samples import first_row, leading_sizes, to_device
+from tensortach.models.samples import copied, first_row, leading_sizes, to_device
 from tensortach.nn._checks import whole_number
 from tensortach.results import statistics
 from tensortach.runtimes.adapter import Call, Session, Setup
@@ -27,6 +28,7 @@ _log = logging.getLogger("tensortach.bench").info
 _STAGES = {"to_gpu": "cpu_to_gpu", "compute": "on_device_inference", "to_cpu": "gpu_to_cpu"}
 _MOMENTS = ("pre", "max", "post")
 _JOULES_IN_A_KWH = 3.6e6
+_COPIES = "the model writes to its input, so each call gets a copy, whose time is included"
 
 
 @dataclass(frozen=True)
@@ -105,12 +107,11 @@ def _by_batch_size(sample: Any, single: Any, batch_size: int | None) -> dict[int
         if (batch_size := sizes[0]) == 0:
             raise InputError("sample is empty: give a batch of at least one row")
     batch_size = whole_number("batch_size", batch_size)
-    if single is not None and batch_size > 1 and (shapes := _shapes(single)):
-        if shapes == _shapes(sample):
-            raise InputError(
-                f"sample_with_batch_size1 has the shapes {shapes}, as the batch of {batch_size} has"
-            )
-    elif single is None and batch_size > 1:
+    if single is not None:
+        _check_pair(_shapes(single), _shapes(sample), batch_size)
+    elif batch_size == 1:
+        _check_single(_shapes(sample))
+    else:
         single = first_row(sample, batch_size)
         if leading_sizes(single) == leading_sizes(sample):
             raise InputError(
@@ -120,7 +121,37 @@ def _by_batch_size(sample: Any, single: Any, batch_size: int | None) -> dict[int
     return {1: single, batch_size: sample}
 
 
-def _shapes(sample: Any) -> list[tuple[int, ...]]:
+def _check_single(shapes: list[Shape]) -> None:
+    """A vector can be one sample's features, and the batch axis need not be the first."""
+    if any(len(shape) > 1 for shape in shapes) and not any(1 in shape for shape in shapes):
+        raise InputError(
+            f"batch_size is 1, but sample has the shapes {shapes}: leave batch_size out or, if "
+            "that is one sample with no batch axis, give it as sample_with_batch_size1 too"
+        )
+
+
+def _check_pair(single: list[Shape], batch: list[Shape], batch_size: int) -> None:
+    """An axis that grows from 1 counts the rows. Packed batches, as of graphs, have none."""
+    if batch_size > 1 and single and single == batch:
+        raise InputError(
+            f"sample_with_batch_size1 has the shapes {single}, as the batch of {batch_size} has"
+        )
+    if len(single) != len(batch):
+        return
+    rows: list[int] = []
+    for one, many in zip(single, batch, strict=True):
+        if len(one) == len(many):
+            rows += [size for start, size in zip(one, many, strict=True) if start == 1 != size]
+        elif one == many[1:]:
+            rows.append(many[0])
+    if rows and batch_size not in rows:
+        raise InputError(
+            f"the batch size is taken to be {batch_size}, but sample has {rows[0]} rows where "
+            f"sample_with_batch_size1 has one: give batch_size={rows[0]}"
+        )
+
+
+def _shapes(sample: Any) -> list[Shape]:
     return [tuple(leaf.shape) for leaf in leaves(sample) if len(getattr(leaf, "shape", ()))]
 
 
@@ -149,6 +180,9 @@ def _as_given(model: Any, session: AsGiven, sample: Any, name: str) -> _Ready:
     sample = session.fitted(sample, name)
     stages, counter = partial(session.stages, sample), partial(session.count, sample)
     call = session.bind(sample)
+    if session.writes_to_input:
+        warnings.warn(_COPIES, RuntimeWarning, stacklevel=1)
+        sample = copied(sample)
     return _Ready(model, sample, call, stages, session.running, counter, session.gpu_bytes_around)
 
 

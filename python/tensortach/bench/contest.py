@@ -36,6 +36,11 @@ class Contest:
         for index, entry in enumerate(starters):
             rows[entry]["in_process"] = tasks[entry].in_process
             referee.mark(index, rows[entry])
+            if (found := outcomes[entry].inspection) and found.writes_to_input:
+                self.notes.append(
+                    f"On {entry.runtime.name} the model writes to its input, so each call gets a "
+                    "copy, whose time is included."
+                )
         reference = None if referee.reference is None else rows[starters[referee.reference]]
         timed = [row for row in rows.values() if row["status"] == "ok"]
         for row in timed:

@@ -26,11 +26,12 @@ class Station:
             self._findings = load_and_track(workload, self._survey.device)
             return 0.0
         (load_s,) = time_calls(workload.load, (), 1, self._clock)
-        call = workload.function, workload.arguments
-        self._timer = BlockTimer(*call, self._pace, self._clock)
         with workload.running():
-            self._call_s = self._timer.warm_up()
-        self._findings.startup_s = {"load": load_s, "first_call": self._timer.first_call_s}
+            (first_call_s,) = time_calls(workload.function, workload.arguments, 1, self._clock)
+            workload.after_first_call()
+            self._timer = BlockTimer(workload.function, workload.arguments, self._pace, self._clock)
+            self._call_s = self._timer.warm_up_after(first_call_s, None)
+        self._findings.startup_s = {"load": load_s, "first_call": first_call_s}
         return self._call_s
 
     def inspect(self) -> Any:

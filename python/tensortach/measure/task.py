@@ -17,6 +17,10 @@ class Workload(Protocol):
     def load(self) -> None:
         return None
 
+    def after_first_call(self) -> None:
+        """The last chance to change `function` and `arguments`."""
+        return
+
     def running(self) -> AbstractContextManager[object]:
         """Holds the process's settings, such as threads, around calls, and then restores them."""
         return nullcontext()

@@ -1,11 +1,11 @@
 """What PyTorch's modules and ours have in common."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tensortach import nn
-from tensortach.base.optional import require
+from tensortach.base.optional import is_instance, require
 from tensortach.models.eager import usual_dtype
 from tensortach.models.inputs import InputSpec
 
@@ -26,10 +26,18 @@ def evaluating(module: Any) -> Iterator[None]:
                 part.training = training
 
 
+def sized(tensors: Iterable[Any]) -> list[Any]:
+    """Without those of PyTorch's lazy layers, which have no shape until they have run."""
+    lazy = ("torch.nn.parameter", "UninitializedTensorMixin")
+    return [tensor for tensor in tensors if not is_instance(tensor, *lazy)]
+
+
 def guessed_specs(module: Any, inputs: Sequence[str]) -> list[InputSpec]:
     """What the first layer suggests; nothing, if none is of a kind that tells."""
     for part in module.modules():
         shape: tuple[int | None, ...]
+        if getattr(part, "has_uninitialized_params", bool)():
+            return []
         if hasattr(part, "num_embeddings"):
             limit = part.num_embeddings
             return [InputSpec(name, "int64", (None,), id_limit=limit) for name in inputs]

@@ -5,8 +5,11 @@ import dataclasses
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
+import numpy as np
+
+from tensortach import nn
 from tensortach.base.optional import is_instance
-from tensortach.models.eager import leaves
+from tensortach.models.eager import as_numpy, leaves
 
 
 def map_leaves(change: Callable[[Any], Any], sample: Any) -> Any:
@@ -50,6 +53,20 @@ def to_device(sample: Any, device: Any) -> Any:
     )
 
 
+def copied(sample: Any) -> Any:
+    return map_leaves(_copy_of, sample)
+
+
+def differs(sample: Any, original: Any) -> bool:
+    """Whether any array of `sample` has other values than its twin."""
+    ours, theirs = ([*filter(_is_array, leaves(side))] for side in (sample, original))
+    return len(ours) != len(theirs) or not all(map(_are_same, ours, theirs))
+
+
+def call_on_copies(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*map(copied, arguments))
+
+
 def call_spread(function: Callable[..., Any], sample: Any) -> Any:
     return function(**sample) if isinstance(sample, Mapping) else function(*sample)
 
@@ -62,3 +79,23 @@ def first_call(function: Callable[..., Any], sample: Any) -> tuple[bool, Any]:
         if not isinstance(sample, Mapping | tuple | list):
             raise
         return True, call_spread(function, sample)
+
+
+def _is_array(leaf: Any) -> bool:
+    if is_instance(leaf, "torch", "Tensor"):
+        return str(leaf.layout) == "torch.strided" and not (leaf.is_nested or leaf.is_quantized)
+    return isinstance(leaf, np.ndarray | nn.Tensor) or is_instance(leaf, "cupy", "ndarray")
+
+
+def _copy_of(leaf: Any) -> Any:
+    if not _is_array(leaf):
+        return leaf
+    return leaf.clone() if hasattr(leaf, "clone") else leaf.copy(order="K")
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    """Unlike ==, this holds a NaN equal to itself."""
+    ours, theirs = (as_numpy(x.cpu() if isinstance(x, nn.Tensor) else x) for x in (first, second))
+    if ours.dtype.kind == "f" and np.array_equal(ours, theirs):  # Without two more copies.
+        return True
+    return ours.shape == theirs.shape and ours.tobytes() == theirs.tobytes()

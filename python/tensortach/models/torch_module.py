@@ -16,7 +16,7 @@ from tensortach.base.errors import InputError, UnsupportedModelError, one_line
 from tensortach.base.optional import require
 from tensortach.models.eager import Eager, leaves
 from tensortach.models.inputs import Feed, InputSpec, generate_rows
-from tensortach.models.modules import evaluating
+from tensortach.models.modules import evaluating, sized
 
 
 def placement(module: Any) -> tuple[Any, Any]:
@@ -25,7 +25,7 @@ def placement(module: Any) -> tuple[Any, Any]:
     tensors = [t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
     if not tensors:
         return torch.device("cpu"), torch.float32
-    largest = max(tensors, key=lambda tensor: tensor.numel())
+    largest = max(sized(tensors), key=lambda tensor: tensor.numel(), default=tensors[0])
     return largest.device, largest.dtype
 
 

@@ -1,4 +1,4 @@
-"""The caller's own object on the caller's own sample: nothing is converted, copied or moved."""
+"""The caller's own object on the caller's own sample: nothing of theirs is changed or moved."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -15,8 +15,15 @@ from tensortach.base.optional import is_instance, require
 from tensortach.mlp import MLP
 from tensortach.models.eager import Eager, as_numpy, leaves
 from tensortach.models.macs import Count
-from tensortach.models.modules import evaluating
-from tensortach.models.samples import call_spread, first_call, map_leaves
+from tensortach.models.modules import evaluating, sized
+from tensortach.models.samples import (
+    call_on_copies,
+    call_spread,
+    copied,
+    differs,
+    first_call,
+    map_leaves,
+)
 from tensortach.models.torch_module import placement, tensors_for
 from tensortach.runtimes.adapter import Call
 from tensortach.runtimes.counting import count_form, count_torch_call
@@ -42,6 +49,7 @@ class AsGiven:
         self._module = _owner(model)
         self._is_torch = is_instance(self._module, "torch.nn", "Module")
         self._function: Callable[..., Any] = model.forward if type(model) is MLP else model
+        self.writes_to_input = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -95,7 +103,7 @@ class AsGiven:
         """`params` counts what is trained. A model that cannot be watched gets no MACs."""
         params = None
         if self._is_torch or isinstance(self._module, nn.Module):
-            params = sum(p.numel() for p in self._module.parameters() if p.requires_grad)
+            params = sum(p.numel() for p in sized(self._module.parameters()) if p.requires_grad)
         try:
             count = self._count(sample)
         except Exception as error:  # It is the user's code.
@@ -125,8 +133,12 @@ class AsGiven:
         return count_form("callable", Eager(self._model), {})
 
     def _try(self, sample: Any) -> None:
-        if first_call(self._function, self._transfer(sample, self._device))[0]:
+        placed = self._transfer(sample, self._device)
+        if first_call(self._function, trial := copied(placed))[0]:
             self._function = partial(call_spread, self._model)
+        if differs(trial, placed):
+            self._function = partial(call_on_copies, self._function)
+            self.writes_to_input = True
 
     def _as_tensor(self, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray):

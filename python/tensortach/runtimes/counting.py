@@ -19,7 +19,7 @@ from tensortach.models.eager import Eager
 from tensortach.models.inputs import Feed
 from tensortach.models.macs import Count
 from tensortach.models.model import Form
-from tensortach.models.modules import evaluating
+from tensortach.models.modules import evaluating, sized
 from tensortach.models.onnx_batch import save_scratch
 from tensortach.models.torch_module import tensors_for
 from tensortach.nn import Tensor
@@ -48,7 +48,7 @@ def count_form(form: Form, model: Any, feed: Feed) -> Count:
     if form == "torch":
         with evaluating(model.function):
             count = _count_torch(model, tensors_for(model.function, feed))
-        count.params = sum(parameter.numel() for parameter in model.function.parameters())
+        count.params = sum(tensor.numel() for tensor in sized(model.function.parameters()))
         return count
     if model.takes_torch:
         return _count_torch(model, [require("torch").tensor(array) for array in feed.values()])

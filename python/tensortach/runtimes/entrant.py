@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from tensortach.base.optional import require
 from tensortach.models.inputs import MAX_BYTES, Array, Feed, Rows
 from tensortach.models.parcel import Parcel
+from tensortach.models.samples import call_on_copies, differs
 from tensortach.runtimes.adapter import Convert, Runtime, Settings, Setup, Timing
 
 CHECK_BUDGET_S = 3.0
@@ -40,6 +42,7 @@ class Inspection:
 
     settings: Settings
     outputs: list[Array]
+    writes_to_input: bool = False
 
 
 class Entrant:
@@ -53,10 +56,19 @@ class Entrant:
             require(package)
         kit.model.prepare()
         self._feed: Feed = kit.batch.open()
+        self._writes_to_input = False
 
     def load(self) -> None:
         self._session = self._runtime.load(self._kit.model.open(), self._kit.setup)
         self.function, self.arguments = self._session.bind(self._feed)
+
+    def after_first_call(self) -> None:
+        """A model that writes to its input would be timed on values that drift with each call."""
+        feed = self._kit.batch.open()
+        function, arguments = self._session.bind(feed)
+        if differs(self.arguments, arguments):
+            self._feed, self._writes_to_input = feed, True
+            self.function, self.arguments = partial(call_on_copies, function), arguments
 
     def running(self) -> AbstractContextManager[object]:
         return self._session.running()
@@ -80,7 +92,7 @@ class Entrant:
             if time.monotonic() > deadline or size > MAX_BYTES:
                 break
         outputs = [_stacked(parts) for parts in zip(*runs, strict=False)]
-        return Inspection(self._session.read_back(), outputs)
+        return Inspection(self._session.read_back(), outputs, self._writes_to_input)
 
 
 def convert_for(convert: Convert, kit: Kit) -> Path:
