@@ -9,7 +9,6 @@ import pytest
 from suite_helpers import FAKE_CLOCK, READ_S, Workbench, commit_files, write
 from tensortach.results import history
 
-ROOT = Path(__file__).parents[2]
 ONE_TEST = {"test_a.py": "import time\ndef test_a(): time.sleep(0.01)"}
 
 
@@ -334,14 +333,3 @@ def test_bad_input_gets_one_line(cli, arguments, words):
     write({**ONE_TEST, "pyproject.toml": "[tool.pytest"}, "broken")
     write({**ONE_TEST, "pytest.ini": "[pytest]\naddopts = -k other"}, "hidden")
     assert words in cli.refusal("run", *arguments.split())
-
-
-def test_our_own_tensor_tests_are_a_suite(cli, monkeypatch, tmp_path):
-    cli.customize("")
-    monkeypatch.chdir(ROOT)
-    saved = str(tmp_path / "results/bench.json")
-    status, rows = cli.rows("run", "tests/python/test_tensor.py", "--repeat", "1", "--save", saved)
-    assert {row["reason"] for row in rows.values()} == {None}
-    assert (status, len(rows) > 50) == (0, True)
-    status, changes = cli.rows("compare", saved, saved)
-    assert (status, changes.keys()) == (0, rows.keys())

@@ -7,6 +7,7 @@ import os
 import site
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -92,10 +93,12 @@ class OwnCode:
 
     def strays(self) -> dict[str, str]:
         """Read off the loaded modules, since code can be loaded past every finder."""
+        twin = cache(self._twin)  # By folder, since there can be thousands of modules.
         for name in sys.modules.keys() - self._checked:
             self._checked.add(name)
             file = _file_of(sys.modules.get(name))
-            if file and not _within(file, self._root) and (self._is_own(name) or self._twin(file)):
+            is_users = file and (self._is_own(name) or twin(file.rpartition(os.sep)[0]))
+            if file and is_users and not _within(file, self._root):
                 self._strays[name] = file
         return self._strays
 
@@ -152,4 +155,4 @@ def _file_of(module: object) -> str | None:
         file = object.__getattribute__(module, "__dict__").get("__file__")
     except AttributeError:
         return None
-    return file if isinstance(file, str) and Path(file).is_absolute() else None
+    return file if isinstance(file, str) and os.path.isabs(file) else None  # noqa: PTH117

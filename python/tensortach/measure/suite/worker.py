@@ -118,9 +118,11 @@ class Server:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Function) -> Generator[None, Any, Any]:
         unittest = sys.modules.get("unittest")
-        is_case = unittest is not None and isinstance(item.instance, unittest.TestCase)
-        if is_case and not inspect.iscoroutinefunction(item.obj):
-            item.obj = self._between_set_up_and_tear_down(item.obj)
+        if unittest and isinstance(case := item.instance, unittest.TestCase):
+            if inspect.iscoroutinefunction(item.obj):
+                case._callTestMethod = self._between_set_up_and_tear_down(case._callTestMethod)
+            else:
+                item.obj = self._between_set_up_and_tear_down(item.obj)
         start = time.perf_counter()
         result = yield
         # What is left is a coroutine, which only its own plugin can run.
@@ -180,11 +182,11 @@ class Server:
 
     def _between_set_up_and_tear_down(self, method: Any) -> Any:
         @wraps(method)
-        def served() -> None:
-            start = time.perf_counter()
-            self._line.in_parent_only(method)
+        def served(*args: Any, **kwargs: Any) -> None:
+            call, start = partial(method, *args, **kwargs), time.perf_counter()
+            self._line.in_parent_only(call)
             if not self._turns.has_begun:
-                self._turns.serve_again(method, time.perf_counter() - start)
+                self._turns.serve_again(call, time.perf_counter() - start)
 
         return served
 
