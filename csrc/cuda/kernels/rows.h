@@ -1,0 +1,14 @@
+/* How the kernels that work on whole rows share them out: a team of threads to each. */
+#ifndef TACH_CUDA_KERNELS_ROWS_H
+#define TACH_CUDA_KERNELS_ROWS_H
+
+#include <stddef.h>
+
+enum { TACH_ROW_THREADS = 256, TACH_ROW_SHARED_BYTES = TACH_ROW_THREADS / 32 * sizeof(double) };
+
+typedef struct {
+    size_t count, width;
+    unsigned team; /* a power of two, up to the whole block */
+} tach_rows;
+
+#endif
