@@ -21,6 +21,7 @@ from tensortach.models.inputs import Rows
 from tensortach.models.loading import Subject, load_subject
 from tensortach.models.shapes import Shapes
 from tensortach.models.sources import Data
+from tensortach.report.notebook import shown_in_notebooks
 from tensortach.report.progress import progress_on_terminal
 from tensortach.results.record import FORMAT, VERSION, Budget, Measurement, Model, Record
 from tensortach.results.verdict import decide
@@ -47,7 +48,7 @@ def race(
     max_latency_s: float | None = None,
     max_error: float | None = None,
 ) -> Record:
-    """Race a model on each runtime and precision, and return the record as a plain dict.
+    """Race a model on each runtime and precision, and return the record, a dict of plain data.
 
     `model` is an ONNX file's path, "hf:OWNER/NAME", "file.py:attribute", a PyTorch or tensortach
     model, or any callable; None races a built-in MLP. `data` holds real inputs, as arrays or a
@@ -78,7 +79,7 @@ def race(
     record = run_race(subject, sizes, threads, entries, plan, survey, budget)
     if is_first_look and is_installed("openvino"):
         record["notes"].append("OpenVINO races at float32 only: --runtime openvino has the rest.")
-    return record
+    return shown_in_notebooks(record)
 
 
 def run_race(

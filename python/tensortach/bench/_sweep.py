@@ -25,11 +25,13 @@ from tensortach.bench.cluster import check_scheduler, measure_on_cluster
 from tensortach.bench.cluster_host import Outcome
 from tensortach.bench.steps import counting_steps
 from tensortach.measure.loop import BlockTimer, Pace, time_calls
+from tensortach.measure.machine import describe_machine
 from tensortach.measure.passes import usage_of_calls
 from tensortach.mlp import MLP
 from tensortach.mlp.training import History
 from tensortach.nn._checks import whole_number
 from tensortach.profiling import MemoryTracker, Profiler, Timer
+from tensortach.report.page import Section
 from tensortach.results import statistics
 from tensortach.results.record import Machine
 from tensortach.results.storage import check_writable
@@ -173,7 +175,7 @@ class Sweep:
         self._scheduler = scheduler
         # By the number of the case: its row, or why it has none.
         self._results: dict[int, Row | str] = {}
-        self.machines: dict[str, Machine] = {}
+        self._machines: dict[str, Machine] = {}
 
     @property
     def rows(self) -> list[Row]:
@@ -193,6 +195,15 @@ class Sweep:
             run(enable_profiling, step)
         if not self.rows:
             raise InputError(f"no row of the sweep ran: {self.failures[0]}")
+
+    def section(self) -> Section:
+        """For a report. It is read from the CSV text, so it is what `report` would make of that."""
+        # Here, since workers import this module and must stay light.
+        from tensortach.report.sections.sweep import sweep_section
+        from tensortach.results.readers import sweep as sweep_reader
+
+        machines = self._machines or {"": describe_machine(None)}
+        return sweep_section(sweep_reader.read(_as_csv(self.rows)), self.path.name, machines)
 
     def _run_here(self, enable_profiling: bool, step: Callable[[], None]) -> None:
         for number, case in enumerate(self._cases):
@@ -227,7 +238,7 @@ class Sweep:
         figures, profile = outcome.value
         row: Row = {**figures, "machine": outcome.host}
         if outcome.machine:
-            self.machines[outcome.host] = outcome.machine
+            self._machines[outcome.host] = outcome.machine
         if profile:
             row["profiling_report"] = str(self._report_path(number))
             if row != self._results.get(number):

@@ -12,6 +12,7 @@ from tensortach.bench import lineup
 from tensortach.bench._race import check_batch_fits, describe_model, input_notes
 from tensortach.bench.contest import add_cost, measurement_of
 from tensortach.bench.lineup import Entry
+from tensortach.bench.peak import measure_peak
 from tensortach.bench.referee import refuse_unusable
 from tensortach.bench.workshop import Workshop
 from tensortach.measure.cpus import choose_cpus
@@ -69,6 +70,14 @@ def profile_operators(
     notes = input_notes(subject)
     if overhead_s is None:
         notes.append("The call overhead is not measured: this runtime did not run an empty model.")
+    peak = None
+    if device != "cpu":
+        notes.append("A GPU's peak is not measured.")
+    else:
+        try:
+            peak = measure_peak(threads, cpus)
+        except InputError as error:
+            notes.append(f"There is no share of the peak, since {error}.")
     if not total_s:
         notes.append("No operator is long enough for this profiler to see: raise --batch-size.")
     elif abs(total_s + (overhead_s or 0) - call_s) > _NOTABLE_GAP * call_s:
@@ -88,6 +97,7 @@ def profile_operators(
         "operators": operators,
         "operators_s": total_s,
         "call_overhead_s": overhead_s,
+        "peak_flops_per_s": peak,
         "notes": notes,
     }
 
@@ -116,7 +126,9 @@ def _by_kind(timings: Sequence[Timing], calls: int, macs: Counter[str]) -> list[
     operators: list[Operator] = []
     for kind, members in kinds.items():
         parts: dict[str, float] = {}
+        part_flops: Counter[str] = Counter()
         for timing in members:
+            part_flops[timing.name] += timing.flops // calls
             parts[timing.name] = parts.get(timing.name, 0) + timing.seconds / calls
         seconds, flops = sum(parts.values()), 2 * macs[kind] or None
         operators.append(
@@ -128,6 +140,7 @@ def _by_kind(timings: Sequence[Timing], calls: int, macs: Counter[str]) -> list[
                 "flops": flops,
                 "flops_per_s": flops / seconds if flops and seconds else None,
                 "parts": dict(sorted(parts.items(), key=lambda part: -part[1])),
+                "part_flops": dict(+part_flops),
             }
         )
     return sorted(operators, key=lambda operator: -operator["seconds"])

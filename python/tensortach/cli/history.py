@@ -7,6 +7,7 @@ import typer
 
 from tensortach.base.errors import InputError
 from tensortach.cli import regression_options as options
+from tensortach.cli.report import Html, check_html, save_html
 
 
 def history_command(
@@ -27,14 +28,17 @@ def history_command(
     as_json: options.AsJson = False,
     as_markdown: options.AsMarkdown = False,
     unit: options.Unit = None,
+    html: Html = None,
 ) -> None:
     """List the stored runs by commit, with each benchmark's trend and its regressions."""
     from tensortach.base import git
     from tensortach.report.history import print_history, to_markdown
+    from tensortach.report.sections.regressions import history_sections
     from tensortach.results.trends import trends
     from tensortach.results.units import parse_threshold
 
     view, fraction = options.View(as_json, as_markdown, unit), parse_threshold(threshold)
+    check_html(html)
     try:
         names = re.compile(pattern) if pattern else None
     except (re.error, OverflowError, RecursionError) as error:
@@ -42,3 +46,5 @@ def history_command(
     project = None if every_project else git.project()
     history = trends(project, names=names, machine=machine, limit=limit, threshold=fraction)
     view.show(history, print_history, to_markdown)
+    if html:
+        save_html(history_sections(history, unit), html)

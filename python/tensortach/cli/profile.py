@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tensortach.cli import model_options as options
+from tensortach.cli.report import Html, check_html, save_html
 
 
 def profile_command(
@@ -30,14 +31,19 @@ def profile_command(
     data: options.Data = None,
     as_json: options.AsJson = False,
     save: options.Save = None,
+    html: Html = None,
 ) -> None:
     """Show where a model's time goes, by operator."""
     from tensortach.bench.operators import profile_operators
     from tensortach.models.loading import load_subject
     from tensortach.report.operators import print_profile
+    from tensortach.report.sections.profiles import operators_section
 
     options.check_save(save, [model, data])
+    check_html(html, [model, data], save)
     with contextlib.redirect_stdout(sys.stderr):
         subject = load_subject(model, data, shape)
         profile = profile_operators(subject, runtime, precision, batch_size, threads, device)
     options.deliver(profile, save, as_json, print_profile)
+    if html:
+        save_html([operators_section(profile)], html)

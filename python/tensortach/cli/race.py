@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tensortach.cli import model_options as options
+from tensortach.cli.report import Html, check_html, save_html
 
 
 def race_command(
@@ -46,14 +47,17 @@ def race_command(
     ] = None,
     as_json: options.AsJson = False,
     save: options.Save = None,
+    html: Html = None,
 ) -> None:
     """Race a model on each runtime and precision, and say what to ship."""
     from tensortach.bench import race
+    from tensortach.report.sections.race import race_section
     from tensortach.report.terminal import print_race
     from tensortach.results.units import parse_duration, parse_share
     from tensortach.results.verdict import misses_budget
 
     options.check_save(save, [model, data, labels, *(runtime or [])])
+    check_html(html, [model, data, labels], save)
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
         record = race(
@@ -73,6 +77,8 @@ def race_command(
             max_error=None if max_error is None else parse_share(max_error, "--max-error"),
         )
     options.deliver(record, save, as_json, print_race)
+    if html:
+        save_html([race_section(record)], html)
     has_failed = any(row["status"] == "failed" for row in record["measurements"])
     if has_failed or any(map(misses_budget, record["verdicts"])):
         raise typer.Exit(1)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from tensortach.base.errors import InputError
+from tensortach.cli.report import Html, check_html, save_html
 
 _SHOWN = {
     "layer_sizes": "model",
@@ -47,9 +48,11 @@ def sweep_command(
         str | None,
         typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster, as tcp://HOST:8786."),
     ] = None,
+    html: Html = None,
 ) -> None:
     """Train and time MLPs over sizes, batches and precisions, and save a CSV file."""
     from tensortach.bench._sweep import Sweep, cell
+    from tensortach.report.terminal import printable
 
     sweep = Sweep(
         [_number(text, "--batch-size") for text in _split(batch_size or ["16,32"])],
@@ -62,19 +65,24 @@ def sweep_command(
         seed,
         scheduler,
     )
+    check_html(html, output=sweep.path)
     try:
         sweep.run(enable_profiling, show_progress=True)
     finally:
         if sweep.rows:
             shown = _SHOWN | ({"machine": "machine"} if scheduler else {})
-            rows = [[cell(column, row[column]) for column in shown] for row in sweep.rows]
+            rows = [
+                [printable(cell(column, row[column])) for column in shown] for row in sweep.rows
+            ]
             rows.insert(0, list(shown.values()))
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             for row in rows:
                 print(*map(str.rjust, row, widths), sep="  ")
             print(f"Saved {len(sweep.rows)} rows to {sweep.path}")
     for failure in sweep.failures:
-        print("tensortach:", failure, file=sys.stderr)
+        print("tensortach:", printable(failure), file=sys.stderr)
+    if html:
+        save_html([sweep.section()], html)
     if sweep.failures:
         raise typer.Exit(1)
 

@@ -48,7 +48,7 @@ def read(source: StrPath) -> tuple[list[PathTally], Drops]:
     label = "the text" if is_text else os.fspath(source)
     try:
         document = json.loads(os.fspath(source) if is_text else _contents(Path(source)))
-        return _profile_in(document)
+        return profile_in(document)
     except OSError as error:
         raise InputError(f"cannot read {label}: {error.strerror or error}") from error
     except KeyError as error:
@@ -65,7 +65,7 @@ def _contents(path: Path) -> bytes:
     return contents
 
 
-def _profile_in(document: Any) -> tuple[list[PathTally], Drops]:
+def profile_in(document: Any) -> tuple[list[PathTally], Drops]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'its "format" is not "{FORMAT}"')
     if document["version"] != VERSION:

@@ -18,6 +18,7 @@ from tensortach.profiling.gauges import (
     resident_gauge,
     return_freed_memory,
 )
+from tensortach.profiling.notebook import table_html
 
 _PARTS = ("engine", "python", "resident", "gpu")
 
@@ -164,6 +165,17 @@ class MemoryTracker:
     def __exit__(self, *exception: object) -> None:
         if self._close:
             self._close()
+
+    def _repr_html_(self) -> str | None:
+        if self._window is None:
+            return None
+        report, rows = self.report(), []
+        steps = [(point["name"], point) for point in report["checkpoints"]]
+        for name, part in (*steps, ("(now)" if self._is_running() else "(the end)", report)):
+            held, peak = part["current_bytes"], part["peak_bytes"]
+            cells = str(name), f"{held / 2**20:,.2f}", f"{peak / 2**20:,.2f}"
+            rows.append((cells, max(0, held) / max(1, report["peak_bytes"])))
+        return table_html(("checkpoint", "MiB held", "MiB at the peak so far"), rows)
 
     def _is_running(self) -> bool:
         return self._close is not None and self._close.alive

@@ -20,7 +20,7 @@ from tensortach.profiling.figures import (
     summarize,
 )
 from tensortach.profiling.limits import checked_name, checked_ns
-from tensortach.profiling.table import table_lines
+from tensortach.profiling.table import table_for_notebook, table_lines
 from tensortach.profiling.trace import trace_json
 
 _MAX_TRACE_EVENTS = 100_000_000
@@ -102,6 +102,9 @@ class Profiler:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the figures but not the trace, so a worker can return its profiler."""
         return _restore, (self.enabled, self._kernels, self._trace_events, self.to_json())
+
+    def _repr_html_(self) -> str:
+        return table_for_notebook(self._paths(), self._drops())
 
     def _paths(self) -> list[PathSummary]:
         return summarize([PathTally(*fields) for fields in self._recorder.paths()])

@@ -25,18 +25,18 @@ def print_comparison(
     console.print(plain(f"New:  {describe_side(comparison['new'])}"))
     console.print()
     file = shared_file([change["name"] for change in changes])
-    table = new_table(file.removesuffix("::") or "benchmark", _headings(comparison))
+    table = new_table(file.removesuffix("::") or "benchmark", headings_of(comparison))
     for column in table.columns[1:]:
         column.no_wrap = True
     for change in changes:
-        cells = [change["name"].removeprefix(file), *_cells(change, unit)]
+        cells = [change["name"].removeprefix(file), *cells_of(change, unit)]
         table.add_row(*map(plain, cells), style=STYLES.get(change["verdict"]))
     console.print(table)
     console.print()
     for line in _reasons(changes, file):
         console.print(plain(line))
     for change in changes:
-        if grown := _regions(change, unit):
+        if grown := grown_regions(change, unit):
             console.print(plain(f"{change['name'].removeprefix(file)}: {grown}"))
     for note in comparison["notes"]:
         console.print(plain(note, "dim"))
@@ -46,11 +46,11 @@ def print_comparison(
 def to_markdown(comparison: Comparison, unit: str | None = None) -> str:
     rows = []
     for change in comparison["benchmarks"]:
-        remark = "; ".join(filter(None, (_reason(change), _regions(change, unit))))
-        *figures, verdict = _cells(change, unit)
+        remark = "; ".join(filter(None, (reason_of(change), grown_regions(change, unit))))
+        *figures, verdict = cells_of(change, unit)
         verdict = f"**{verdict}**" if verdict in STYLES else verdict
         rows.append([markdown.escape(change["name"]), *figures, verdict, markdown.escape(remark)])
-    headings = ["benchmark", *_headings(comparison), "why"]
+    headings = ["benchmark", *headings_of(comparison), "why"]
     width = len(headings) - (not any(row[-1] for row in rows))
     parts = [
         f"**{summary(comparison)}**",
@@ -93,18 +93,18 @@ def time_of(seconds: float | None, unit: str | None) -> str:
     return "-" if seconds is None else units.duration(seconds, unit)
 
 
-def _headings(comparison: Comparison) -> list[str]:
+def headings_of(comparison: Comparison) -> list[str]:
     confidence = comparison["confidence"]
     ratio = "ratio" if confidence is None else f"ratio ({100 * confidence:.4g}%)"
     return ["base", "new", ratio, "verdict"]
 
 
-def _cells(change: Change, unit: str | None) -> list[str]:
+def cells_of(change: Change, unit: str | None) -> list[str]:
     times = (time_of(seconds, unit) for seconds in (change["base_s"], change["new_s"]))
     return [*times, ratio_of(change), change["verdict"]]
 
 
-def _reason(change: Change) -> str:
+def reason_of(change: Change) -> str:
     text = " ".join((change["reason"] or "").split())
     return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
 
@@ -113,7 +113,7 @@ def _reasons(changes: Sequence[Change], file: str) -> list[str]:
     """Rows that share a reason share a line."""
     names_by_reason: dict[str, list[str]] = {}
     for change in changes:
-        if reason := _reason(change):
+        if reason := reason_of(change):
             names_by_reason.setdefault(reason, []).append(change["name"].removeprefix(file))
     lines = []
     for reason, names in names_by_reason.items():
@@ -122,7 +122,7 @@ def _reasons(changes: Sequence[Change], file: str) -> list[str]:
     return lines
 
 
-def _regions(change: Change, unit: str | None) -> str:
+def grown_regions(change: Change, unit: str | None) -> str:
     grown = [
         f"{region['name']} ({time_of(region['base_s'] or None, unit)} to "
         f"{time_of(region['new_s'], unit)})"

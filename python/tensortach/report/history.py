@@ -11,7 +11,7 @@ from tensortach.report.comparison import STYLES, ratio_of, shared_file, time_of
 from tensortach.report.terminal import new_table, plain
 from tensortach.results.trends import History, Point, Result, Trend
 
-_EMPTY = "No stored run matches. `tensortach run` adds one, and --all shows other projects."
+EMPTY = "No stored run matches. `tensortach run` adds one, and --all shows other projects."
 # More benchmarks than this get a line each, in place of a table each.
 _MOST_IN_FULL = 3
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.,-~=*^"
@@ -37,12 +37,12 @@ def print_history(
     console = console or Console()
     bars = _ASCII_BARS if console.options.ascii_only else _BARS
     if not history["trends"]:
-        console.print(plain(_EMPTY))
+        console.print(plain(EMPTY))
     for number, trend in enumerate(history["trends"]):
         console.line(bool(number))
         console.print(plain(f"Project: {trend['project']}"))
         console.print(plain(f"Machine: {trend['machine']}"))
-        for grid in _grids(trend, unit, bars):
+        for grid in grids_of(trend, unit, bars):
             table = new_table(grid.headings[0], grid.headings[1:])
             for at, column in enumerate(table.columns):
                 column.justify = "left" if grid.alignment[at] == "l" else "right"
@@ -52,26 +52,26 @@ def print_history(
             console.print()
             console.print(table)
         console.print()
-        for line in _findings(trend):
+        for line in findings_of(trend):
             console.print(plain(line))
-        console.print(plain(_summary(trend, history["threshold"]), "bold"))
+        console.print(plain(summary_of(trend, history["threshold"]), "bold"))
 
 
 def to_markdown(history: History, unit: str | None = None) -> str:
-    parts = [] if history["trends"] else [_EMPTY]
+    parts = [] if history["trends"] else [EMPTY]
     for trend in history["trends"]:
         parts.append("### " + markdown.escape(f"{trend['project']} on {trend['machine']}"))
-        for grid in _grids(trend, unit, _BARS):
+        for grid in grids_of(trend, unit):
             headings, *rows = ([*map(markdown.escape, row)] for row in (grid.headings, *grid.rows))
             parts.append(markdown.table(headings, grid.alignment, rows))
-        parts.append("\n".join(f"- {markdown.escape(line)}" for line in _findings(trend)))
-        parts.append(f"**{_summary(trend, history['threshold'])}**")
+        parts.append("\n".join(f"- {markdown.escape(line)}" for line in findings_of(trend)))
+        parts.append(f"**{summary_of(trend, history['threshold'])}**")
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _grids(trend: Trend, unit: str | None, bars: str) -> Iterator[_Grid]:
+def grids_of(trend: Trend, unit: str | None = None, bars: str = _BARS) -> Iterator[_Grid]:
     rows = [
-        [_name(point), _time(point), str(point["runs"]), _marks(point), _subject(point)]
+        [name_of(point), _time(point), str(point["runs"]), _marks(point), _subject(point)]
         for point in trend["commits"]
     ]
     yield _Grid(("commit", "last run (UTC)", "runs", "changes", "subject"), "llrll", rows, 4)
@@ -82,7 +82,7 @@ def _grids(trend: Trend, unit: str | None, bars: str) -> Iterator[_Grid]:
     if len(series) <= _MOST_IN_FULL:
         for name, results in series.items():
             rows = [
-                [_name(point), time_of(result["time_s"], unit), ratio_of(result), _mark(result)]
+                [name_of(point), time_of(result["time_s"], unit), ratio_of(result), _mark(result)]
                 for point, result in results
             ]
             yield _Grid((name, "median", "ratio", "verdict"), "lrrl", rows)
@@ -95,7 +95,7 @@ def _grids(trend: Trend, unit: str | None, bars: str) -> Iterator[_Grid]:
     yield _Grid((file.removesuffix("::") or "benchmark", "first", "last", "trend"), "lrrl", rows)
 
 
-def _name(point: Point) -> str:
+def name_of(point: Point) -> str:
     return (point["sha"] or "no git")[:7] + " (dirty)" * point["dirty"]
 
 
@@ -133,10 +133,10 @@ def _regressions(trend: Trend) -> _Series:
     return [(point, result) for point, result in results if result["verdict"] == "slower"]
 
 
-def _findings(trend: Trend) -> list[str]:
+def findings_of(trend: Trend) -> list[str]:
     """Each regression, and what fails at the newest commit."""
     lines = [
-        f"Slower at {_name(point) if point['sha'] else _time(point)}: {result['name']}, "
+        f"Slower at {name_of(point) if point['sha'] else _time(point)}: {result['name']}, "
         f"{ratio_of(result)} against {(result['against'] or '')[:7] or 'the run before'}"
         for point, result in _regressions(trend)
     ]
@@ -144,7 +144,7 @@ def _findings(trend: Trend) -> list[str]:
     return lines + [f"Fails now: {each['name']}" for each in newest if each["status"] == "failed"]
 
 
-def _summary(trend: Trend, threshold: float) -> str:
+def summary_of(trend: Trend, threshold: float) -> str:
     count, shown = len(_regressions(trend)), sum(point["runs"] for point in trend["commits"])
     found = f"{count or 'no'} regression{'s' * (count > 1)}"
     runs = f"{shown:,} of {trend['runs']:,} run{'s' * (trend['runs'] > 1)}"

@@ -14,7 +14,7 @@ from tensortach.results.measurement import by_speed
 from tensortach.results.record import Machine, Measurement, Model, Record, Verdict
 from tensortach.results.statistics import CONFIDENCE, is_tie
 
-_HEADINGS = ("median", "p99", "items/s", f"speed-up ({CONFIDENCE:.0%})", "error", "top-1")
+HEADINGS = ("median", "p99", "items/s", f"speed-up ({CONFIDENCE:.0%})", "error", "top-1")
 # Control characters, line separators, marks that reorder text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -31,12 +31,12 @@ def print_race(record: Record, console: Console | None = None) -> None:
         if any(row["startup_s"] for row in rows):
             console.print()
             console.print(_survey_table(by_speed(rows)))
-        footnotes = _footnotes(by_speed(rows))
-        for remark in (*_remarks(rows, verdict), *footnotes):
+        footnotes = footnotes_of(by_speed(rows))
+        for remark in (*remarks_of(rows, verdict), *footnotes):
             if remark not in said:
                 console.print(plain(remark))
         # A tie or a rejection is a finding at one batch size, and no table shows it.
-        said.update(footnotes, _remarks([row for row in rows if row["status"] != "ok"], verdict))
+        said.update(footnotes, remarks_of([row for row in rows if row["status"] != "ok"], verdict))
     console.print()
     for note in record["notes"]:
         console.print(plain(note, "dim"))
@@ -91,16 +91,16 @@ def heading(model: Model, machine: Machine) -> list[str]:
 
 
 def _table(rows: Sequence[Measurement], verdict: Verdict) -> Table:
-    threads = _usual_threads(rows)
+    threads = usual_threads(rows)
     suffix = f", {threads} thread{'s' * (threads > 1)}" if threads else ""
-    table = new_table(f"batch {verdict['batch_size']}{suffix}", _HEADINGS)
+    table = new_table(f"batch {verdict['batch_size']}{suffix}", HEADINGS)
     for row in [*by_speed(rows), *(row for row in rows if row["status"] != "ok")]:
         style = "bold" if row["name"] == verdict["recommended"] else ""
-        table.add_row(*map(plain, [row["name"], *_cells(row, verdict)]), style=style)
+        table.add_row(*map(plain, [row["name"], *speed_cells(row, verdict)]), style=style)
     return table
 
 
-def _cells(row: Measurement, verdict: Verdict) -> list[str]:
+def speed_cells(row: Measurement, verdict: Verdict) -> list[str]:
     latency, error, items_per_s = row["latency_s"], row["error"], row["items_per_s"]
     if latency is None or error is None or items_per_s is None:
         return [row["status"]]
@@ -119,7 +119,7 @@ def _cells(row: Measurement, verdict: Verdict) -> list[str]:
 
 def _survey_table(rows: Sequence[Measurement]) -> Table:
     """It has only the columns that some row has a figure for."""
-    cells = [_survey_cells(row) for row in rows]
+    cells = [survey_cells(row) for row in rows]
     headings = [name for name in cells[0] if any(row[name] != "-" for row in cells)]
     table = new_table("", headings)
     for row, figures in zip(rows, cells, strict=True):
@@ -127,7 +127,7 @@ def _survey_table(rows: Sequence[Measurement]) -> Table:
     return table
 
 
-def _survey_cells(row: Measurement) -> dict[str, str]:
+def survey_cells(row: Measurement) -> dict[str, str]:
     startup, idle, stages = row["startup_s"], row["idle"], row["stages_s"] or {}
     joules = _figure(row["energy"]["joules"], units.energy)
     return {
@@ -150,7 +150,7 @@ def _figure(value: Any, show: Callable[[Any], str]) -> str:
     return "-" if value is None else show(value)
 
 
-def _footnotes(rows: Sequence[Measurement]) -> list[str]:
+def footnotes_of(rows: Sequence[Measurement]) -> list[str]:
     if not rows:
         return []
     lines, energy, unmeasured = work_of(rows[0]), rows[0]["energy"], rows[0]["unmeasured"]
@@ -164,11 +164,11 @@ def _footnotes(rows: Sequence[Measurement]) -> list[str]:
     return lines
 
 
-def _remarks(rows: Sequence[Measurement], verdict: Verdict) -> list[str]:
+def remarks_of(rows: Sequence[Measurement], verdict: Verdict) -> list[str]:
     """Rows that share a reason share a line."""
     names_by_remark: dict[str, list[str]] = {}
     for row in rows:
-        for remark in _remarks_on(row, verdict, _usual_threads(rows)):
+        for remark in _remarks_on(row, verdict, usual_threads(rows)):
             names_by_remark.setdefault(remark, []).append(row["name"])
     return [f"{', '.join(names)}: {remark}" for remark, names in names_by_remark.items()]
 
@@ -186,5 +186,5 @@ def _remarks_on(row: Measurement, verdict: Verdict, threads: int) -> list[str]:
     return remarks
 
 
-def _usual_threads(rows: Sequence[Measurement]) -> int:
+def usual_threads(rows: Sequence[Measurement]) -> int:
     return max((row["threads"] or 0 for row in rows), default=0)

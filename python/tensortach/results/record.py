@@ -210,6 +210,7 @@ class Operator(TypedDict):
     flops: int | None
     flops_per_s: float | None
     parts: dict[str, float]
+    part_flops: dict[str, int]
 
 
 class Profile(TypedDict):
@@ -223,4 +224,5 @@ class Profile(TypedDict):
     operators: list[Operator]
     operators_s: float
     call_overhead_s: float | None
+    peak_flops_per_s: float | None
     notes: list[str]

@@ -50,6 +50,7 @@ class Timing(NamedTuple):
     kind: str
     runs: float
     seconds: float
+    flops: int = 0
 
 
 class Session:

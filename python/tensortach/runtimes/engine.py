@@ -44,7 +44,7 @@ class EngineSession(Session):
             for _ in range(calls):
                 function(*arguments)
         layers = profiler.tree()[0].children
-        return [Timing(layer.name, "MatMul", calls, layer.total_s) for layer in layers]
+        return [Timing(layer.name, "MatMul", calls, layer.total_s, layer.flops) for layer in layers]
 
 
 class ModuleSession(EngineSession):

@@ -39,7 +39,7 @@ def read_run(path: StrPath) -> Run:
 
 def read_file(path: StrPath) -> Any:
     """What a JSON file holds, unchecked; or the text of a sweep's CSV. A pipe will do."""
-    with _explained(path), Path(path).expanduser().open("rb") as stream:
+    with explained(path), Path(path).expanduser().open("rb") as stream:
         head = stream.read(sheet.HEAD_BYTES)
         encoding = sheet.encoding_of(head)
         if encoding is None:
@@ -60,7 +60,7 @@ def read_file(path: StrPath) -> Any:
 
 def run_in(content: Any, path: StrPath) -> Run:
     """From what `read_file` gave."""
-    with _explained(path):
+    with explained(path):
         if isinstance(content, str):
             run: Run | None = sweep.read(content)
         else:
@@ -73,7 +73,8 @@ def run_in(content: Any, path: StrPath) -> Run:
 
 
 @contextmanager
-def _explained(path: StrPath) -> Iterator[None]:
+def explained(path: StrPath) -> Iterator[None]:
+    """Whatever goes wrong with the file becomes one line that names it."""
     name = os.fspath(path)
     start = f"cannot read {name if name.isprintable() else repr(name)}"
     try:
@@ -84,5 +85,7 @@ def _explained(path: StrPath) -> Iterator[None]:
         raise InputError(f"{start}: it is cut off, or is not JSON: {error}") from error
     except RecursionError as error:
         raise InputError(f"{start}: it is nested far deeper than any result") from error
+    except ArithmeticError as error:
+        raise InputError(f"{start}: it has figures that no measurement gives") from error
     except (ValueError, csv.Error, RuntimeError) as error:
         raise InputError(f"{start}: {one_line(error)}") from error

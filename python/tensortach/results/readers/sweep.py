@@ -21,6 +21,7 @@ _HEAD_LINES = 100
 _CASE = ("layer_sizes", "precision_mode", "batch_size")
 _EPOCH, _LATENCY = "train_time_per_epoch_s", "inference_latency_per_sample_s"
 _RATE = "batch_throughput_samples_per_s"
+_EXTRAS = ("final_train_accuracy", "peak_memory_mb")
 _LAYERS = re.compile(r"\d+(x\d+)+")
 # The two ways to keep a spreadsheet from evaluating a cell.
 _GUARDED = re.compile(r"""'(.*)|="(.*)\"""", re.DOTALL)
@@ -104,8 +105,14 @@ def _rows(line: int, case: dict[str, str], mark: str) -> list[Imported]:
     if case.get("n_samples"):
         conditions["n_samples"] = str(round(number("n_samples")))
     rows = []
+    # No verdict rests on these two, so a cell that is no number is passed over.
+    accuracy, mebibytes = (sheet.parse(case.get(column, ""), mark) for column in _EXTRAS)
     for work, time_s in seconds.items():
         name = f"{layers} {precision} b{size} {work}"
         rows.append(row := building.new_row(name, "tensortach", precision, size))
         building.summarized(row, time_s)["conditions"] = conditions
+        if accuracy is not None and 0 <= accuracy <= 1:
+            row["accuracy"] = accuracy
+        if work == "train" and mebibytes is not None and 0 <= mebibytes < 1e15:
+            row["memory"]["peak_bytes"] = round(mebibytes * 2**20)
     return rows

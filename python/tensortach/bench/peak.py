@@ -1,0 +1,45 @@
+"""The machine's peak: the fastest float32 matrix product that it can be seen to do."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensortach.base.errors import InputError
+from tensortach.measure.job import Job
+from tensortach.measure.loop import Pace, time_calls
+from tensortach.measure.schedule import start_worker
+from tensortach.measure.task import Task, TaskError
+from tensortach.mlp import MLP
+
+_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "TENSORTACH")
+# Small enough for a core's own cache, and for a call that no other process interrupts.
+_WIDTH, _ROWS_A_THREAD = 256, 192
+_EACH_S = 0.1
+
+
+def measure_peak(threads: int, cpus: Sequence[int] | None) -> float:
+    """FLOPs a second, in a worker that is pinned to `cpus`."""
+    variables = {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
+    task = Task(Job, (_best_product, threads), variables)
+    worker = start_worker(task, Pace(warm_up_s=0))
+    try:
+        worker.wait_until_loaded(cpus, task.load_timeout_s)
+        return float(worker.inspect(task.load_timeout_s))
+    except TaskError as error:
+        raise InputError(f"the peak cannot be measured: {error.reason}") from error
+    finally:
+        worker.close()
+
+
+def _best_product(threads: int) -> float:
+    """The best single call of our engine or of NumPy's BLAS, since noise only ever adds time."""
+    x = np.random.default_rng(0).random((_ROWS_A_THREAD * threads, _WIDTH), np.float32)
+    weights = np.ones((_WIDTH, _WIDTH), np.float32)
+    layer = MLP([_WIDTH, _WIDTH], ["identity"])
+    times_s: list[float] = []
+    for function, arguments in ((layer.forward, (x,)), (np.matmul, (x, weights))):
+        deadline = time.perf_counter() + _EACH_S
+        while time.perf_counter() < deadline:
+            times_s += time_calls(function, arguments, 5)
+    return 2 * x.size * _WIDTH / min(times_s)

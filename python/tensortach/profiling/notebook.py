@@ -1,0 +1,31 @@
+"""A profile or a memory report as a table for a notebook, with a bar behind each name."""
+
+from collections.abc import Iterable, Sequence
+
+# The two classes keep a notebook from reading $names$ as mathematics.
+_TABLE = """\
+<table class="tex2jax_ignore mathjax_ignore">
+{% if caption %}<caption>{{ caption }}</caption>{% endif %}
+<tr><th style="text-align: left">{{ headings[0] }}</th>
+{%- for heading in headings[1:] %}<th style="text-align: right">{{ heading }}</th>{% endfor %}</tr>
+{% for cells, share in rows %}
+{%- set edge = "%.1f%%" % (100 * share) -%}
+<tr><td style="text-align: left; white-space: pre; min-width: 16em; \
+background: linear-gradient(to right, #0077bb40 {{ edge }}, transparent {{ edge }})">\
+{{ cells[0] }}</td>
+{%- for cell in cells[1:] %}<td style="text-align: right">{{ cell }}</td>{% endfor %}</tr>
+{% endfor %}</table>"""
+_MOST_ROWS = 1000
+
+
+def table_html(
+    headings: Sequence[str], rows: Iterable[tuple[Sequence[str], float]], caption: str = ""
+) -> str:
+    """A row is its cells, the name first, and the share of the width that its bar takes."""
+    import jinja2  # Here, so that importing tensortach stays quick.
+
+    rows = list(rows)
+    if len(rows) > _MOST_ROWS:
+        caption = f"The first {_MOST_ROWS:,} of {len(rows):,} rows. {caption}"
+    template = jinja2.Environment(autoescape=True).from_string(_TABLE)
+    return template.render(headings=headings, rows=rows[:_MOST_ROWS], caption=caption)

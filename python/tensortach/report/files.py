@@ -1,0 +1,116 @@
+"""From saved files of any kind to the sections that show them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from tensortach.base.errors import InputError
+from tensortach.base.files import StrPath
+from tensortach.profiling import document as profiler
+from tensortach.profiling.figures import summarize
+from tensortach.profiling.memory import Checkpoint, MemoryReport
+from tensortach.report.page import Section
+from tensortach.report.sections.memory import memory_section
+from tensortach.report.sections.profiles import Peak, operators_section, regions_section
+from tensortach.report.sections.race import race_section
+from tensortach.report.sections.regressions import comparison_section, history_sections
+from tensortach.report.sections.runs import run_section
+from tensortach.report.sections.series import series_section
+from tensortach.report.sections.sweep import sweep_section
+from tensortach.results import comparison, record, timing, trends
+from tensortach.results.readers import building, explained, read_file, run_in, sweep
+from tensortach.results.readers.shape import conformed
+from tensortach.results.record import Profile, Record, Run
+
+MOST_FILES = 100
+
+
+def sections_of(
+    paths: Sequence[StrPath], threshold: float, peak: Peak | None = None
+) -> list[Section]:
+    """Runs of one kind that share benchmarks are also followed from file to file, first."""
+    if len(paths) > MOST_FILES:
+        raise InputError(f"a report takes up to {MOST_FILES} files, not {len(paths):,}")
+    sections: list[Section] = []
+    kinds: dict[tuple[str, str | None], list[tuple[str, Run]]] = {}
+    for path in paths:
+        content, name = read_file(path), os.fspath(path)
+        with explained(path):
+            found = (
+                _sections_without_a_run(content, name, peak) if isinstance(content, dict) else None
+            )
+        if found is None:
+            run = run_in(content, path)
+            with explained(path):
+                found = [_section_of_run(run, name, peak)]
+            model = cast(Mapping[str, Any], run).get("model")
+            kinds.setdefault((run["format"], model and model["name"]), []).append((name, run))
+        sections += found
+    followed = [runs for runs in kinds.values() if _share_benchmarks([run for _, run in runs])]
+    return [*(series_section(runs, threshold) for runs in followed), *sections]
+
+
+def _sections_without_a_run(
+    content: dict[str, Any], name: str, peak: Peak | None
+) -> list[Section] | None:
+    kind, version = content.get("format"), content.get("version")
+    if kind == comparison.FORMAT:
+        building.check_version(version, comparison.VERSION)
+        return [comparison_section(conformed(content, comparison.Comparison))]
+    if kind == trends.FORMAT:
+        building.check_version(version, trends.VERSION)
+        return history_sections(conformed(content, trends.History))
+    if kind == profiler.FORMAT:
+        building.check_version(version, profiler.VERSION)
+        try:
+            tallies, drops = profiler.profile_in(content)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"it is not a whole profile: {error}") from error
+        return [regions_section(summarize(tallies), drops, name, peak)]
+    if {"peak_bytes", "checkpoints"} <= content.keys():
+        return [memory_section(_memory_report(content), name)]
+    if "traceEvents" in content:
+        raise InputError("it is a trace, which Perfetto opens: a report takes Profiler.save_json")
+    return None
+
+
+def _section_of_run(run: Run, name: str, peak: Peak | None) -> Section:
+    if run["format"] == record.PROFILE_FORMAT:
+        return operators_section(cast(Profile, run), peak)
+    if run["format"] == sweep.FORMAT:
+        return sweep_section(run, name)
+    if cast(Mapping[str, Any], run).get("verdicts") and "model" in run:
+        return race_section(cast(Record, run))
+    return run_section(run, name)
+
+
+def _share_benchmarks(runs: Sequence[Run]) -> bool:
+    if len(runs) < 2:
+        return False
+    names = [name for run in runs for name in timing.named(run)]
+    return len(set(names)) < len(names)
+
+
+def _memory_report(content: dict[str, Any]) -> MemoryReport:
+    whole = _held(content, "")
+    parts = conformed(content.get("parts"), dict[str, Any], "parts")
+    points = conformed(content["checkpoints"], list[Any], "checkpoints")
+    return {
+        "current_bytes": whole["current_bytes"],
+        "peak_bytes": whole["peak_bytes"],
+        "parts": {name: _held(part, f"parts[{name[:40]!r}]") for name, part in parts.items()},
+        "resident_is_sampled": bool(content.get("resident_is_sampled")),
+        "checkpoints": [_held(point, f"checkpoints[{at}]") for at, point in enumerate(points)],
+    }
+
+
+def _held(given: Any, place: str) -> Checkpoint:
+    """`conformed` refuses a negative number, but a program may hold less than at its start."""
+    fields = conformed(given, dict[str, Any], place)
+    held = fields.get("current_bytes", 0)
+    sign = -1 if isinstance(held, int | float) and held < 0 else 1
+    # A checkpoint's name is whatever the program gave, such as the number of an epoch.
+    known = {"name": str(fields.get("name", "")), "current_bytes": held if sign > 0 else -held}
+    point = conformed(fields | known, Checkpoint, place)
+    point["current_bytes"] *= sign
+    return point

@@ -1,0 +1,142 @@
+"""Sections as one HTML file that needs no network, or as Markdown."""
+
+import base64
+import dataclasses
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jinja2
+
+import tensortach
+from tensortach.base.optional import require
+from tensortach.report import markdown
+from tensortach.report.page import Chart, Part, Plot, Row, Section, Table, shortened
+from tensortach.report.terminal import printable
+
+# For a whole page, whose size and time they bound. The sections share them.
+MOST_CHARTS, MOST_ROWS = 30, 4000
+_MOST_TABLE_ROWS, _MOST_NOTES, _MOST_PARTS = 1000, 50, 20
+_LONGEST_CELL, _LONGEST_TEXT = 160, 1000
+_MOST_DEPTH = 16
+
+
+def to_html(sections: Sequence[Section]) -> str:
+    require("matplotlib")
+    return _render("page.html", _within_limits(sections, MOST_CHARTS))
+
+
+def to_fragment(section: Section, with_charts: bool) -> str:
+    """For within another page, whose styles it leaves alone."""
+    return _render("report.html", _within_limits([section], MOST_CHARTS * with_charts))
+
+
+def to_markdown(sections: Sequence[Section]) -> str:
+    return "\n\n".join(_markdown_blocks(_within_limits(sections, 0))) + "\n"
+
+
+def _render(template: str, sections: Sequence[Section]) -> str:
+    page = _templates().get_template(template)
+    return page.render(sections=sections, version=tensortach.__version__)
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("tensortach.report"),
+        autoescape=True,
+        finalize=lambda value: _text(value) if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"image": _image, "legend": _legend}
+    return templates
+
+
+def _text(text: str) -> str:
+    return printable(shortened(text, _LONGEST_TEXT))
+
+
+def _image(chart: Chart) -> Any:
+    """As an image, and not inline, so that its ids and styles stay its own."""
+    from markupsafe import Markup
+
+    from tensortach.report.charts import svg_of
+
+    return Markup(f"data:image/svg+xml;base64,{base64.b64encode(svg_of(chart.drawing)).decode()}")
+
+
+def _legend(chart: Chart) -> list[Any]:
+    series = chart.drawing.series if isinstance(chart.drawing, Plot) else ()
+    return [each.key for each in series if each.key.label]
+
+
+def _within_limits(sections: Sequence[Section], most_charts: int) -> list[Section]:
+    """Whatever is left out is counted in a note."""
+    limited, charts_left = [], most_charts
+    tables = sum(len(part.tables) for each in sections for part in each.parts[:_MOST_PARTS])
+    most_rows = max(10, min(_MOST_TABLE_ROWS, MOST_ROWS // max(1, tables)))
+    for section in sections:
+        parts, room = [], min(charts_left, max(1, most_charts // len(sections)))
+        for part in section.parts[:_MOST_PARTS]:
+            parts.append(kept := _cut(part, room, most_rows, says_charts=most_charts > 0))
+            room, charts_left = room - len(kept.charts), charts_left - len(kept.charts)
+        if more := len(section.parts[_MOST_PARTS:]):
+            parts.append(Part(notes=[f"Parts left out for size: {more:,}."]))
+        parts = [part for part in parts if part.charts or part.tables or part.notes]
+        answers = section.answers[:_MOST_PARTS]
+        limited.append(dataclasses.replace(section, answers=answers, parts=parts))
+    return limited
+
+
+def _cut(part: Part, most_charts: int, most_rows: int, says_charts: bool) -> Part:
+    notes = list(dict.fromkeys(part.notes))
+    left_out = {
+        "Charts": len(part.charts[most_charts:]) * says_charts,
+        "Rows": sum(len(table.rows[most_rows:]) for table in part.tables),
+        "Notes": len(notes[_MOST_NOTES:]),
+    }
+    notes = notes[:_MOST_NOTES]
+    notes += [f"{what} left out for size: {count:,}." for what, count in left_out.items() if count]
+    tables = [
+        table._replace(rows=[_filled(row, table) for row in table.rows[:most_rows]])
+        for table in part.tables
+        if table.rows
+    ]
+    return Part(part.heading, part.charts[:most_charts], tables, notes)
+
+
+def _filled(row: Row, table: Table) -> Row:
+    cells = [shortened(cell, _LONGEST_CELL) for cell in row.cells]
+    cells += [""] * (len(table.headings) - len(cells))
+    return Row(cells, row.tone, min(row.depth, _MOST_DEPTH))
+
+
+def _markdown_blocks(sections: Sequence[Section]) -> Iterator[str]:
+    for section in sections:
+        yield f"## {_line(section.title)}"
+        yield from (f"**{_line(answer)}**" for answer in section.answers)
+        for part in section.parts:
+            if part.heading:
+                yield f"### {_line(part.heading)}"
+            for table in part.tables:
+                rows = [_markdown_cells(row) for row in table.rows]
+                yield markdown.table([*map(_line, table.headings)], table.alignment, rows)
+            if part.notes:
+                yield "\n".join(f"- {_line(note)}" for note in part.notes)
+        if section.facts:
+            yield "### Where this is from"
+            yield "\n".join(f"- {_line(': '.join(fact))}" for fact in section.facts.items())
+
+
+def _markdown_cells(row: Row) -> list[str]:
+    name, *cells = map(_line, row.cells)
+    return ["&emsp;" * row.depth + (f"**{name}**" if row.tone and name else name), *cells]
+
+
+def _line(text: str) -> str:
+    """At the start of a line, a few more signs begin a list or a rule."""
+    escaped = markdown.escape(shortened(text, _LONGEST_TEXT)).strip()
+    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=].))", r"\1\\", escaped)

@@ -1,0 +1,201 @@
+"""Where the time goes: a model's operators, or a Profiler's call tree."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensortach.backend.recording.protocol import Drops
+from tensortach.profiling.figures import PathSummary
+from tensortach.profiling.table import wholes_s
+from tensortach.report.operators import summary_of
+from tensortach.report.page import (
+    BLUE,
+    COLOURS,
+    MOST_CHART_ROWS,
+    Bar,
+    Bars,
+    Chart,
+    Part,
+    Row,
+    Section,
+    Table,
+    counted,
+    shown_of,
+)
+from tensortach.report.sections.common import facts_of
+from tensortach.report.terminal import work_of
+from tensortach.results import units
+from tensortach.results.record import Profile
+
+_REGION_HEADINGS = ("region", "total", "calls", "self", "p50", "p99")
+
+
+class Peak(NamedTuple):
+    """`origin` says where and when it was measured."""
+
+    flops_per_s: float
+    origin: str
+
+
+class _Node(NamedTuple):
+    """`own_s` leaves out the nodes below. `more` are cells for the end of its row."""
+
+    name: str
+    depth: int
+    seconds: float
+    own_s: float
+    flops: float | None
+    more: Sequence[str] = ()
+
+    @property
+    def flops_per_s(self) -> float | None:
+        return self.flops / self.seconds if self.flops and self.seconds else None
+
+
+def operators_section(profile: Profile, peak: Peak | None = None) -> Section:
+    """A peak that the profile stored wins over `peak`."""
+    row, nodes, rated = profile["measurement"], [], []
+    for operator in profile["operators"]:
+        seconds, parts, flops = (
+            operator["seconds"],
+            operator["parts"],
+            operator["part_flops"],
+        )
+        own_s = 0 if parts else seconds
+        kind = _Node(
+            operator["name"], 0, seconds, own_s, operator["flops"], [f"{operator['count']:g}"]
+        )
+        below = [_Node(name, 1, time, time, flops.get(name)) for name, time in parts.items()]
+        nodes += [kind, *below]
+        rated += below if flops else [kind]
+    threads = counted(row["threads"] or 1, "thread")
+    if stored := profile["peak_flops_per_s"]:
+        peak = Peak(stored, f"on the same CPUs and {threads}, right after the model")
+    if row["device"] != "cpu":
+        peak = None
+    whole_s = profile["operators_s"]
+    part = _tree(nodes, rated, whole_s, peak, ("operator", "time per call", "count"))
+    part.notes += [*work_of(row), *profile["notes"]]
+    answers = [_answer(nodes, whole_s, peak), *([summary_of(profile)] if row["latency_s"] else [])]
+    facts = {"Runtime": f"{row['name']}, batch {row['batch_size']:,}, {threads}"}
+    title = f"Profile: {profile['model']['name']} on {row['name']}"
+    return Section(title, answers, [part], facts | facts_of(profile, profile["model"]))
+
+
+def regions_section(
+    paths: Sequence[PathSummary], drops: Drops, name: str, peak: Peak | None
+) -> Section:
+    """The GPU works beside the host, so it has a tree of its own."""
+    host, gpu = list[_Node](), list[_Node]()
+    for path in paths:
+        stats, depth = path.stats(), path.tally.depth
+        more = [f"{stats.calls:,}", *map(units.duration, (stats.self_s, stats.p50_s, stats.p99_s))]
+        node = _Node(stats.name, depth, stats.total_s, stats.self_s, stats.flops, more)
+        (gpu if path.tally.is_on_gpu else host).append(node)
+        if stats.gpu_s and not path.tally.is_on_gpu:
+            gpu.append(_Node(stats.name, depth, stats.gpu_s, 0, None))
+    host_s, gpu_s = wholes_s(paths)
+    parts = [_tree(host, _kernels(host), host_s, peak, _REGION_HEADINGS)]
+    answers = [_answer(host, host_s, peak)]
+    if not peak and _kernels(host):
+        parts[0].notes[-1] += " On the machine that made it, give --measure-peak THREADS."
+    if drops.too_deep or drops.too_many_paths:
+        parts[0].notes.append(
+            f"The profiler dropped {counted(drops.too_deep, 'call')} nested too deep, and "
+            f"{drops.too_many_paths:,} on too many paths."
+        )
+    if gpu_s:
+        parts.append(_tree(gpu, _kernels(gpu), gpu_s, None, _REGION_HEADINGS))
+        parts[-1].heading = "On the GPU"
+        answers.append(_answer(gpu, gpu_s, None).replace("The most", "On the GPU, the most", 1))
+    return Section(f"Profile: {name}", answers, parts)
+
+
+def _kernels(nodes: Sequence[_Node]) -> list[_Node]:
+    """By name, over all call paths."""
+    seconds, flops = defaultdict[str, float](float), defaultdict[str, float](float)
+    for node in nodes:
+        if node.flops:
+            seconds[node.name] += node.seconds
+            flops[node.name] += node.flops
+    return [_Node(name, 0, time, time, flops[name]) for name, time in seconds.items() if time]
+
+
+def _own_times(nodes: Sequence[_Node]) -> list[tuple[str, float]]:
+    """By name, over all call paths, the longest first."""
+    seconds: dict[str, float] = {}
+    for node in nodes:
+        if node.own_s:
+            seconds[node.name] = seconds.get(node.name, 0) + node.own_s
+    return sorted(seconds.items(), key=lambda pair: -pair[1])
+
+
+def _answer(nodes: Sequence[_Node], whole_s: float, peak: Peak | None) -> str:
+    if not (whole_s and (times := _own_times(nodes))):
+        return "The profile holds no time."
+    name, seconds = times[0]
+    has_children = any(node.name == name and 0 < node.own_s < node.seconds for node in nodes)
+    subject = f"{name} itself, outside its children" if has_children else name
+    text = f"The most time goes to {subject}: {seconds / whole_s:.0%} of {units.duration(whole_s)}"
+    flops = sum(node.flops or 0 for node in nodes if node.name == name and node.own_s)
+    if peak and flops:
+        text += f", at {flops / seconds / peak.flops_per_s:.0%} of the machine's measured peak"
+    return f"{text}."
+
+
+def _tree(
+    nodes: Sequence[_Node],
+    rated: Sequence[_Node],
+    whole_s: float,
+    peak: Peak | None,
+    names: Sequence[str],
+) -> Part:
+    """`rated` are the finest nodes whose FLOPs are known. `names` head the name, time and more."""
+    rated = sorted((node for node in rated if node.flops_per_s), key=lambda node: -node.seconds)
+    rows = []
+    for node in nodes:
+        speed = node.flops_per_s
+        cells = [node.name, f"{node.seconds / whole_s:.1%}" if whole_s else "-"]
+        if rated:
+            of_peak = f"{speed / peak.flops_per_s:.0%}" if speed and peak else "not measured"
+            cells += [of_peak, _giga(speed)] if speed else ["", ""]
+        rows.append(Row([*cells, units.duration(node.seconds), *node.more], depth=node.depth))
+    headings = [names[0], "share", *(("of peak", "GFLOP/s") if rated else ()), *names[1:]]
+    part = Part(tables=[Table(headings, "l" + "r" * (len(headings) - 1), rows)])
+    if whole_s and (times := _own_times(nodes)):
+        bars = [
+            Bar(name, f"{time / whole_s:.1%}", BLUE, time / whole_s)
+            for name, time in times[:MOST_CHART_ROWS]
+        ]
+        caption = (
+            f"Each one's own time, without its children's; the whole is {units.duration(whole_s)}."
+        )
+        part.charts.append(
+            Chart(
+                "Share of the time", caption + shown_of(len(times), "longest"), Bars("share", bars)
+            )
+        )
+    if rated and peak:
+        part.charts.append(_peak_chart(rated, peak))
+        part.notes.append(
+            f"The peak of {_giga(peak.flops_per_s)} GFLOP/s is the fastest float32 matrix product "
+            f"measured {peak.origin}. A lower precision can pass 100%."
+        )
+    elif rated:
+        part.notes.append("The peak was not measured with this profile.")
+    return part
+
+
+def _peak_chart(rated: Sequence[_Node], peak: Peak) -> Chart:
+    shares = [(node.name, (node.flops_per_s or 0) / peak.flops_per_s) for node in rated]
+    bars = [
+        Bar(name, f"{share:.0%}", COLOURS[2], share) for name, share in shares[:MOST_CHART_ROWS]
+    ]
+    caption = f"100% is {_giga(peak.flops_per_s)} GFLOP/s. The costliest come first."
+    return Chart(
+        "Share of the measured peak", caption + shown_of(len(rated), "longest"), Bars("share", bars)
+    )
+
+
+def _giga(flops_per_s: float) -> str:
+    return units.three_digits(flops_per_s / 1e9)

@@ -1,0 +1,176 @@
+"""A comparison of two runs, and each benchmark across commits."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from tensortach.report import comparison as words
+from tensortach.report import history as trend_words
+from tensortach.report.page import (
+    BLUE,
+    GREEN,
+    GREY,
+    MOST_CHART_ROWS,
+    RED,
+    Axis,
+    Chart,
+    Key,
+    Part,
+    Plot,
+    Row,
+    Section,
+    Series,
+    Span,
+    Spans,
+    Table,
+    Tone,
+    counted,
+    shown_of,
+)
+from tensortach.results.comparison import Change, Comparison, Outcome, counts
+from tensortach.results.trends import History, Result, Trend
+
+_COLOURS = {"slower": RED, "faster": GREEN, "same": BLUE}
+_TONES: dict[str, Tone] = {"slower": "bad", "missing": "bad", "faster": "good"}
+_MARKS = {"slower": Key("slower", RED, "▲"), "faster": Key("faster", GREEN, "◆")}
+_MOST_TRENDS = 12
+
+
+def comparison_section(comparison: Comparison, unit: str | None = None) -> Section:
+    gravity = get_args(Outcome).index
+    changes = sorted(
+        comparison["benchmarks"], key=lambda c: (gravity(c["verdict"]), -(c["ratio"] or 0))
+    )
+    file, rows = words.shared_file([change["name"] for change in changes]), []
+    for change in changes:
+        why = "; ".join(filter(None, (words.reason_of(change), words.grown_regions(change, unit))))
+        cells = [change["name"].removeprefix(file), *words.cells_of(change, unit)]
+        rows.append((Row(cells, _TONES.get(change["verdict"], "")), why))
+    headings = [file.removesuffix("::") or "benchmark", *words.headings_of(comparison)]
+    names_by_reason: dict[str, list[str]] = {}
+    for row, why in rows:
+        if why:
+            names_by_reason.setdefault(why, []).append(row.cells[0])
+    notes = [f"{_some(names)}: {why}" for why, names in names_by_reason.items()]
+    part = Part(
+        charts=_ratio_chart(changes, file, comparison["threshold"]),
+        tables=[Table(headings, "lrrrl", [row for row, _ in rows])],
+        notes=[*comparison["notes"], *notes],
+    )
+    answer, tone = _judgement(comparison, changes, file)
+    base, new = comparison["base"], comparison["new"]
+    facts = {"Base": words.describe_side(base), "New": words.describe_side(new)}
+    title = f"Comparison: {new['name']} against {base['name']}"
+    return Section(title, [answer, words.summary(comparison)], [part], facts, tone)
+
+
+def history_sections(history: History, unit: str | None = None) -> list[Section]:
+    sections = [
+        _trend_section(trend, history["threshold"], unit)
+        for trend in history["trends"]
+        if trend["commits"]
+    ]
+    return sections or [Section("History", ["No stored run matches."], [])]
+
+
+def trend_charts(labels: Sequence[str], results: Sequence[Sequence[Result]], step: str) -> Part:
+    """`results` has a list for each label. Benchmarks that got slower come first."""
+    series: dict[str, dict[int, Result]] = {}
+    for at, found in enumerate(results):
+        for result in found:
+            series.setdefault(result["name"], {})[at] = result
+    timed = [name for name in series if any(each["time_s"] for each in series[name].values())]
+    timed.sort(key=lambda name: all(each["verdict"] != "slower" for each in series[name].values()))
+    x = Axis(step, "count", False, {float(at): label for at, label in enumerate(labels)})
+    file, part = words.shared_file(timed), Part()
+    for name in timed[:_MOST_TRENDS]:
+        part.charts.append(_trend_chart(name.removeprefix(file), series[name], x))
+    if len(timed) > _MOST_TRENDS:
+        part.notes.append(
+            f"{_MOST_TRENDS} of {len(timed):,} benchmarks are drawn, any slower ones first."
+        )
+    return part
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+
+
+def _judgement(comparison: Comparison, changes: Sequence[Change], file: str) -> tuple[str, Tone]:
+    """`changes` have the gravest first."""
+    found = counts(comparison)
+    if not changes:
+        return "There is nothing to compare.", ""
+    first, name = changes[0], changes[0]["name"].removeprefix(file)
+    if first["verdict"] == "slower":
+        most = f"{found['slower']:,} benchmarks are slower, and most of all " * (
+            found["slower"] > 1
+        )
+        verb = "," if most else " is slower,"
+        return f"{most}{name}{verb} at {words.ratio_of(first)} the time.", "bad"
+    if first["verdict"] == "missing":
+        lost = [change["name"].removeprefix(file) for change in changes[: found["missing"]]]
+        return f"The new run has no time for {_some(lost)}.", "bad"
+    if doubts := found.get("inconclusive", 0) + found.get("not comparable", 0):
+        total = counted(len(changes), "benchmark")
+        return f"No slowdown is shown, but {doubts:,} of {total} cannot be judged.", ""
+    if not found.keys() & {"same", "faster"}:
+        return "Every benchmark is new, so none can be judged.", ""
+    faster = found.get("faster", 0)
+    return f"Nothing is slower{f', and {faster:,} got faster' * bool(faster)}.", "good"
+
+
+def _ratio_chart(changes: Sequence[Change], file: str, threshold: float) -> list[Chart]:
+    spans = [
+        Span(
+            change["name"].removeprefix(file),
+            f"{change['verdict']}: {words.ratio_of(change).partition(' ')[0]}",
+            _COLOURS.get(change["verdict"], GREY),
+            change["ratio"],
+            (change["low"], change["high"]) if change["low"] and change["high"] else None,
+        )
+        for change in changes
+        if change["ratio"] and change["verdict"] != "not comparable"
+    ]
+    caption = "Right is slower. A line is the interval, where the data give one; the grey band is "
+    caption += f"the threshold of {100 * threshold:g}%.{shown_of(len(spans), 'gravest')}"
+    drawing = Spans("ratio", spans[:MOST_CHART_ROWS], (1 / (1 + threshold), 1 + threshold))
+    return [Chart("New time over the base's", caption, drawing)] if spans else []
+
+
+def _trend_section(trend: Trend, threshold: float, unit: str | None) -> Section:
+    points = trend["commits"]
+    labels = [(point["sha"] or "no git")[:7] + "+" * point["dirty"] for point in points]
+    step = "commit" + ", + with changes" * any(point["dirty"] for point in points)
+    charts = trend_charts(labels, [point["benchmarks"] for point in points], step)
+    tables = [
+        Table(
+            grid.headings,
+            grid.alignment,
+            [Row(cells, _tone_of(cells, grid.headings)) for cells in grid.rows],
+        )
+        for grid in trend_words.grids_of(trend, unit)
+    ]
+    findings, summary = trend_words.findings_of(trend), trend_words.summary_of(trend, threshold)
+    # The newest finding matters most.
+    answers = [f"{finding}." for finding in findings[-1:]] + [summary]
+    details = Part("By commit", tables=tables, notes=findings[::-1])
+    title, facts = f"History: {trend['project']}", {"Machine": trend["machine"]}
+    return Section(title, answers, [charts, details], facts, "bad" if findings else "")
+
+
+def _tone_of(cells: Sequence[str], headings: Sequence[str]) -> Tone:
+    marks = cells[3] if headings[3] in ("changes", "verdict") else ""
+    return "bad" if "slower" in marks or "failed" in marks else ""
+
+
+def _trend_chart(name: str, results: dict[int, Result], x: Axis) -> Chart:
+    points = {at: (at, each["time_s"]) for at, each in results.items() if each["time_s"]}
+    series = [Series(Key("", BLUE), list(points.values()))]
+    for verdict, key in _MARKS.items():
+        if marked := [point for at, point in points.items() if results[at]["verdict"] == verdict]:
+            series.append(Series(key, marked, is_line=False))
+    first, last = (words.time_of(points[end(points)][1], None) for end in (min, max))
+    caption = f"From {first} to {last}." if len(points) > 1 else f"{first}, in one run."
+    if untimed := len(results) - len(points):
+        caption += f" It failed or was skipped {counted(untimed, 'time')}."
+    return Chart(name, caption, Plot(x, Axis("median time per call", "seconds", False), series))

@@ -1,0 +1,71 @@
+"""Several runs of the same benchmarks, each judged against the one before."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from tensortach.report.comparison import ratio_of, time_of
+from tensortach.report.page import Part, Row, Section, Table, shortened
+from tensortach.report.sections.regressions import trend_charts
+from tensortach.results import timing
+from tensortach.results.comparison import Change, new_change
+from tensortach.results.judging import compare
+from tensortach.results.record import Run
+from tensortach.results.trends import Result
+
+
+def series_section(runs: Sequence[tuple[str, Run]], threshold: float) -> Section:
+    """`runs` come with the names of their files."""
+    names = [name for name, _ in runs]
+    steps = [
+        [
+            new_change(name, None, timing.time_of(row), "new")
+            for name, row in timing.named(runs[0][1]).items()
+        ]
+    ]
+    steps += [
+        compare(base, new, (before, after), threshold)["benchmarks"]
+        for (before, base), (after, new) in pairwise(runs)
+    ]
+    commits = [run["git"]["sha"] or "" for _, run in runs]
+    has_commits = all(commits) and len(set(commits)) == len(runs)
+    labels = [sha[:7] for sha in commits] if has_commits else [*map(str, range(1, len(runs) + 1))]
+    results = [[_as_result(change) for change in step] for step in steps]
+    charts = trend_charts(labels, results, "commit" if has_commits else "file, in the order given")
+    judged = [(at, change) for at, step in enumerate(steps) for change in step if at]
+    slower = [(at, change) for at, change in judged if change["verdict"] == "slower"]
+    judged.sort(key=lambda pair: pair[1]["verdict"] not in ("slower", "missing"))
+    lost = sum(change["verdict"] == "missing" for _, change in judged)
+    doubts = sum(change["verdict"] in ("inconclusive", "not comparable") for _, change in judged)
+    answers = [
+        f"Slower in {names[at]}: {change['name']}, {ratio_of(change)} against {names[at - 1]}."
+        for at, change in slower[-1:]
+    ]
+    answers.append(
+        f"Across {len(runs)} runs, at a threshold of {100 * threshold:g}%: {len(slower):,} slower, "
+        f"{lost:,} missing and {doubts:,} undecided, of {len(judged):,} compared."
+    )
+    rows = [_row(change, names[at]) for at, change in judged]
+    table = Table(("benchmark", "before", "after", "ratio", "verdict", "in"), "lrrrll", rows)
+    facts = {label: shortened(name, 200) for label, name in zip(labels, names, strict=True)}
+    parts = [charts, Part(tables=[table])]
+    return Section("Across the files", answers, parts, facts, "bad" if slower or lost else "")
+
+
+def _as_result(change: Change) -> Result:
+    return {
+        "name": change["name"],
+        "status": "ok" if change["new_s"] else "failed",
+        "time_s": change["new_s"],
+        "against": None,
+        "ratio": change["ratio"],
+        "low": change["low"],
+        "high": change["high"],
+        "verdict": change["verdict"],
+        "reason": change["reason"],
+    }
+
+
+def _row(change: Change, file: str) -> Row:
+    times = (time_of(seconds, None) for seconds in (change["base_s"], change["new_s"]))
+    cells = [change["name"], *times, ratio_of(change), change["verdict"], file]
+    return Row(cells, "bad" if change["verdict"] in ("slower", "missing") else "")
