@@ -17,10 +17,12 @@ static size_t quantized_row_bytes(const tach_packed *weights) {
     return tach_odd_lines(tach_divide_up(2 * weights->inputs, sizeof(float))) * sizeof(float);
 }
 
+static bool quantizes_first(const tach_packed *weights) {
+    return weights->precision == TACH_INT8 && !weights->by_column;
+}
+
 size_t tach_dense_scratch_bytes(const tach_packed *weights) {
-    return weights->precision == TACH_INT8
-               ? quantized_row_bytes(weights) + sizeof(tach_quantized_row)
-               : 0;
+    return quantizes_first(weights) ? quantized_row_bytes(weights) + sizeof(tach_quantized_row) : 0;
 }
 
 /* The scratch memory holds all rows' bytes, then their scales. */
@@ -100,7 +102,7 @@ static void run_shared_columns(const void *argument, size_t first, size_t end, s
 void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
     const tach_packed *weights = job->weights;
     const bool softmax = job->activation == TACH_SOFTMAX;
-    const bool int8 = weights->precision == TACH_INT8;
+    const bool quantizes = quantizes_first(weights);
     const dense_plan plan = {
         kernels->products[weights->precision],
         job,
@@ -113,12 +115,13 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
             .steps = weights->steps,
             .columns = weights->outputs,
             .rows = job->rows,
-            .x = int8 ? job->scratch : (const void *)job->x,
-            .x_stride_bytes = int8 ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
+            .x = quantizes ? job->scratch : (const void *)job->x,
+            .x_stride_bytes =
+                quantizes ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
             .x_step_bytes = 4,
             .upcoming = NULL,
             .upcoming_panels = 0,
-            .quantized = int8 ? quantized_rows(job) : NULL,
+            .quantized = quantizes ? quantized_rows(job) : NULL,
             .addend = job->addend,
             .addend_stride = job->y_stride,
             .y = job->y,
@@ -131,7 +134,7 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
         threads = tach_min(
             threads, tach_threads_for(tach_dense_work(tach_packed_bytes(weights), job->rows)));
     }
-    if (int8) tach_parallel(threads, job->rows, quantize_rows, &plan);
+    if (quantizes) tach_parallel(threads, job->rows, quantize_rows, &plan);
     if (threads > 1) {
         tach_parallel(threads, tach_divide_up(weights->outputs, SHARED_COLUMNS), run_shared_columns,
                       &plan);

@@ -6,6 +6,9 @@
 
 #include "core/allocator.h"
 
+/* So many inputs pay for a sum across lanes: one for each int8 output, and one for the peak. */
+#define INT8_INPUTS_PER_DOT ((size_t)40)
+
 /* The columns of a layer that go into one panel. */
 typedef struct {
     const float *weights;
@@ -64,7 +67,27 @@ static void pack_float16(column_slice slice, uint16_t *steps) {
     }
 }
 
-static void pack_int8(column_slice slice, tach_panel_header *header, int8_t *steps) {
+/* Where an int8 weight goes, after the header. */
+typedef size_t byte_place(column_slice slice, size_t input, size_t column);
+
+static size_t place_in_panel(column_slice slice, size_t input, size_t column) {
+    (void)slice;
+    return input / TACH_INT8_STEP_INPUTS * tach_step_bytes(TACH_INT8) +
+           column * TACH_INT8_STEP_INPUTS + input % TACH_INT8_STEP_INPUTS;
+}
+
+static size_t column_bytes(size_t inputs, tach_precision precision) {
+    return tach_round_up(inputs * (precision == TACH_INT8 ? 1 : sizeof(float)), TACH_CACHE_LINE);
+}
+
+static size_t place_in_column(column_slice slice, size_t input, size_t column) {
+    const size_t in_line = input % TACH_CACHE_LINE;
+    return column * column_bytes(slice.inputs, TACH_INT8) + (input - in_line) +
+           in_line % TACH_PANEL_COLUMNS * TACH_INT8_STEP_INPUTS + in_line / TACH_PANEL_COLUMNS;
+}
+
+static inline void pack_int8(column_slice slice, byte_place *place, tach_panel_header *header,
+                             int8_t *steps) {
     float peak[TACH_PANEL_COLUMNS];
     float inverse[TACH_PANEL_COLUMNS];
     for (size_t c = 0; c < slice.columns; c++) peak[c] = TACH_SMALLEST_PEAK;
@@ -79,63 +102,78 @@ static void pack_int8(column_slice slice, tach_panel_header *header, int8_t *ste
         inverse[c] = 127.0f / peak[c];
     }
     for (size_t k = 0; k < slice.inputs; k++) {
-        int8_t *step = steps + k / TACH_INT8_STEP_INPUTS * tach_step_bytes(TACH_INT8);
         for (size_t c = 0; c < slice.columns; c++) {
             const float scaled = weight_at(slice, k, c) * inverse[c];
             const int8_t whole = (int8_t)(scaled + TACH_ROUNDER - TACH_ROUNDER);
-            step[c * TACH_INT8_STEP_INPUTS + k % TACH_INT8_STEP_INPUTS] = whole;
+            steps[place(slice, k, c)] = whole;
             header->sum[c] += whole;
         }
     }
 }
 
+static void pack_bias(const float *bias, size_t columns, float *header) {
+    for (size_t c = 0; bias && c < columns; c++) header[c] = without_subnormal(bias[c]);
+}
+
 static void pack_panel(column_slice slice, const float *bias, tach_precision precision,
                        void *panel) {
-    for (size_t c = 0; bias && c < slice.columns; c++)
-        ((float *)panel)[c] = without_subnormal(bias[c]);
+    pack_bias(bias, slice.columns, panel);
     void *steps = (char *)panel + tach_header_bytes(precision);
     switch (precision) {
     case TACH_FLOAT32: pack_float32(slice, steps); break;
     case TACH_FLOAT16: pack_float16(slice, steps); break;
-    case TACH_INT8: pack_int8(slice, panel, steps); break;
+    case TACH_INT8: pack_int8(slice, place_in_panel, panel, steps); break;
     }
 }
 
 /* In half cycles for a row, with the widest vectors: a panel takes about one for each input. */
-static bool is_faster_by_column(const tach_layer *layer) {
+static bool is_faster_by_column(const tach_layer *layer, tach_precision precision) {
+    if (precision == TACH_INT8) {
+        return layer->outputs <= TACH_INT8_DOT_COLUMNS &&
+               layer->inputs >= INT8_INPUTS_PER_DOT * (layer->outputs + 1);
+    }
     const size_t products = layer->outputs * tach_divide_up(layer->inputs, TACH_PANEL_COLUMNS);
     const size_t sums_across_lanes = 12 * tach_divide_up(layer->outputs, 4);
     return layer->outputs < TACH_PANEL_COLUMNS &&
            products + sums_across_lanes < layer->inputs * 3 / 4;
 }
 
-static tach_status pack_by_column(const tach_layer *layer, column_slice slice,
-                                  tach_precision precision, tach_packed *out) {
-    const size_t stride = tach_round_up(layer->inputs, TACH_PANEL_COLUMNS);
-    const size_t bytes = (TACH_PANEL_COLUMNS + layer->outputs * stride) * sizeof(float);
-    float *bias = tach_allocate(1, bytes);
-    if (!bias) return TACH_OUT_OF_MEMORY;
-    memset(bias, 0, bytes);
-    for (size_t c = 0; c < layer->outputs; c++) {
-        if (layer->bias) bias[c] = without_subnormal(layer->bias[c]);
-        float *column = bias + TACH_PANEL_COLUMNS + c * stride;
-        for (size_t k = 0; k < layer->inputs; k++) {
+static void pack_float_columns(column_slice slice, tach_precision precision, float *columns) {
+    const size_t stride = column_bytes(slice.inputs, precision) / sizeof(float);
+    for (size_t c = 0; c < slice.columns; c++) {
+        for (size_t k = 0; k < slice.inputs; k++) {
             const float weight = weight_at(slice, k, c);
-            column[k] = precision == TACH_FLOAT16 ? as_half(weight) : without_subnormal(weight);
+            columns[c * stride + k] =
+                precision == TACH_FLOAT16 ? as_half(weight) : without_subnormal(weight);
         }
     }
-    *out = (tach_packed){precision,      true,          layer->inputs,
-                         layer->outputs, layer->inputs, stride * sizeof(float),
-                         bytes,          (char *)bias};
+}
+
+static tach_status pack_by_column(column_slice slice, const float *bias, tach_precision precision,
+                                  tach_packed *out) {
+    const size_t stride = column_bytes(slice.inputs, precision);
+    const size_t bytes = tach_header_bytes(precision) + slice.columns * stride;
+    void *header = tach_allocate(1, bytes);
+    if (!header) return TACH_OUT_OF_MEMORY;
+    memset(header, 0, bytes);
+    pack_bias(bias, slice.columns, header);
+    void *columns = (char *)header + tach_header_bytes(precision);
+    if (precision == TACH_INT8) {
+        pack_int8(slice, place_in_column, header, columns);
+    } else {
+        pack_float_columns(slice, precision, columns);
+    }
+    *out = (tach_packed){precision,    true,   slice.inputs, slice.columns,
+                         slice.inputs, stride, bytes,        header};
     return TACH_OK;
 }
 
 tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size_t output_stride,
                               tach_precision precision, tach_packed *out) {
-    if (precision != TACH_INT8 && is_faster_by_column(layer)) {
+    if (is_faster_by_column(layer, precision)) {
         const column_slice all = {layer->weights, layer->inputs, layer->outputs, input_stride,
                                   output_stride};
-        return pack_by_column(layer, all, precision, out);
+        return pack_by_column(all, layer->bias, precision, out);
     }
     const size_t steps = precision == TACH_INT8
                              ? tach_divide_up(layer->inputs, TACH_INT8_STEP_INPUTS)

@@ -8,9 +8,10 @@
  *   float16   bias[16]                          half[16]       one input's weights
  *   int8      bias[16], scale[16], sum[16]      int8[16][4]    four inputs' weights
  *
- * A layer of floats with a few outputs and many inputs would waste most of a panel. It has one
- * header, and then each column's weights, zero-padded to a multiple of 16. Those are float32 at
- * either precision, since converting each would take longer than its product.
+ * A layer with a few outputs and many inputs would waste most of a panel. It has one header, and
+ * then each column's weights, zero-padded to whole cache lines. At float16 they are held as
+ * float32, since converting each would take longer than its product. At int8, word i of a line
+ * holds that line's inputs i, i + 16, i + 32 and i + 48, which kernels gather with no shuffle.
  */
 #ifndef TACH_KERNELS_PACKED_H
 #define TACH_KERNELS_PACKED_H
@@ -22,6 +23,7 @@
 #include "tensortach/mlp.h"
 
 #define TACH_PANEL_COLUMNS ((size_t)16)
+#define TACH_INT8_DOT_COLUMNS ((size_t)8)
 #define TACH_INT8_STEP_INPUTS ((size_t)4)
 #define TACH_INT8_MAX_INPUTS ((size_t)INT32_MAX / 127 / 127)
 /* Keeps 127 / peak finite, so that zeros quantize to zeros. */

@@ -59,7 +59,7 @@ typedef struct {
     void (*tiles)(const tach_block *block);
     /* One row, any number of packed columns. Sums are split where that hides their latency. */
     void (*row)(const tach_block *block);
-    /* Floats only: a whole layer that is packed by column, `step_bytes` apart. */
+    /* A whole layer that is packed by column, `step_bytes` apart. Its inputs are floats. */
     void (*dots)(const tach_block *block);
     /* int8 only: writes `count` values, padded to a panel's width, in up to two bytes each. */
     tach_quantized_row (*quantize)(const float *x, size_t count, char *bytes);

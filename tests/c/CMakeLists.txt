@@ -12,6 +12,15 @@ foreach(source ${test_sources})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 
+# Again with the int8 kernels of CPUs that have no dot product.
+add_executable(test_shapes_without_dot test_shapes.c support.c without_dot.c)
+target_link_libraries(test_shapes_without_dot PRIVATE tensortach::tensortach m)
+target_include_directories(test_shapes_without_dot PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
+target_compile_definitions(test_shapes_without_dot PRIVATE _DEFAULT_SOURCE)
+target_compile_options(test_shapes_without_dot PRIVATE ${TENSORTACH_WARNINGS})
+target_link_options(test_shapes_without_dot PRIVATE LINKER:--wrap=tach_cpu_features)
+add_test(NAME shapes_without_dot COMMAND test_shapes_without_dot)
+
 target_link_options(test_real_time PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pthread_mutex_lock)
 target_link_options(test_profiler_clock PRIVATE

@@ -14,6 +14,15 @@ static float *forward(const tach_mlp *mlp, size_t rows_hint, const float *x, siz
     return y;
 }
 
+static float *forward_portably(const tach_mlp *mlp, const float *x, size_t rows) {
+    const char *isa = NULL;
+    CHECK_OK(tach_get_isa(&isa));
+    CHECK_OK(tach_set_isa("portable"));
+    float *y = forward(mlp, 0, x, rows);
+    CHECK_OK(tach_set_isa(isa));
+    return y;
+}
+
 static void check_model(test_layers model, tach_precision precision, size_t rows) {
     tach_mlp *mlp = NULL;
     CHECK_OK(tach_mlp_create(model.layers, model.count, precision, &mlp));
@@ -21,12 +30,7 @@ static void check_model(test_layers model, tach_precision precision, size_t rows
     float *x = random_values(rows * tach_mlp_input_size(mlp), 1);
     float *y = forward(mlp, 0, x, rows);
     float *in_short_blocks = forward(mlp, 5, x, rows);
-
-    const char *isa = NULL;
-    CHECK_OK(tach_get_isa(&isa));
-    CHECK_OK(tach_set_isa("portable"));
-    float *portable = forward(mlp, 0, x, rows);
-    CHECK_OK(tach_set_isa(isa));
+    float *portable = forward_portably(mlp, x, rows);
 
     for (size_t i = 0; i < count; i++) {
         CHECK(y[i] == in_short_blocks[i]);
@@ -63,24 +67,54 @@ static void test_depth_and_blocks(tach_precision precision) {
     }
 }
 
-static void test_int8_sums_do_not_saturate(tach_precision precision) {
-    enum { INPUTS = 1024 };
-    float values[2 * INPUTS];
-    for (size_t i = 0; i < COUNT(values); i++) values[i] = 127;
-    const tach_layer layer = {INPUTS, 1, values, NULL, TACH_IDENTITY};
-    tach_mlp *mlp = NULL;
-    CHECK_OK(tach_mlp_create(&layer, 1, precision, &mlp));
-    for (size_t rows = 1; rows <= 2; rows++) {
-        float *y = forward(mlp, 0, values, rows);
-        CHECK(y[rows - 1] == 16516096.0f);
+/* Rows with and without a negative input take different paths, in one tile too. */
+static void test_int8_is_the_same_everywhere(tach_precision precision) {
+    enum { ROWS = 19, UNSIGNED_ROWS = 13 };
+    if (precision != TACH_INT8) return;
+    for (size_t inputs = 380; inputs <= 450; inputs++) {
+        const size_t outputs = inputs % 10 ? inputs % 10 : 70;
+        test_layers model = random_layers((size_t[]){inputs, outputs}, 1, TACH_RELU, TACH_IDENTITY);
+        tach_mlp *mlp = NULL;
+        CHECK_OK(tach_mlp_create(model.layers, 1, precision, &mlp));
+        float *x = random_values(ROWS * inputs, 1);
+        for (size_t i = 0; i < UNSIGNED_ROWS * inputs; i++) x[i] = fabsf(x[i]);
+        float *y = forward(mlp, 0, x, ROWS), *portable = forward_portably(mlp, x, ROWS);
+        for (size_t i = 0; i < ROWS * outputs; i++) CHECK(y[i] == portable[i]);
+        free(portable);
         free(y);
+        free(x);
+        tach_mlp_free(mlp);
+        free_layers(&model);
     }
-    tach_mlp_free(mlp);
+}
+
+static void check_largest_products(tach_precision precision, float value) {
+    enum { INPUTS = 1024, SIDE = 64 };
+    static float values[SIDE * INPUTS];
+    for (size_t i = 0; i < COUNT(values); i++) values[i] = value;
+    /* Packed by column, and in panels. */
+    for (size_t outputs = 1; outputs <= SIDE; outputs *= SIDE) {
+        const tach_layer layer = {INPUTS, outputs, values, NULL, TACH_IDENTITY};
+        tach_mlp *mlp = NULL;
+        CHECK_OK(tach_mlp_create(&layer, 1, precision, &mlp));
+        for (size_t rows = 1; rows <= 7; rows++) {
+            float *y = forward(mlp, 0, values, rows);
+            for (size_t i = 0; i < rows * outputs; i++) CHECK(y[i] == 16516096.0f);
+            free(y);
+        }
+        tach_mlp_free(mlp);
+    }
+}
+
+static void test_int8_sums_do_not_saturate(tach_precision precision) {
+    check_largest_products(precision, 127);
+    check_largest_products(precision, -127);
 }
 
 int main(void) {
     for_each_kernel(test_every_tail);
     for_each_kernel(test_depth_and_blocks);
+    for_each_kernel(test_int8_is_the_same_everywhere);
     for_each_kernel(test_int8_sums_do_not_saturate);
     CHECK(tach_memory_in_use() == 0);
     return 0;

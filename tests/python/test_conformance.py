@@ -61,11 +61,12 @@ def test_every_remainder_of_inputs(precision, outputs):
         check_layer(inputs, outputs, "identity", precision, [1, 2])
 
 
+@each_precision
 @pytest.mark.parametrize("activation", ["relu", "gelu", "softmax"])
-def test_narrow_layers_with_many_inputs(activation):
+def test_narrow_layers_with_many_inputs(precision, activation):
     for outputs in range(1, 17):
         for inputs in (63 + outputs, 400 + outputs):
-            check_layer(inputs, outputs, activation, "float32", range(1, 6))
+            check_layer(inputs, outputs, activation, precision, range(1, 6))
 
 
 @each_precision
@@ -134,8 +135,9 @@ def test_float16_rounds_every_weight_as_ieee_does():
 
 
 @pytest.mark.parametrize("rows", [1, 53])
-def test_int8_gives_the_same_bits_everywhere(rows, monkeypatch):
-    shape = ([301, 77, 130, 9], ["relu", "relu", "identity"])
+@pytest.mark.parametrize("last", [(130, 9), (333, 5)])
+def test_int8_gives_the_same_bits_everywhere(rows, last, monkeypatch):
+    shape = ([301, 77, *last], ["relu", "relu", "identity"])
     x = random_rows(rows, 301)
     y = random_mlp(*shape)(x, "int8")
     monkeypatch.setattr(backend, "active", NumpyBackend())

@@ -109,8 +109,12 @@ def test_nan_stays_in_its_row(precision, activation, column):
     assert np.isnan(mlp(x[4], precision)).all()
 
 
-def test_int8_gives_nan_for_an_infinite_input():
-    assert np.isnan(random_mlp([3, 4], ["relu"])([1, np.inf, 2], "int8")).all()
+@pytest.mark.parametrize("inputs", [3, 300])
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+def test_int8_gives_nan_for_an_input_that_is_not_finite(inputs, value):
+    x = np.ones(inputs)
+    x[1] = value
+    assert np.isnan(random_mlp([inputs, 4], ["relu"])(x, "int8")).all()
 
 
 def read_only(x):

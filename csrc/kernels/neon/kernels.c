@@ -1,8 +1,8 @@
 #include "kernels/neon/vector.h"
 
 #include "kernels/simd/dots.h"
+#include "kernels/simd/int8_dots.h"
 #include "kernels/simd/product.h"
-#include "kernels/simd/quantize.h"
 
 DEFINE_FLOAT32_KERNELS(tach_float32_neon);
 DEFINE_FLOAT16_KERNELS(tach_float16_neon);

@@ -31,14 +31,18 @@ TACH_INLINE vfloat v_sqrt(vfloat v) {
 
 /* LANES finite halves. */
 TACH_INLINE vfloat v_load_half(const void *source) {
-    typedef uint16_t vhalf __attribute__((vector_size(LANES * 2)));
-    vhalf halves;
+    /* GCC widens half a vector in four instructions, and a whole one in one. */
+    typedef uint64_t vlong __attribute__((vector_size(LANES * 4)));
+    typedef uint16_t vhalf __attribute__((vector_size(LANES * 4)));
+    typedef uint32_t vwide __attribute__((vector_size(LANES * 8)));
+    uint64_t halves = 0;
     memcpy(&halves, source, sizeof halves);
-    const vuint bits = __builtin_convertvector(halves, vuint);
-    const vfloat normal = (vfloat)(((bits & 0x7fffU) << 13) + ((127U - 15U) << 23));
+    const vwide wide = __builtin_convertvector((vhalf)(vlong){halves, 0}, vwide);
+    const vuint bits = (vuint)v_load(&wide) << 16, sign = bits & 0x80000000U;
+    const vfloat normal = (vfloat)(((bits ^ sign) >> 3) + ((127U - 15U) << 23));
     /* A subnormal half has no leading one: take off the one that it was just given. */
-    const vfloat size = v_if_less(normal, v_splat(0x1p-14f), normal * 2.0f - 0x1p-14f, normal);
-    return (vfloat)((vuint)size | (bits & 0x8000U) << 16);
+    const vint excess = (vint)(normal - 0x1p-14f);
+    return (vfloat)((vuint)(normal + (vfloat)(excess & (excess >> 31))) | sign);
 }
 
 /* Each lane's low byte. */

@@ -47,19 +47,18 @@ TACH_INLINE void dot_tile(const tach_block *block, size_t row, size_t rows, size
     }
 }
 
+TACH_INLINE void dot_rows(const tach_block *block, size_t row, size_t rows) {
+    for (size_t column = 0; column < block->columns; column += DOT_COLUMNS) {
+        const size_t left = tach_min(DOT_COLUMNS, block->columns - column);
+        WITH_CONSTANT(columns, left, DOT_COLUMNS, dot_tile(block, row, rows, column, columns))
+    }
+}
+
 static void dots(const tach_block *restrict block) {
     for (size_t row = 0; row < block->rows;) {
-        const size_t rows = block->rows - row >= DOT_ROWS ? DOT_ROWS : 1;
-        for (size_t column = 0; column < block->columns; column += DOT_COLUMNS) {
-            const size_t left = tach_min(DOT_COLUMNS, block->columns - column);
-            if (rows == 1) {
-                WITH_CONSTANT(columns, left, DOT_COLUMNS, dot_tile(block, row, 1, column, columns))
-            } else {
-                WITH_CONSTANT(columns, left, DOT_COLUMNS,
-                              dot_tile(block, row, DOT_ROWS, column, columns))
-            }
-        }
-        row += rows;
+        const size_t count = next_tile_rows(block->rows - row, DOT_ROWS);
+        WITH_CONSTANT(rows, count, DOT_ROWS, dot_rows(block, row, rows))
+        row += count;
     }
     activate_stored(block, 0, block->rows, 0, block->columns);
 }

@@ -114,8 +114,16 @@ typedef void main_tile(const tach_block *block, size_t row, size_t column);
 TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t tile_vectors,
                            main_tile *run_main, const tach_block *block) {
     if (tile_vectors < STRIP_VECTORS && precision != TACH_INT8 && block->rows == 2 &&
-        block->columns == STRIP_VECTORS * LANES) {
-        run_tile_column(precision, 2, STRIP_VECTORS, block, 0, 0);
+        block->columns > tile_vectors * LANES) {
+        const bool packed = precision != TACH_FLOAT32;
+        if (block->columns > (STRIP_VECTORS - 1) * LANES) {
+            run_tile((tile_shape){precision, 2, STRIP_VECTORS, 1, .packed = packed}, block, 0, 0,
+                     NULL);
+        } else {
+            run_tile((tile_shape){precision, 2, STRIP_VECTORS - 1, 1, .packed = packed}, block, 0,
+                     0, NULL);
+        }
+        activate_stored(block, 0, 2, 0, block->columns);
         return;
     }
     for (size_t column = 0; column < block->columns; column += tile_vectors * LANES) {
@@ -184,6 +192,6 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
 #define DEFINE_FLOAT16_KERNELS(name)                                                               \
     DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT16, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, dots, NULL)
 #define DEFINE_INT8_KERNELS(name)                                                                  \
-    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, NULL, quantize)
+    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, int8_dots, quantize)
 
 #endif

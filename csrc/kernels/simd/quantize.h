@@ -7,29 +7,40 @@
 #include "kernels/simd/reduce.h"
 #include "kernels/table.h"
 
+/* The largest size in a row, in every lane. Compared as integers, NaN is the largest of all, so it
+ * is never lost. Four vectors at a time keep the chain of comparisons short. */
+TACH_INLINE vfloat peak_of(const float *x, size_t count) {
+    vint peaks = (vint)v_splat(TACH_SMALLEST_PEAK);
+    for (; count >= 4 * LANES; count -= 4 * LANES, x += 4 * LANES) {
+        vint sizes[4];
+        TACH_UNROLL for (size_t v = 0; v < 4; v++) sizes[v] = (vint)v_abs(v_load(x + v * LANES));
+        peaks = v_max_int(peaks,
+                          v_max_int(v_max_int(sizes[0], sizes[1]), v_max_int(sizes[2], sizes[3])));
+    }
+    FOR_EACH_VECTOR(count, peaks = v_max_int(peaks, (vint)v_abs(V_GET(x))));
+    return (vfloat)v_max_int_lanes(peaks);
+}
+
+TACH_INLINE float scale_for(float peak) { return isfinite(peak) ? peak / 127.0f : NAN; }
+
+/* The nearest integer, plus the ISA's shift, is in each lane's low byte. */
+TACH_INLINE vuint v_rounded(vfloat scaled) {
+    return (vuint)(scaled + (TACH_ROUNDER + INT8_INPUT_SHIFT));
+}
+
 /* Stores the integers of the vector at input `i`, and returns the sizes of the negative ones. */
 TACH_INLINE vuint store_rounded(char *bytes, size_t i, vfloat scaled) {
-    const vfloat rounder = v_splat(TACH_ROUNDER + INT8_INPUT_SHIFT);
-    const vuint rounded = (vuint)(scaled + rounder);
+    const vuint rounded = v_rounded(scaled);
     v_store_bytes(bytes + (INT8_SIGNS_APART ? 2 * i : i), rounded);
-    return (vuint)v_max_int((vint)((vuint)rounder - rounded), (vint){0});
+    return (vuint)v_max_int((vint)(v_rounded(v_splat(0.0f)) - rounded), (vint){0});
 }
 
 static tach_quantized_row quantize(const float *x, size_t count, char *bytes) {
-    const size_t last = (count - 1) / LANES * LANES;
-    const vfloat tail = v_load_first(x + last, count - last, v_splat(0.0f));
-    /* Compared as integers, NaN is the largest size of all, so it is never lost. */
-    vint peaks = v_max_int((vint)v_splat(TACH_SMALLEST_PEAK), (vint)v_abs(tail));
-    for (size_t i = 0; i < last; i += LANES) peaks = v_max_int(peaks, (vint)v_abs(v_load(x + i)));
-    const vfloat peak = (vfloat)v_max_int_lanes(peaks);
-
-    const vfloat inverse = 127.0f / peak;
-    vuint negative_sizes = store_rounded(bytes, last, tail * inverse);
-    for (size_t i = 0; i < last; i += LANES) {
-        negative_sizes += store_rounded(bytes, i, v_load(x + i) * inverse);
-    }
+    const vfloat peak = peak_of(x, count), inverse = 127.0f / peak;
+    vuint negative_sizes = {0};
+    FOR_EACH_VECTOR(count, negative_sizes += store_rounded(bytes, i, V_GET(x) * inverse));
     V_FOLD(negative_sizes, negative_sizes + (vuint)other)
-    return (tach_quantized_row){isfinite(peak[0]) ? peak[0] / 127.0f : NAN,
+    return (tach_quantized_row){scale_for(peak[0]),
                                 INT8_SIGNS_APART ? (int32_t)negative_sizes[0] : 0};
 }
 
