@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.bench import lineup, readable
 from tensortach.bench.in_process import count_here, located, open_session, rows_for, subject_of
@@ -19,7 +20,6 @@ from tensortach.models.eager import leaves
 from tensortach.models.macs import Count, Shape
 from tensortach.models.model import Model
 from tensortach.models.samples import copied, first_row, leading_sizes, to_device
-from tensortach.nn._checks import whole_number
 from tensortach.results import statistics
 from tensortach.runtimes.adapter import Call, Session, Setup
 from tensortach.runtimes.as_given import AsGiven, Transfer, device_of, kind_of

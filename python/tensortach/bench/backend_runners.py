@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
+from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError
 from tensortach.base.optional import is_instance, require
 from tensortach.bench import backend as backends
@@ -147,9 +148,7 @@ class BackendRunnerFactory:
         return runner
 
     def _builder(self, name: str) -> Callable[..., Any]:
-        if name not in self._builders:
-            raise InputError(f"unknown backend {name!r}: choose from {', '.join(self._builders)}")
-        return self._builders[name]
+        return self._builders[one_of("backend", name, self._builders)]
 
 
 def _build_onnx(kind: type[Backend], onnx_model: Any, onnx_input: Any, **given: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.base.optional import is_instance
 from tensortach.bench._race import check_batch_fits
@@ -25,7 +26,6 @@ from tensortach.bench.steps import counting_steps
 from tensortach.models.inputs import Feed
 from tensortach.models.loading import Subject
 from tensortach.models.shapes import Shapes
-from tensortach.nn._checks import whole_number
 
 _GENERATED_SAMPLES = 100
 

@@ -1,13 +1,13 @@
 """Who races: the caller's choices, checked before any long work."""
 
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 
 from tensortach.base import cuda_driver
+from tensortach.base.checks import one_of, whole_number
 from tensortach.base.errors import InputError, MissingExtraError, UnsupportedModelError
 from tensortach.base.optional import install_hint, is_installed
 from tensortach.measure.cpus import usable_cpus
@@ -85,8 +85,7 @@ def choose_entries(
 
 
 def checked_device(device: str) -> str:
-    (device,) = _known([device], DEVICES, "device")
-    if device == "cuda":
+    if one_of("device", device, DEVICES) == "cuda":
         cuda_driver.visible_gpu()
     return device
 
@@ -95,11 +94,11 @@ def checked_batch_sizes(batch_sizes: Iterable[int] | int) -> list[int]:
     given = list(batch_sizes) if isinstance(batch_sizes, Iterable) else [batch_sizes]
     if not given:
         raise InputError("no batch size was given")
-    return list(dict.fromkeys(_positive(size, "a batch size") for size in given))
+    return list(dict.fromkeys(whole_number("a batch size", size) for size in given))
 
 
 def checked_threads(threads: int) -> int:
-    count, cpus = _positive(threads, "the number of threads"), len(usable_cpus())
+    count, cpus = whole_number("the number of threads", threads), len(usable_cpus())
     if count > cpus:
         raise InputError(f"{count} threads were asked for, but the usable CPUs number {cpus}")
     return count
@@ -153,20 +152,8 @@ def _users_runtime(
     return Runtime(name, ("onnx",), on_cpu, (), session, cuda_precisions=on_gpu)
 
 
-def _positive(value: int, what: str) -> int:
-    try:
-        if operator.index(value) >= 1:
-            return operator.index(value)
-    except TypeError:
-        pass
-    raise InputError(f"{what} must be a whole number of at least 1, not {value!r}")
-
-
 def _known(given: Iterable[str], choices: Sequence[str], kind: str) -> list[str]:
     names = [given] if isinstance(given, str) else list(given)
     if not names:
         raise InputError(f"no {kind} was given: choose from {', '.join(choices)}")
-    for name in names:
-        if name not in choices:
-            raise InputError(f"unknown {kind} {name!r}: choose from {', '.join(choices)}")
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(one_of(kind, name, choices) for name in names))

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from tensortach.base.checks import one_of, whole_number
 from tensortach.base.errors import InputError
 from tensortach.bench import lineup
 from tensortach.bench.dataset_runner import BenchmarkRunner
@@ -20,7 +21,6 @@ from tensortach.measure.loop import time_calls
 from tensortach.measure.machine import describe_machine
 from tensortach.models.loading import Subject
 from tensortach.models.shapes import Shapes
-from tensortach.nn._checks import whole_number
 from tensortach.results import statistics
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import PRECISIONS, Session, Settings, Setup
@@ -198,12 +198,9 @@ def _setup_from(arguments: dict[str, Any], device: str) -> Setup:
     if unused := [key for key in arguments if key not in _ARGUMENTS]:
         known = ", ".join(_ARGUMENTS)
         warnings.warn(f"framework_args {unused} are saved, but only {known} act", stacklevel=3)
-    if (precision := arguments.get("precision", "float32")) not in PRECISIONS:
-        choices = ", ".join(PRECISIONS)
-        raise InputError(f"framework_args: unknown precision {precision!r}: choose from {choices}")
     threads = arguments.get("threads")
     return Setup(
-        precision,
+        one_of("precision", arguments.get("precision", "float32"), PRECISIONS, "framework_args: "),
         None if threads is None else whole_number("framework_args: threads", threads),
         device,
         whole_number("framework_args: inter_op_threads", arguments.get("inter_op_threads", 1)),

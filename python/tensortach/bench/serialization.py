@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from tensortach.base.checks import number_below, whole_number
 from tensortach.base.errors import InputError
-from tensortach.nn._checks import number_below, whole_number
 from tensortach.results import statistics
 
 _VERSION = 1

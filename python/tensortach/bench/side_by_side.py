@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from enum import Enum
 from typing import Any
 
+from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError, UserError, one_line
 from tensortach.base.optional import is_instance
 from tensortach.bench.backend_runners import (
@@ -20,7 +21,6 @@ from tensortach.bench.in_process import located, rows_for, subject_of
 from tensortach.measure.loop import time_calls
 from tensortach.measure.machine import describe_machine
 from tensortach.models.samples import leading_sizes, to_device
-from tensortach.nn._checks import whole_number
 from tensortach.results import statistics, units
 from tensortach.runtimes.as_given import AsGiven, device_of
 

@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from tensortach.backend import ACTIVATIONS, Layer
 from tensortach.base.arrays import FloatArray, as_float32
+from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError
 
 _RECTIFIERS = ("relu", "gelu", "gelu_tanh", "silu")
@@ -70,10 +71,7 @@ def _checked_activations(activations: Sequence[str] | None, count: int) -> list[
             f"activations must be a list with a name for each of the {count} layers: "
             f"got {activations!r}"
         )
-    for name in activations:
-        if name not in ACTIVATIONS:
-            raise InputError(f"unknown activation {name!r}: choose from {', '.join(ACTIVATIONS)}")
-    return [str(name) for name in activations]
+    return [str(one_of("activation", name, ACTIVATIONS)) for name in activations]
 
 
 def _frozen(values: npt.ArrayLike, name: str) -> FloatArray:

@@ -10,22 +10,11 @@ import numpy.typing as npt
 
 from tensortach.backend.ops_protocol import IndexArray
 from tensortach.base.arrays import FloatArray
+from tensortach.base.checks import number_below as number_below
+from tensortach.base.checks import whole_number as whole_number
 from tensortach.base.errors import InputError
 
 Array = npt.NDArray[Any]
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
-def number_below(name: str, value: Any, limit: float = math.inf) -> float:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
-        bound = "finite" if limit == math.inf else f"below {limit:g}"
-        raise InputError(f"{name} must be a number that is at least 0 and {bound}, not {value!r}")
-    return float(value)
 
 
 def integers(name: str, arguments: tuple[Any, ...]) -> tuple[int, ...]:
