@@ -278,8 +278,8 @@ void bind_timer(py::module_ &module) {
     static PyMethodDef methods[] = {
         {"__enter__", enter, METH_NOARGS, nullptr},
         {"__exit__", as_method(leave), METH_FASTCALL, nullptr},
-        {"start", start, METH_NOARGS, "Open the region, and return the timer."},
-        {"stop", stop, METH_NOARGS, "Record the region, and return its seconds."},
+        {"start", start, METH_NOARGS, "start($self)\n--\n\nOpen the region, and return the timer."},
+        {"stop", stop, METH_NOARGS, "stop($self)\n--\n\nRecord the region; return its seconds."},
         {"_resume", resume, METH_O, nullptr},
         {"_pause", pause, METH_NOARGS, nullptr},
         {}};

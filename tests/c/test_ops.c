@@ -22,6 +22,7 @@ static tach_tensor *keep(workbench *bench, size_t rank, const size_t *shape) {
     CHECK(bench->count < MAX_TENSORS);
     CHECK_OK(tach_tensor_create(rank, shape, &bench->tensors[bench->count]));
     tach_tensor *tensor = bench->tensors[bench->count++];
+    CHECK(tach_tensor_rank(tensor) == rank);
     uint32_t state = (uint32_t)bench->count;
     for (size_t i = 0; i < tach_tensor_size(tensor); i++) {
         state = state * 1664525U + 1013904223U;
