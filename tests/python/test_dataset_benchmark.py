@@ -202,3 +202,14 @@ def test_every_export_is_there_and_pydantic_waits_until_it_is_needed():
     code = "import sys, tensortach.bench, tensortach.cli\n"
     code += "print({'pydantic', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_batch_that_comes_round_again_has_its_own_values():
+    seen = set()
+
+    def model(x):
+        seen.add(float(x[0, 0]))
+        x *= 2
+
+    bench.RuntimeBenchmarkRunner(model, 2, warmup_iterations=3).run(np.ones((2, 3), np.float32))
+    assert seen == {1}

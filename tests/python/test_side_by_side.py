@@ -191,3 +191,17 @@ def test_builders_failures_and_ctrl_c(given):
 def test_bad_input_is_named(bad, given):
     with pytest.raises(ValueError, match=next(iter(bad)).removesuffix("s")):
         Benchmark(**given | bad)
+
+
+def test_a_module_that_writes_to_its_input_gets_copies():
+    seen, x = set(), torch.ones(1, 3)
+
+    class Double(torch.nn.Module):
+        def forward(self, x):
+            seen.add(float(x[0, 0]))
+            return x.mul_(2)
+
+    benchmark = Benchmark(1, torch_model=Double(), torch_input=x, backends=["TorchCpu"], repeat=1)
+    with pytest.warns(RuntimeWarning, match="writes to its input"):
+        benchmark.run()
+    assert seen == {1} == {float(x[0, 0])}

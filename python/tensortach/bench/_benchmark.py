@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from tensortach.measure.loop import time_calls
 from tensortach.models.eager import leaves
 from tensortach.models.macs import Count, Shape
 from tensortach.models.model import Model
-from tensortach.models.samples import copied, first_row, leading_sizes, to_device
+from tensortach.models.samples import copied, first_row, leading_sizes, to_device, warn_of_copies
 from tensortach.results import statistics
 from tensortach.runtimes.adapter import Call, Session, Setup
 from tensortach.runtimes.as_given import AsGiven, Transfer, device_of, kind_of
@@ -28,7 +27,6 @@ _log = logging.getLogger("tensortach.bench").info
 _STAGES = {"to_gpu": "cpu_to_gpu", "compute": "on_device_inference", "to_cpu": "gpu_to_cpu"}
 _MOMENTS = ("pre", "max", "post")
 _JOULES_IN_A_KWH = 3.6e6
-_COPIES = "the model writes to its input, so each call gets a copy, whose time is included"
 
 
 @dataclass(frozen=True)
@@ -181,7 +179,7 @@ def _as_given(model: Any, session: AsGiven, sample: Any, name: str) -> _Ready:
     stages, counter = partial(session.stages, sample), partial(session.count, sample)
     call = session.bind(sample)
     if session.writes_to_input:
-        warnings.warn(_COPIES, RuntimeWarning, stacklevel=1)
+        warn_of_copies()
         sample = copied(sample)
     return _Ready(model, sample, call, stages, session.running, counter, session.gpu_bytes_around)
 

@@ -12,7 +12,14 @@ from tensortach.base.optional import is_instance, require
 from tensortach.bench import backend as backends
 from tensortach.bench.backend import Backend
 from tensortach.models.eager import Eager
-from tensortach.models.samples import call_spread, first_call, to_device
+from tensortach.models.samples import (
+    call_spread,
+    copied,
+    differs,
+    first_call,
+    to_device,
+    warn_of_copies,
+)
 from tensortach.runtimes.adapter import Setup
 from tensortach.runtimes.pytorch import TorchSession
 from tensortach.runtimes.threads import torch_threads
@@ -61,14 +68,19 @@ class _TorchRunner(BackendRunner):
     def __init__(self, torch_model: Any, torch_input: Any) -> None:
         self._session = TorchSession(Eager(torch_model), Setup(threads=None, device=self._device))
         self._model, self._input = self._session.module, torch_input
-        self._is_running = False
+        self._is_running = self._needs_copies = False
         self._is_spread: bool | None = None
 
     def torch_run(self, model: Any, inputs: Any) -> Any:
         """`model(inputs)`, or with a tuple or dict spread out if the model needs that."""
         if self._is_spread is None:
-            self._is_spread, result = first_call(model, inputs)
+            self._is_spread, result = first_call(model, trial := copied(inputs))
+            self._needs_copies = differs(trial, inputs)
+            if self._needs_copies:
+                warn_of_copies()
             return result
+        if self._needs_copies:
+            inputs = copied(inputs)
         return call_spread(model, inputs) if self._is_spread else model(inputs)
 
     def run(self) -> None:

@@ -9,6 +9,7 @@ from tensortach.bench.workshop import Workshop
 from tensortach.measure.schedule import Outcome, Schedule
 from tensortach.measure.task import Survey, Task
 from tensortach.models.macs import Count
+from tensortach.models.samples import COPIES_NOTE
 from tensortach.results.measurement import add_findings, add_timings, new_measurement, speedup_over
 from tensortach.results.record import Measurement
 
@@ -37,10 +38,7 @@ class Contest:
             rows[entry]["in_process"] = tasks[entry].in_process
             referee.mark(index, rows[entry])
             if (found := outcomes[entry].inspection) and found.writes_to_input:
-                self.notes.append(
-                    f"On {entry.runtime.name} the model writes to its input, so each call gets a "
-                    "copy, whose time is included."
-                )
+                self.notes.append(f"On {entry.runtime.name} {COPIES_NOTE}.")
         reference = None if referee.reference is None else rows[starters[referee.reference]]
         timed = [row for row in rows.values() if row["status"] == "ok"]
         for row in timed:

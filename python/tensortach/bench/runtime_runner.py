@@ -20,6 +20,7 @@ from tensortach.measure.cpus import usable_cpus
 from tensortach.measure.loop import time_calls
 from tensortach.measure.machine import describe_machine
 from tensortach.models.loading import Subject
+from tensortach.models.samples import copied
 from tensortach.models.shapes import Shapes
 from tensortach.results import statistics
 from tensortach.runtimes import RUNTIMES
@@ -81,7 +82,8 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
                 with self._session.running():
                     self._settings = self._session.read_back()
         with self._session.running():
-            samples = time_calls(*self._session.bind(batch), 1)
+            # A copy, since the model may write to a batch that comes round again.
+            samples = time_calls(*self._session.bind(copied(batch)), 1)
         return BatchBenchmarkResult.from_result(statistics.readable(samples)[0], self._rows)
 
     @property

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import warnings
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from tensortach import nn
 from tensortach.base.optional import is_instance
 from tensortach.models.eager import as_numpy, leaves
+
+COPIES_NOTE = "the model writes to its input, so each call gets a copy, whose time is included"
 
 
 def map_leaves(change: Callable[[Any], Any], sample: Any) -> Any:
@@ -63,6 +66,10 @@ def differs(sample: Any, original: Any) -> bool:
     return len(ours) != len(theirs) or not all(map(_are_same, ours, theirs))
 
 
+def warn_of_copies() -> None:
+    warnings.warn(COPIES_NOTE, RuntimeWarning, stacklevel=2)
+
+
 def call_on_copies(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*map(copied, arguments))
 
@@ -95,6 +102,8 @@ def _copy_of(leaf: Any) -> Any:
 
 def _are_same(first: Any, second: Any) -> bool:
     """Unlike ==, this holds a NaN equal to itself."""
+    if is_instance(first, "torch", "Tensor") and first.equal(second):  # On its own device.
+        return True
     ours, theirs = (as_numpy(x.cpu() if isinstance(x, nn.Tensor) else x) for x in (first, second))
     if ours.dtype.kind == "f" and np.array_equal(ours, theirs):  # Without two more copies.
         return True
