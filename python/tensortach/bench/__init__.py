@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         BenchmarkResult,
         Framework,
         FrameworkInferenceProviderInfo,
+        FrameworkInfo,
     )
 
 __all__ = [
@@ -57,6 +58,7 @@ __all__ = [
     "EnotBackendRunner",
     "Framework",
     "FrameworkInferenceProviderInfo",
+    "FrameworkInfo",
     "RuntimeBenchmarkRunner",
     "TorchCpuRunner",
     "TorchCudaRunner",
