@@ -1,8 +1,13 @@
 import os
 
+import numpy as np
 import pytest
 
+import tensortach as tt
+from tensortach import bench
+from tensortach.base.errors import InputError
 from tensortach.base.files import write_atomically
+from tensortach.results.storage import check_writable
 
 
 def test_folders_are_made_and_links_and_modes_are_kept(tmp_path):
@@ -31,3 +36,37 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
 def test_a_folder_is_not_replaced(tmp_path):
     with pytest.raises(ValueError, match="Is a directory"):
         write_atomically(tmp_path, b"")
+
+
+def test_a_name_that_starts_with_a_tilde_is_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mlp, layer, profiler = tt.MLP([3, 2]), tt.Linear(3, 2), tt.Profiler()
+    check_writable("~old.json", ["~old.onnx"])
+    mlp.to_onnx("~old.onnx")
+    np.save("~old.npy", np.ones((4, 3)))
+    assert bench.count("~old.onnx", "~old.npy").macs == 24
+    layer.save("~old.safetensors")
+    layer.load("~old.safetensors")
+    profiler.record("region", 1)
+    profiler.save_json("~old.json")
+    profiler.merge("~old.json")
+    assert profiler.get("region").calls == 2
+    with pytest.raises(InputError, match="no such Python file"):
+        bench.count("~old.py:model")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="it needs a named pipe")
+@pytest.mark.parametrize(
+    "read",
+    [
+        tt.MLP.load,
+        tt.MLP.from_model,
+        tt.Linear(3, 2).load,
+        lambda path: bench.count(tt.MLP([3, 2]), path),
+        lambda path: bench.load_benchmark_info(path),
+    ],
+)
+def test_a_pipe_is_refused_without_waiting(read, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="pipe: it is not a regular file"):
+        read(tmp_path / "pipe")

@@ -1,18 +1,47 @@
-"""Writing a file so that a failure or a kill leaves the old one whole."""
+"""Users' files: finding them, reading without hanging, and writing without loss."""
 
 import os
 import shutil
+import stat
 from pathlib import Path
+from typing import BinaryIO
 
 from tensortach.base.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
 
+def expanded(path: StrPath) -> Path:
+    """With ~ as the home folder. Path's own method raises for a file named like ~old.onnx."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def home_folder() -> Path:
+    """Where tensortach keeps what outlives a run."""
+    home = os.environ.get("TENSORTACH_HOME") or "~/.tensortach"
+    try:
+        return Path(home).expanduser().absolute()
+    except RuntimeError as error:
+        raise InputError(f"{home} names no known home folder: set TENSORTACH_HOME") from error
+
+
+def open_regular(path: StrPath) -> BinaryIO:
+    """An `OSError` for anything else: a pipe would block, and a device may never end."""
+    file = expanded(path)
+    mode = file.stat().st_mode
+    if not stat.S_ISREG(mode):
+        raise OSError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
+    return file.open("rb")
+
+
+def size_of(stream: BinaryIO) -> int:
+    return os.fstat(stream.fileno()).st_size
+
+
 def write_atomically(path: StrPath, content: bytes) -> None:
     """Replace `path` with `content` in one step, making its folders. Links are followed."""
     try:
-        _write(Path(path).expanduser(), content)
+        _write(expanded(path), content)
     except OSError as error:
         raise InputError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
 

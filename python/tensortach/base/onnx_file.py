@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath
+from tensortach.base.files import StrPath, expanded, open_regular, size_of
 from tensortach.base.optional import require
 
 if TYPE_CHECKING:
     import onnx
 
 _PROTOBUF_MAX_BYTES = 2**31 - 1
+_FATAL_ERRORS_ONLY = 4
 _EXPORT_IT = (
     "not ONNX, and is never unpickled: give a PyTorch module as file.py:attribute or as an object "
     "in Python, or export the model with torch.onnx.export or skl2onnx"
@@ -29,7 +30,7 @@ _CAUSE_OF_SIGNATURE = {
 def read_onnx(path: StrPath, external_data: bool = True) -> onnx.ModelProto:
     """The binary ONNX model at `path`, whatever its extension, and its external data."""
     try:
-        file = Path(path).expanduser()
+        file = expanded(path)
         model = _parse(_content(file))
         _check_names(model.graph)
         if external_data:
@@ -64,6 +65,17 @@ def external_files(model: onnx.ModelProto) -> set[str]:
     return {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
 
 
+def checking_session(source: Path | bytes, optimized: bool = False, threads: int = 0) -> Any:
+    """ONNX Runtime on the CPU, for runs that are not timed. It logs and prints nothing."""
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = _FATAL_ERRORS_ONLY, threads
+    if not optimized:
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    model = source if isinstance(source, bytes) else str(source)
+    return runtime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
 def _check_names(graph: onnx.GraphProto) -> None:
     """Protobuf parses a damaged name without complaint, and hands it over as bytes."""
     names: list[object] = [value.name for value in (*graph.input, *graph.output)]
@@ -74,14 +86,10 @@ def _check_names(graph: onnx.GraphProto) -> None:
 
 
 def _content(file: Path) -> bytes:
-    if file.is_dir():
-        raise InputError("it is a folder, not an ONNX file")
-    # A pipe would block, and a device may never end.
-    if file.exists() and not file.is_file():
-        raise InputError("it is not a regular file")
-    if file.stat().st_size > _PROTOBUF_MAX_BYTES:
-        raise InputError("an ONNX file holds at most 2 GiB: save the weights as external data")
-    content = file.read_bytes()
+    with open_regular(file) as stream:
+        if size_of(stream) > _PROTOBUF_MAX_BYTES:
+            raise InputError("an ONNX file holds at most 2 GiB: save the weights as external data")
+        content = stream.read()
     if not content:
         raise InputError("the file is empty")
     for signature, cause in _CAUSE_OF_SIGNATURE.items():

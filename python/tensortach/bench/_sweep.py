@@ -20,7 +20,7 @@ import numpy.typing as npt
 from tensortach.backend import PRECISIONS
 from tensortach.base.arrays import FloatArray, as_float32
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath, write_atomically
+from tensortach.base.files import StrPath, expanded, write_atomically
 from tensortach.bench.cluster import check_scheduler, measure_on_cluster
 from tensortach.bench.cluster_host import Outcome
 from tensortach.bench.steps import counting_steps
@@ -168,7 +168,7 @@ class Sweep:
             case.check(("model_sizes", "precision_modes", "each of batch_sizes"))
         if not (isinstance(output_csv, str | os.PathLike) and Path(output_csv).name):
             raise InputError(f"output_csv must name a file, not {output_csv!r}")
-        self.path = Path.cwd() / _FOLDER / Path(output_csv).expanduser()
+        self.path = Path.cwd() / _FOLDER / expanded(output_csv)
         check_writable(self.path)
         if scheduler is not None:
             check_scheduler(scheduler)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
+from tensortach.base.files import expanded
 from tensortach.base.optional import is_instance
 from tensortach.bench._race import check_batch_fits
 from tensortach.bench.in_process import located, subject_of
@@ -167,7 +168,7 @@ class BenchmarkRunner(ABC):
         """A subclass's model may be anything. Where it tells nothing, the data's shapes stand."""
         model = self.model
         if isinstance(model, str | os.PathLike):
-            tells = os.path.exists(os.path.expanduser(model))  # noqa: PTH110, PTH111
+            tells = os.path.exists(expanded(model))  # noqa: PTH110
         else:
             tells = callable(model) or is_instance(model, "onnx", "ModelProto")
         return subject_of(located(model) if tells or data is None else _any_model, data, shapes)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensortach.base.errors import InputError, UnsupportedModelError
+from tensortach.base.files import expanded
 from tensortach.base.optional import is_instance
 from tensortach.bench.lineup import Entry
 from tensortach.models import hub, parcel
@@ -36,7 +37,7 @@ def located(model: Any, argument: str = "model") -> Any:
     name = os.fspath(model)
     if name.startswith((hub.PREFIX, "zoo:")) or parcel.names_attribute(name):
         return name
-    path = Path(name).expanduser()
+    path = expanded(name)
     if not name or not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"{argument}: there is no file {name!r}")
     if not path.is_dir():

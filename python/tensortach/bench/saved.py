@@ -5,13 +5,12 @@ import json
 import os
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath, write_atomically
+from tensortach.base.files import StrPath, open_regular, size_of, write_atomically
 from tensortach.bench.runtime_runner import RuntimeBenchmarkRunner
 from tensortach.bench.serialization import BenchmarkInfo
 from tensortach.results.storage import check_writable
@@ -106,10 +105,10 @@ def load_and_run_benchmark(
 
 def _read(name: str) -> bytes:
     try:
-        path = Path(name).expanduser()
-        if path.stat().st_size > _MAX_BYTES or not path.is_file():
-            raise OSError(f"it is not a regular file of at most {_MAX_BYTES >> 30} GiB")
-        return path.read_bytes()
+        with open_regular(name) as stream:
+            if size_of(stream) > _MAX_BYTES:
+                raise OSError(f"it is larger than {_MAX_BYTES >> 30} GiB")
+            return stream.read()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {name[:200]}: {cause}") from error

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tensortach.base import git
 from tensortach.base.errors import InputError
+from tensortach.base.files import expanded
 from tensortach.measure.cpus import usable_cpus
 from tensortach.measure.loop import Pace
 from tensortach.measure.suite.heats import Trial
@@ -135,5 +136,5 @@ def _selects(place: Path, rest: str, root: Path, name: str) -> bool:
 
 def _absolute(file: str) -> Path:
     """git names the root without links. A link that is the file itself keeps its name."""
-    path = Path(file).expanduser()
+    path = expanded(file)
     return path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name  # noqa: PTH112

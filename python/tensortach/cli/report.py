@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tensortach.base.errors import InputError
+from tensortach.base.files import expanded
 from tensortach.cli.regression_options import Threshold
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def check_html(
         # So that `--html model.onnx`, with the file's name forgotten, overwrites nothing.
         raise InputError(f"--html must end in .html, and {html!r} does not")
     check_writable(html, [path for path in inputs if path])
-    if output and Path(output).expanduser().resolve() == Path(html).expanduser().resolve():
+    if output and expanded(output).resolve() == expanded(html).resolve():
         raise InputError(f"cannot write {html}: the results go there too")
     require("matplotlib")
 

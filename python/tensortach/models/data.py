@@ -3,13 +3,12 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
 
 from tensortach.base.errors import InputError
-from tensortach.base.files import StrPath
+from tensortach.base.files import StrPath, expanded
 from tensortach.models.columns import LABEL_NAMES, Columns, without_row_names
 from tensortach.models.inputs import MAX_BYTES, MAX_ROWS, Array, Feed, InputSpec, Rows, rows_of
 from tensortach.models.sources import Arrays, SampleFiles, Source, open_data
@@ -175,10 +174,10 @@ def _label_key(source: Arrays, inputs: Sequence[str], key: str | None) -> str | 
 def _key_or_labels(labels: Labels | None) -> tuple[str | None, Array | None]:
     if labels is None:
         return None, None
-    if isinstance(labels, str) and not os.path.exists(Path(labels).expanduser()):  # noqa: PTH110
+    if isinstance(labels, str) and not os.path.exists(expanded(labels)):  # noqa: PTH110
         return labels, None
     if isinstance(labels, str | os.PathLike):
-        names = read_names(Path(labels).expanduser())
+        names = read_names(expanded(labels))
         if names is not None:
             return None, names
     source = open_data(labels, "the labels")

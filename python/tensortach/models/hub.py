@@ -1,11 +1,11 @@
 """ONNX files on the Hugging Face hub, named as hf:OWNER/NAME[/FILE]."""
 
-import os
 import posixpath
 from pathlib import Path
 from typing import Any
 
 from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import home_folder
 from tensortach.base.onnx_file import external_files, read_onnx
 from tensortach.base.optional import require
 
@@ -53,7 +53,7 @@ def _with_weights(hub: Any, repository: str, file: str) -> Path:
     ):
         raise InputError("its weights lie outside its folder")
     # The cache is made of links, and onnx follows none to external data.
-    folder = Path(os.environ.get("TENSORTACH_HOME") or "~/.tensortach").expanduser() / "hub"
+    folder = home_folder() / "hub"
     for name in (file, *(posixpath.join(posixpath.dirname(file), at) for at in locations)):
         hub.hf_hub_download(repository, posixpath.normpath(name), local_dir=folder / repository)
     return folder / repository / file

@@ -29,7 +29,7 @@ from tensortach.models.model import (
 from tensortach.models.shapes import Shapes, batch_size_of, parse_shapes
 from tensortach.models.sources import Data, open_data
 
-BUILT_IN_SIZES = (784, 128, 64, 10)
+_BUILT_IN_SIZES = (784, 128, 64, 10)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def load_subject(
     if labels is not None and data is None:
         raise InputError("labels were given without data")
     hints = Hints(parse_shapes(shapes), None if data is None else open_data(data), labels)
-    model = load_model(source, hints)
+    model = _load_model(source, hints)
     given = hints.shapes
     if len(given) == len(model.inputs) == 1:
         given = {"": next(iter(given.values()))}
@@ -63,9 +63,9 @@ def load_subject(
     return Subject(model, dataset.sample(), dataset, batch_size, source is None)
 
 
-def load_model(source: object, hints: Hints = Hints()) -> Model:  # noqa: B008
+def _load_model(source: object, hints: Hints = Hints()) -> Model:  # noqa: B008
     if source is None:
-        mlp = MLP(BUILT_IN_SIZES)
+        mlp = MLP(_BUILT_IN_SIZES)
         return MlpModel(mlp, f"built-in {_name_of(mlp)}", hints)
     if not isinstance(source, str | os.PathLike):
         return _from_object(source, _name_of(source), hints)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensortach.base.errors import InputError, UnsupportedModelError, one_line
-from tensortach.base.onnx_file import graph_inputs
+from tensortach.base.onnx_file import checking_session, graph_inputs
 from tensortach.base.optional import require
 from tensortach.models.inputs import Array, Rows
 from tensortach.models.onnx_graph import fixed_batch
@@ -112,10 +112,7 @@ def _still_gives(expected: list[Array], path: Path, rows: Rows, batch: int, coun
 
 def _outputs(path: Path, rows: Rows, batch_size: int, count: int) -> list[Array]:
     """Each output for the first `count` rows, a row each."""
-    runtime = require("onnxruntime")
-    options = runtime.SessionOptions()
-    options.log_severity_level = 4
-    session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    session = checking_session(path, optimized=True)
     runs = [session.run(None, rows.batch(batch_size, at)) for at in range(0, count, batch_size)]
     return [
         np.concatenate([np.reshape(part, (batch_size, -1)) for part in parts])[:count]

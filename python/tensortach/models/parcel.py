@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import IO, Any
 
 from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import expanded
 
 _USER_MODULE = "_tensortach_file_"
 
@@ -40,7 +41,7 @@ class Pickled:
 
     def prepare(self) -> None:
         for file in self.source_files:
-            import_file(Path(file))
+            _import_file(Path(file))
 
     def open(self) -> Any:
         self.prepare()
@@ -73,7 +74,7 @@ def load_attribute(text: str) -> Any:
     if text.endswith(".py"):
         raise InputError(f"name what to take from the file, as in {text}:model")
     file, _, attribute = text.rpartition(":")
-    module = import_file(Path(file).expanduser())
+    module = _import_file(expanded(file))
     try:
         return functools.reduce(getattr, attribute.split("."), module)
     except AttributeError:
@@ -81,7 +82,7 @@ def load_attribute(text: str) -> Any:
         raise InputError(f"{file} has no {attribute!r}: it has {names[-12:]}") from None
 
 
-def import_file(file: Path) -> ModuleType:
+def _import_file(file: Path) -> ModuleType:
     """Under a name of its own, so that a user's onnx.py shadows nothing."""
     path = file.resolve()
     name = _USER_MODULE + hashlib.sha256(bytes(path)).hexdigest()[:12]

@@ -18,15 +18,15 @@ import numpy.typing as npt
 
 from tensortach.base.arrays import as_array, on_host
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath
+from tensortach.base.files import StrPath, expanded, open_regular
 from tensortach.base.optional import is_instance
 from tensortach.models.inputs import Array, Feed
 from tensortach.models.table import Table, read_table
 
 Data = StrPath | npt.ArrayLike | Mapping[str, npt.ArrayLike] | tuple[npt.ArrayLike, ...]
 
-MAX_UNPACKED_BYTES = 2**33
-MAX_SAMPLE_FILES = 2_000_000
+_MAX_UNPACKED_BYTES = 2**33
+_MAX_SAMPLE_FILES = 2_000_000
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
@@ -64,7 +64,7 @@ def open_data(data: Data, name: str = "the data") -> Source:
     if isinstance(data, str | os.PathLike):
         name = os.fspath(data)
         with _reading(name):
-            return _open_path(Path(data).expanduser(), name)
+            return _open_path(expanded(data), name)
     values: dict[str, Any]
     if isinstance(data, Mapping):
         values = dict(data)
@@ -96,9 +96,7 @@ def _open_path(path: Path, name: str) -> Source:
     if not path.exists() and {*"*?["} & {*name}:
         matches = glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207
         return _loose_files([Path(match) for match in matches], name)
-    if path.exists() and not path.is_file():
-        raise InputError("it is not a regular file")
-    with path.open("rb") as stream:
+    with open_regular(path) as stream:
         start = stream.read(512)
         if not start:
             raise InputError("the file is empty")
@@ -152,7 +150,7 @@ def _archive(path: Path, name: str) -> SampleFiles:
         _check_size(member.size)
         if member.isfile() and _is_sample(PurePosixPath(member.name).name):
             members.append(member)
-        if len(members) > MAX_SAMPLE_FILES:
+        if len(members) > _MAX_SAMPLE_FILES:
             break
     files = [f"{member.name} in {name}" for member in members]
 
@@ -169,8 +167,8 @@ def _archive(path: Path, name: str) -> SampleFiles:
 def _sample_files(name: str, files: list[str], read: Callable[[int], Arrays]) -> SampleFiles:
     if not files:
         raise InputError("it has no .npy or .npz file (folders within a folder are not searched)")
-    if len(files) > MAX_SAMPLE_FILES:
-        raise InputError(f"it has more than {MAX_SAMPLE_FILES:,} files")
+    if len(files) > _MAX_SAMPLE_FILES:
+        raise InputError(f"it has more than {_MAX_SAMPLE_FILES:,} files")
     return SampleFiles(name, files, read)
 
 
@@ -179,8 +177,8 @@ def _is_sample(file_name: str) -> bool:
 
 
 def _check_size(size: int) -> None:
-    if size > MAX_UNPACKED_BYTES:
+    if size > _MAX_UNPACKED_BYTES:
         raise InputError(
-            f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB: use one .npy file, "
+            f"it unpacks to more than {_MAX_UNPACKED_BYTES >> 30} GiB: use one .npy file, "
             "or a file for each sample, which are read only as far as they are needed"
         )

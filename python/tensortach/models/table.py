@@ -16,7 +16,7 @@ from tensortach.base.errors import InputError
 from tensortach.base.sheet import Line, is_number
 from tensortach.models.inputs import Array
 
-MAX_TABLE_BYTES = 2**30
+_MAX_TABLE_BYTES = 2**30
 
 _HEAD_ROWS = 100
 # Not #N/A, #DIV/0! or ###, which a spreadsheet puts in place of a number.
@@ -35,8 +35,8 @@ class Table:
 
 
 def read_table(path: Path, name: str) -> Table:
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(f"a CSV may have {MAX_TABLE_BYTES >> 30} GiB: save it with numpy.save")
+    if path.stat().st_size > _MAX_TABLE_BYTES:
+        raise InputError(f"a CSV may have {_MAX_TABLE_BYTES >> 30} GiB: save it with numpy.save")
     try:
         return _Reader(path).table(name)
     except csv.Error as error:
@@ -46,7 +46,7 @@ def read_table(path: Path, name: str) -> Table:
 def read_names(path: Path) -> Array | None:
     """A file with one name on each line, such as a class. None for any other kind of file."""
     try:
-        if not path.is_file() or path.stat().st_size > MAX_TABLE_BYTES:
+        if not path.is_file() or path.stat().st_size > _MAX_TABLE_BYTES:
             return None
         names: list[str] = []
         for _, cells in _lines(path, _encoding_of(path), ","):

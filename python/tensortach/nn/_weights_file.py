@@ -1,12 +1,11 @@
 """Named arrays in a safetensors file."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath, write_atomically
+from tensortach.base.files import StrPath, open_regular, write_atomically
 from tensortach.base.safetensors_file import encode
 from tensortach.nn._checks import Array
 
@@ -22,7 +21,8 @@ def read_weights(path: StrPath) -> dict[str, Array]:
     import safetensors
 
     try:
-        content = Path(path).expanduser().read_bytes()
+        with open_regular(path) as stream:
+            content = stream.read()
         # Not safetensors.numpy.load, which cannot read bfloat16.
         entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
     except OSError as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensortach.backend.recording.protocol import BUCKETS, Drops, PathTally
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath
+from tensortach.base.files import StrPath, expanded
 from tensortach.profiling.figures import PathSummary, by_name
 from tensortach.profiling.limits import checked_name, checked_ns
 
@@ -47,7 +47,7 @@ def read(source: StrPath) -> tuple[list[PathTally], Drops]:
     is_text = isinstance(source, str) and source.lstrip().startswith("{")
     label = "the text" if is_text else os.fspath(source)
     try:
-        document = json.loads(os.fspath(source) if is_text else _contents(Path(source)))
+        document = json.loads(os.fspath(source) if is_text else _contents(expanded(source)))
         return profile_in(document)
     except OSError as error:
         raise InputError(f"cannot read {label}: {error.strerror or error}") from error
@@ -58,7 +58,7 @@ def read(source: StrPath) -> tuple[list[PathTally], Drops]:
 
 
 def _contents(path: Path) -> bytes:
-    with path.expanduser().open("rb") as stream:
+    with path.open("rb") as stream:
         contents = stream.read(_MAX_FILE_BYTES + 1)
     if len(contents) > _MAX_FILE_BYTES:
         raise ValueError(f"it is larger than {_MAX_FILE_BYTES >> 20} MiB")

@@ -5,7 +5,7 @@ from numbers import Real
 from tensortach.backend.recording.protocol import MAX_NAME_BYTES
 from tensortach.base.errors import InputError
 
-MAX_SECONDS = 1e8
+_MAX_SECONDS = 1e8
 
 
 def checked_name(name: object) -> str:
@@ -24,7 +24,7 @@ def checked_name(name: object) -> str:
     return encoded.decode()
 
 
-def checked_ns(seconds: object, most_seconds: float = MAX_SECONDS) -> int:
+def checked_ns(seconds: object, most_seconds: float = _MAX_SECONDS) -> int:
     if not isinstance(seconds, Real):
         raise TypeError(f"a region's time is a number of seconds, not {type(seconds).__name__}")
     if seconds < 0 or not seconds <= most_seconds:

@@ -1,6 +1,5 @@
 """The history's SQLite file: its schema, and opening it without ever harming it."""
 
-import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import home_folder
 
 VERSION = 1
 
@@ -41,11 +41,7 @@ PRAGMA user_version = {VERSION}
 
 
 def location() -> Path:
-    home = os.environ.get("TENSORTACH_HOME") or "~/.tensortach"
-    try:
-        return Path(home).expanduser().absolute() / "history.sqlite"
-    except RuntimeError as error:
-        raise InputError(f"{home} names no known home folder: set TENSORTACH_HOME") from error
+    return home_folder() / "history.sqlite"
 
 
 @contextmanager

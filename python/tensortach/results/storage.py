@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tensortach.base.errors import InputError
-from tensortach.base.files import StrPath, write_atomically
+from tensortach.base.files import StrPath, expanded, write_atomically
 
 
 def to_json(record: Mapping[str, object]) -> str:
@@ -24,7 +24,7 @@ def save(record: Mapping[str, object], path: StrPath) -> None:
 def check_writable(path: StrPath, inputs: Sequence[StrPath] = ()) -> None:
     """Refuse now a path that `save` would refuse after the long work, or that is an input."""
     try:
-        _probe(Path(path).expanduser(), [Path(source).expanduser() for source in inputs])
+        _probe(expanded(path), [expanded(source) for source in inputs])
     except OSError as error:
         raise InputError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
 

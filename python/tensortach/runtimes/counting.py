@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensortach.base.errors import UserError
-from tensortach.base.onnx_file import read_onnx
+from tensortach.base.onnx_file import checking_session, read_onnx
 from tensortach.base.optional import require
 from tensortach.models import macs
 from tensortach.models.eager import Eager
@@ -91,19 +91,16 @@ def _shapes_in_a_run(model: onnx.ModelProto, feed: Feed) -> dict[str, macs.Shape
     names = sorted(macs.shapes_needed(model))
     if not names:
         return {}
-    runtime, helper = require("onnxruntime"), require("onnx.helper")
+    helper = require("onnx.helper")
     probed = type(model)()
     probed.CopyFrom(model)
     probes = [f"tensortach.shape_of.{name}" for name in names]
     for name, probe in zip(names, probes, strict=True):
         probed.graph.node.append(helper.make_node("Shape", [name], [probe]))
         probed.graph.output.add(name=probe)
-    options = runtime.SessionOptions()
-    options.log_severity_level = 4
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     with tempfile.TemporaryDirectory() as folder:
         save_scratch(probed, path := Path(folder) / "probed.onnx")
-        session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        session = checking_session(path)
         found = session.run(
             probes, {value.name: feed[value.name] for value in session.get_inputs()}
         )

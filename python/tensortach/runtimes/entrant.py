@@ -16,7 +16,7 @@ from tensortach.models.parcel import Parcel
 from tensortach.models.samples import call_on_copies, differs
 from tensortach.runtimes.adapter import Convert, Runtime, Settings, Setup, Timing
 
-CHECK_BUDGET_S = 3.0
+_CHECK_BUDGET_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Entrant:
     def inspect(self) -> Inspection:
         """Run the rows through the very call that is timed, since kernels vary with the batch."""
         rows: Rows = self._kit.rows.open()
-        deadline = time.monotonic() + CHECK_BUDGET_S
+        deadline = time.monotonic() + _CHECK_BUDGET_S
         runs: list[list[Array]] = []
         size = 0
         for feed in rows.batches(self._kit.batch_size):

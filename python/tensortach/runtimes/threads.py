@@ -8,7 +8,7 @@ import tensortach
 
 
 @contextmanager
-def threads_set(
+def _threads_set(
     get: Callable[[], int], set_to: Callable[[int], object], count: int | None
 ) -> Iterator[None]:
     before = get()
@@ -23,13 +23,15 @@ def threads_set(
 
 
 def engine_threads(count: int | None) -> AbstractContextManager[object]:
-    return threads_set(tensortach.get_num_threads, tensortach.set_num_threads, count)
+    return _threads_set(tensortach.get_num_threads, tensortach.set_num_threads, count)
 
 
 def torch_threads(count: int | None) -> AbstractContextManager[object]:
     torch = sys.modules.get("torch")
     return (
-        threads_set(torch.get_num_threads, torch.set_num_threads, count) if torch else nullcontext()
+        _threads_set(torch.get_num_threads, torch.set_num_threads, count)
+        if torch
+        else nullcontext()
     )
 
 

@@ -11,6 +11,7 @@ import numpy.typing as npt
 
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import UnsupportedModelError, one_line
+from tensortach.base.onnx_file import checking_session
 from tensortach.base.optional import require
 from tensortach.mlp.importers.check import Draft
 from tensortach.mlp.importers.onnx_graph import Graph, GraphInput, needed_nodes, read_graph
@@ -19,8 +20,6 @@ from tensortach.mlp.readout import Readout
 
 if TYPE_CHECKING:
     import onnx
-
-_FATAL_ERRORS_ONLY = 4
 
 
 def draft_from_onnx(model: onnx.ModelProto) -> Draft:
@@ -40,10 +39,11 @@ def _stated_readout(model: onnx.ModelProto, graph: Graph) -> Readout | None:
 
 
 def _scores(model: onnx.ModelProto, graph: Graph, rows: FloatArray) -> npt.NDArray[Any]:
-    runtime = require("onnxruntime")
+    require("onnxruntime")  # Here, so that its absence is not blamed on the model.
     names = [graph.scores_name, *filter(None, [graph.answers_name])]
     try:
-        scores, *answers = _run(_session(runtime, _ending_at(model, names)), graph.source, rows)
+        session = checking_session(_ending_at(model, names).SerializeToString(), threads=1)
+        scores, *answers = _run(session, graph.source, rows)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise UnsupportedModelError(
             f"ONNX Runtime cannot run the model, so the import cannot be checked: {one_line(error)}"
@@ -67,15 +67,6 @@ def _ending_at(model: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:
     for name in names:
         cut.graph.output.add(name=name)
     return cut
-
-
-def _session(runtime: Any, model: onnx.ModelProto) -> Any:
-    content = model.SerializeToString()
-    options = runtime.SessionOptions()
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = _FATAL_ERRORS_ONLY
-    return runtime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=0)
 
 
 def _run(session: Any, source: GraphInput, rows: FloatArray) -> list[npt.NDArray[Any]]:

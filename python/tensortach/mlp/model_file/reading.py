@@ -1,8 +1,6 @@
 """From a model file to layers."""
 
 import os
-import stat
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy.typing as npt
 
 from tensortach.backend import Layer
 from tensortach.base.errors import InputError
-from tensortach.base.files import StrPath
+from tensortach.base.files import StrPath, open_regular, size_of
 from tensortach.mlp.layers import checked_layers
 from tensortach.mlp.model_file.header import Entry, read_header, stated_length
 from tensortach.mlp.model_file.metadata import Metadata
@@ -23,7 +21,7 @@ Contents = tuple[tuple[Layer, ...], Readout | None]
 def is_model_file(path: StrPath) -> bool:
     """Whether it is safetensors, by its first bytes, whatever its name."""
     try:
-        with _open(path) as stream:
+        with open_regular(path) as stream:
             return stated_length(stream) is not None
     except (OSError, ValueError):
         return False
@@ -31,8 +29,8 @@ def is_model_file(path: StrPath) -> bool:
 
 def read_model(path: StrPath) -> Contents:
     try:
-        with _open(path) as stream:
-            return read_stream(stream, os.fstat(stream.fileno()).st_size)
+        with open_regular(path) as stream:
+            return read_stream(stream, size_of(stream))
     except OSError as error:
         raise InputError(f"cannot load {os.fspath(path)}: {error.strerror or error}") from error
     except InputError as error:
@@ -64,12 +62,3 @@ def read_stream(stream: BinaryIO, size: int) -> Contents:
             metadata.activations,
         )
     return layers, metadata.readout(len(layers[-1].bias))
-
-
-def _open(path: StrPath) -> BinaryIO:
-    file = Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for an unknown user.
-    mode = file.stat().st_mode
-    # A pipe would block, and a device may never end.
-    if not stat.S_ISREG(mode):
-        raise OSError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
-    return file.open("rb")

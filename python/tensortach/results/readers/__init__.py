@@ -9,12 +9,11 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from tensortach.base import sheet
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath
+from tensortach.base.files import StrPath, expanded, size_of
 from tensortach.results.readers import interfaces, other_tools, records, sweep
 from tensortach.results.record import Run
 
@@ -39,7 +38,7 @@ def read_run(path: StrPath) -> Run:
 
 def read_file(path: StrPath) -> Any:
     """What a JSON file holds, unchecked; or the text of a sweep's CSV. A pipe will do."""
-    with explained(path), Path(path).expanduser().open("rb") as stream:
+    with explained(path), expanded(path).open("rb") as stream:
         head = stream.read(sheet.HEAD_BYTES)
         encoding = sheet.encoding_of(head)
         if encoding is None:
@@ -51,7 +50,7 @@ def read_file(path: StrPath) -> Any:
         is_json = start.startswith("{")
         if not (is_json or sweep.is_sweep(start)):
             raise InputError(_UNKNOWN)
-        is_large = os.fstat(stream.fileno()).st_size > MAX_BYTES
+        is_large = size_of(stream) > MAX_BYTES
         if is_large or len(content := head + stream.read(MAX_BYTES)) > MAX_BYTES:
             raise InputError(f"it is larger than {MAX_BYTES >> 30} GiB")
         text = content.decode(encoding, "replace").lstrip("\ufeff")
