@@ -1,5 +1,6 @@
 # The C tests of the GPU, and an emulator that stands in for NVIDIA's driver where there is none.
 enable_language(CXX)
+find_package(Threads REQUIRED)
 find_path(TENSORTACH_CUDA_INCLUDE_DIR cuda.h HINTS "${TENSORTACH_NVCC}/../.." ENV CUDA_PATH
   PATHS /usr/local/cuda PATH_SUFFIXES include REQUIRED)
 set(emulator_folder "${CMAKE_CURRENT_BINARY_DIR}/emulated")

@@ -61,7 +61,7 @@ TACH_DEVICE float activation_slope(tach_activation activation, float saved) {
     case TACH_GELU_TANH: {
         const float gate = gelu_tanh_gate(x), bell = gate * (1.0f - gate);
         // Far out the cubic overflows, where the bell has long been zero.
-        return bell == 0.0f ? gate : gate + x * bell * (1.5957691f + 0.21406445f * x * x);
+        return gate + x * bell * (bell == 0.0f ? 0.0f : 1.5957691f + 0.21406445f * x * x);
     }
     case TACH_SILU: {
         const float gate = sigmoid(x);

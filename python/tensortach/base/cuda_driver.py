@@ -34,6 +34,13 @@ def visible_gpu() -> Gpu:
     )
 
 
+def driver_version() -> int:
+    """The newest CUDA that the driver runs, such as 12080 for 12.8."""
+    version = ctypes.c_int()
+    _call("cuDriverGetVersion", ctypes.pointer(version))
+    return version.value
+
+
 def wait_for_gpu() -> None:
     """Return once the work that this thread's context has queued is done."""
     status = _driver().cuCtxSynchronize()

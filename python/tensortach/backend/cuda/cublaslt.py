@@ -1,0 +1,32 @@
+"""Where NVIDIA's wheels keep cuBLASLt. The dynamic loader does not look there."""
+
+import functools
+import os
+import sys
+from typing import Any
+
+from tensortach.base.cuda_driver import driver_version
+
+# The files of nvidia-cublas and nvidia-cublas-cu12, by the version of CUDA that they need.
+_WHEEL_FILES = {
+    13_000: "nvidia/cu13/lib/libcublasLt.so.13",
+    12_000: "nvidia/cublas/lib/libcublasLt.so.12",
+}
+
+
+def find_in_wheels(driver: int) -> str | None:
+    """The newest copy that a driver of this version can run."""
+    paths = (
+        os.path.abspath(os.path.join(folder, file))
+        for needed, file in _WHEEL_FILES.items()
+        if needed <= driver
+        for folder in sys.path
+    )
+    return next(filter(os.path.isfile, paths), None)
+
+
+@functools.cache
+def point_to_wheel(cuda: Any) -> None:
+    """Tells the extension's `cuda` module, which loads nothing before its first product."""
+    if path := find_in_wheels(driver_version()):
+        cuda.set_cublaslt_path(os.fsencode(path))
