@@ -159,8 +159,11 @@ def test_the_regions_that_grew_are_named(cli, monkeypatch):
     monkeypatch.setattr("tensortach.bench.suite_gate._PROFILED_HEATS", 1)
     package = """
         import time
-        from tensortach import Profiler, Timer
+        from tensortach import Profiler, Timer, get_profiler, timeit
 
+        get_profiler().enabled = True
+
+        @timeit(get_profiler())
         def work():
             profiler = Profiler()
             with Timer(profiler, "load"):
@@ -171,9 +174,9 @@ def test_the_regions_that_grew_are_named(cli, monkeypatch):
     commit_files({**SUITE, "pkg.py": package.format("pass")})
     write({"pkg.py": package.format("time.sleep(0.05), time.real_sleep(0.03)")})
     status, changes = cli.rows(*GATE)
-    (region,) = changes["bench_work"]["regions"]
-    assert (status, region["name"]) == (1, "parse")
-    assert region["base_s"] < 0.03 <= region["new_s"]
+    regions = {region["name"]: region for region in changes["bench_work"]["regions"]}
+    assert (status, regions.keys()) == (1, {"work", "parse"})
+    assert regions["parse"]["base_s"] < 0.03 <= regions["parse"]["new_s"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

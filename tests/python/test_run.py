@@ -56,6 +56,10 @@ def test_an_ordinary_file_is_timed_without_its_set_up(cli):
             def setUp(self): time.sleep(5)
             def test_five(self): time.sleep(0.005)
 
+        class Awaiting(unittest.IsolatedAsyncioTestCase):
+            async def asyncSetUp(self): time.sleep(5)
+            async def test_six(self): time.sleep(0.006)
+
         def helper(): assert False
     """
     write({"bench_all.py": suite})
@@ -68,6 +72,7 @@ def test_an_ordinary_file_is_timed_without_its_set_up(cli):
         "bench_three": 3,
         "test_four": 4,
         "test_five": 5,
+        "test_six": 6,
     }
     calibration = cli.whole["suite"]["calibration_s"]
     for row in rows.values():
@@ -81,7 +86,7 @@ def test_an_ordinary_file_is_timed_without_its_set_up(cli):
 
 def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
     suite = """
-        import os, time, pytest
+        import os, time, unittest, pytest
         calls = []
 
         @pytest.fixture
@@ -103,6 +108,8 @@ def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
         def test_exit(): raise SystemExit(0)
         def test_crash(): os._exit(7)
         def test_stop(): pytest.exit("enough")
+        class Case(unittest.TestCase):
+            def test_case(self): self.assertEqual(1, 2)
         def test_skip(): pytest.skip("no card")
         @pytest.mark.xfail
         def test_xfail(): assert False
@@ -126,6 +133,7 @@ def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
         "test_exit": "SystemExit",
         "test_crash": "exit status 7",
         "test_stop": "enough",
+        "test_case": "1 != 2",
         "test_b.py": "No module named 'absent'",
         "test_c.py": "SyntaxError",
     }
