@@ -119,8 +119,9 @@ def test_code_that_comes_from_the_users_tree_is_refused(cli):
     suite = f"import sys\nsys.path.insert(0, {str(Path.cwd())!r})\n"
     suite += "from importlib.machinery import SourceFileLoader as Loader\n"
     suite += f"pkg = Loader('pkg', {str(Path.cwd() / 'pkg.py')!r}).load_module()\n"
+    suite += "sys.modules['pkg.inner'] = pkg\n"
     commit_files({"benchmarks/bench_a.py": suite + "def bench_a(): pass", "pkg.py": ""})
-    assert f"pkg was imported from {Path.cwd()}" in cli.refusal(*GATE)
+    assert f" pkg was imported from {Path.cwd()}" in cli.refusal(*GATE)
 
 
 def test_setup_builds_each_side_in_its_copy(cli):

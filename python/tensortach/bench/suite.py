@@ -121,9 +121,12 @@ def check_accepted(listing: Listing) -> None:
 
 
 def strays_of(trials: Iterable[Trial]) -> dict[str, str]:
-    """The files of the project's modules that came from outside the tree."""
+    """The files of the project's modules that came from outside the tree, each under one name."""
     epilogues = (trial.epilogue for trial in trials if trial.epilogue)
-    return {name: file for epilogue in epilogues for name, file in epilogue["strays"].items()}
+    strays = sorted({stray for epilogue in epilogues for stray in epilogue["strays"].items()})
+    # The submodules of an extension have its file.
+    names = {file: name for name, file in reversed(strays)}
+    return {name: file for name, file in strays if names[file] == name}
 
 
 def _selects(place: Path, rest: str, root: Path, name: str) -> bool:

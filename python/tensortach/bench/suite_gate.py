@@ -138,7 +138,7 @@ def _refuse_strays(trials: Trials) -> None:
     for name, file in strays_of(trial for sides in trials.values() for trial in sides).items():
         raise InputError(
             f"{name} was imported from {file}, not from the commit being timed: "
-            "if it must be built, give --setup"
+            "if it is compiled, --setup must build it"
         )
 
 
