@@ -233,12 +233,12 @@ def test_the_copies_have_submodules_data_and_links(tmp_path):
     commit_files({"inner.py": "old"}, root / "module")
     write({"outside.txt": "data"}, tmp_path)
     (root / "link").symlink_to("../outside.txt")
-    ignored = {"data/rows.csv": "1", "core.so": "", ".venv/pyvenv.cfg": ""}
-    settings = {".gitignore": "data\n*.so\n.venv", ".gitattributes": "a.py export-ignore"}
+    ignored = {"data/rows.csv": "1", "core.so": "", "made.py": "", ".venv/pyvenv.cfg": ""}
+    settings = {".gitignore": "data\n*.so\n.venv\nmade.py", ".gitattributes": "a.py export-ignore"}
     sha = commit_files({**ignored, **settings, "a.py": "a"}, root)
     write({"module/inner.py": "new"}, root)
     copies = Checkouts(root, sha, scratch)
-    assert copies.share_ignored_files() == ["core.so"]
+    assert copies.share_ignored_files() == (["core.so"], ["made.py"])
     for copy, inner in ((copies.base, "old"), (copies.head, "new")):
         names = ("module/inner.py", "link", "data/rows.csv", "a.py")
         assert [(copy / name).read_text() for name in names] == [inner, "data", "1", "a"]

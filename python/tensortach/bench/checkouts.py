@@ -48,10 +48,13 @@ class Checkouts:
             if status := _run_command(command, copy, copy / start):
                 raise InputError(f"--setup failed on {side}, with exit status {status}")
 
-    def share_ignored_files(self) -> list[str]:
-        """Give both copies the data that git ignores. Returns the compiled code left out."""
+    def share_ignored_files(self) -> tuple[list[str], list[str]]:
+        """Give both copies the files that git ignores.
+
+        Returns the compiled code left out, and the Python code that the base did not build itself.
+        """
         options = ("--others", "--ignored", "--exclude-standard", "--directory")
-        left_out = []
+        left_out, lent_code = [], []
         for name in _list(self._root, *options):
             source = self._root / name
             if _is_cache_or_environment(source):
@@ -60,10 +63,13 @@ class Checkouts:
             if any(_COMPILED.intersection(file.suffixes) for file in contents):
                 left_out.append(name)
             elif source.name not in _BUILT_FOLDERS:
+                is_code = any(file.suffix == ".py" for file in contents)
+                if is_code and not os.path.lexists(self.base / name):
+                    lent_code.append(name)
                 for copy in (self.base, self.head):
                     if not os.path.lexists(copy / name):
                         _lend(source, _place(copy, name), _is_small(contents))
-        return left_out
+        return left_out, lent_code
 
     def share_benchmarks(self, names: Iterable[str]) -> list[str]:
         """Give the base the working tree's files of these tests, and what belongs to them.

@@ -83,7 +83,10 @@ def _prepare(
         (copy / start).mkdir(parents=True, exist_ok=True)
     if setup is not None:
         copies.set_up(setup, start)
-    if (compiled := copies.share_ignored_files()) and setup is None:
+    compiled, generated = copies.share_ignored_files()
+    if generated:
+        notes.append(f"The base ran with your {_some(generated)}, which git ignores.")
+    if compiled and setup is None:
         notes.append(f"Neither side has the built {_some(compiled)}: --setup builds each side.")
     return copies
 
