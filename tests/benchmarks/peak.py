@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from tensortach import backend
 from tensortach.measure.loop import time_calls
 
 TURNS = 100_000
@@ -22,7 +23,11 @@ def peak_flops() -> float:
         library = Path(folder, "peak.so")
         flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
         source = Path(__file__).with_suffix(".c")
-        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
+        if backend.active.isa == "avx2":
+            flags.append("-mno-avx512f")
+        command = [os.environ.get("CC", "cc"), *flags, source, "-o", library]
+        # GCC takes older_cpu.py's traps for crashes.
+        subprocess.run(command, env={**os.environ, "LD_PRELOAD": ""}, check=True)
         multiply_add = ctypes.CDLL(str(library)).multiply_add
     multiply_add.argtypes, multiply_add.restype = [ctypes.c_long], ctypes.c_long
     return int(multiply_add(TURNS)) / min(time_calls(multiply_add, (TURNS,), 2000))
