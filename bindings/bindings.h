@@ -19,7 +19,13 @@ template <typename T = void> T *on_device(uintptr_t address) {
     return reinterpret_cast<T *>(address); // NOLINT(performance-no-int-to-ptr)
 }
 
+// The first value of a CudaArray, or null for None.
+template <typename T = void> T *values_of(py::handle array) {
+    return array.is_none() ? nullptr : on_device<T>(array.attr("address").cast<uintptr_t>());
+}
+
 void bind_cuda(py::module_ module);
+void bind_cuda_arrays(py::module_ module);
 void bind_cuda_dlpack(py::module_ module);
 void bind_cuda_mlp(py::module_ module);
 void bind_cuda_ops(py::module_ module);

@@ -153,7 +153,7 @@ py::object lend(py::handle array, uint8_t type_code, uint8_t bits, bool on_other
         for (const py::handle number : array.attr(field)) numbers.push_back(number.cast<int64_t>());
     }
     const size_t rank = numbers.size() / 2;
-    void *data = on_device(array.attr("address").cast<uintptr_t>());
+    void *data = values_of(array);
     Managed &managed = lent->managed;
     managed.tensor = {data,           dlpack::cuda_device,   0, int32_t(rank), type_code, bits, 1,
                       numbers.data(), numbers.data() + rank, 0};

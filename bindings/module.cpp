@@ -3,6 +3,7 @@
 PYBIND11_MODULE(_core, module) {
     module.doc() = "tensortach's C library. Private: use the tensortach package.";
     bind_cuda(module.def_submodule("cuda"));
+    bind_cuda_arrays(module.def_submodule("cuda_arrays"));
     bind_cuda_dlpack(module.def_submodule("cuda_dlpack"));
     bind_cuda_mlp(module.def_submodule("cuda_mlp"));
     bind_cuda_ops(module.def_submodule("cuda_ops"));

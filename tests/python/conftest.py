@@ -59,6 +59,12 @@ def each_backend(request, monkeypatch):
 
 
 @pytest.fixture
+def device():
+    """tests/gpu runs the tests that take it again, on "cuda"."""
+    return "cpu"
+
+
+@pytest.fixture
 def core():
     if not backend.HAS_C_BACKEND:
         pytest.skip("needs the extension")

@@ -21,23 +21,27 @@ def check_gradients(function, tensors):
         places = generator.permutation(tensor.numel())[:24]
         slopes = []
         for place in places:
-            value, sides = tensor.data.flat[place], []
+            values, key = tensor.detach(), np.unravel_index(place, tensor.shape)
+            value, sides = values[key].item(), []
             for step in (STEP, -STEP):
-                tensor.data.flat[place] = value + step
+                values[key] = value + step
                 with nn.no_grad():
-                    sides.append((function().data * weights).sum())
-            tensor.data.flat[place] = value
+                    sides.append((function().cpu().data * weights).sum())
+            values[key] = value
             slopes.append((sides[0] - sides[1]) / (2 * STEP))
-        assert tensor.grad.shape == tensor.shape
+        assert (tensor.grad.shape, tensor.grad.device) == (tensor.shape, output.device)
         assert np.abs(slopes).max() > 0.005
-        np.testing.assert_allclose(tensor.grad.data.flat[places], slopes, rtol=2e-3, atol=5e-4)
+        found = tensor.grad.cpu().data.flat[places]
+        np.testing.assert_allclose(found, slopes, rtol=2e-3, atol=5e-4)
 
 
-def spaced(*shape):
+def spaced(shape, device):
     """Values apart from each other and from zero, so that no step crosses a kink."""
     size = int(np.prod(shape))
     values = (0.5 + np.arange(size) / 25) * (-1) ** np.arange(size)
-    return Tensor(np.random.default_rng(size).permutation(values).reshape(shape), True)
+    return Tensor(
+        np.random.default_rng(size).permutation(values).reshape(shape), True, device=device
+    )
 
 
 def dropped(x):
@@ -63,10 +67,12 @@ nn.mse_loss(x[0, 0], row)
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS.strip().replace("\n", "; ").split("; "))
-def test_operation(expression):
+def test_operation(expression, device):
     shapes = {"x": (2, 3, 4), "row": (4,), "column": (3, 1), "matrix": (4, 2), "scalar": ()}
     code = compile(expression, "expression", "eval")
-    tensors = {name: spaced(*shape) for name, shape in shapes.items() if name in code.co_names}
+    tensors = {
+        name: spaced(shape, device) for name, shape in shapes.items() if name in code.co_names
+    }
     check_gradients(lambda: eval(code, globals(), tensors), tensors.values())
 
 
@@ -84,8 +90,8 @@ def test_operation(expression):
         ("nn.MultiheadAttention(4, 1)", "layer(x[:, 1:], x, x * x, PADDING)[0]"),
     ],
 )
-def test_layer(layer, call):
+def test_layer(layer, call, device):
     nn.manual_seed(0)
-    names = {"layer": eval(layer), "x": spaced(2, 3, 4)}
+    names = {"layer": eval(layer).to(device), "x": spaced((2, 3, 4), device)}
     trained = [tensor for tensor in names["layer"].parameters() if tensor.requires_grad]
     check_gradients(lambda: eval(call, globals(), names), [names["x"], *trained])

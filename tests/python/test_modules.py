@@ -23,9 +23,9 @@ def stack_of_layers(kit):
 
 
 @pytest.fixture
-def model():
+def model(device):
     nn.manual_seed(0)
-    return stack_of_layers(nn)
+    return stack_of_layers(nn).to(device)
 
 
 def test_a_module_finds_its_parameters_once():
@@ -67,24 +67,24 @@ def test_sequential_fuses_only_what_it_knows():
         assert_close(nn.Sequential(*layers)(X).data, expected.data)
 
 
-def test_dropout_keeps_the_mean():
+def test_dropout_keeps_the_mean(device):
     nn.manual_seed(0)
-    y = nn.Dropout(0.2)(np.ones(20000)).data
+    y = nn.Dropout(0.2)(nn.Tensor.ones(20000, device=device)).cpu().data
     assert set(y.tolist()) == {0, 1.25}
     assert y.mean() == pytest.approx(1, abs=0.02)
-    assert not nn.Dropout(1)(X).any()
+    assert not nn.Dropout(1)(nn.Tensor(X, device=device)).any()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_files_go_to_pytorch_and_back(model, tmp_path, dtype):
+def test_files_go_to_pytorch_and_back(model, tmp_path, dtype, device):
     path, theirs = tmp_path / "model.safetensors", stack_of_layers(torch.nn)
-    model[0].weight = np.asfortranarray(model[0].weight)
+    model[0].weight = model[0].weight.detach().T.contiguous().T
     model.save(path)
     theirs.load_state_dict(safetensors.torch.load_file(path))
-    assert_close(model(X).data, theirs(torch.from_numpy(X)).detach().numpy())
+    assert_close(model(X).cpu().data, theirs(torch.from_numpy(X)).detach().numpy())
     safetensors.torch.save_file(theirs.to(dtype).state_dict(), path)
     expected = theirs.float()(torch.from_numpy(X)).detach().numpy()
-    assert_close(stack_of_layers(nn).load(path)(X).data, expected)
+    assert_close(stack_of_layers(nn).to(device).load(path)(X).cpu().data, expected)
 
 
 def test_a_bad_state_changes_nothing(model, tmp_path):
@@ -139,11 +139,14 @@ def test_a_frozen_model_packs_once_and_never_goes_stale(model, monkeypatch):
     ("kind", "settings"),
     [("SGD", {}), ("SGD", {"momentum": 0.9, "weight_decay": 0.1}), ("AdamW", {"eps": 1e-3})],
 )
-def test_optimizers_follow_pytorch(model, kind, settings):
+def test_optimizers_follow_pytorch(model, kind, settings, device):
     theirs = stack_of_layers(torch.nn)
     theirs.load_state_dict(torch_state(model))
-    model[0].weight = np.asfortranarray(model[0].weight)
-    for net, kit, x in ((model, nn, nn.Tensor(X)), (theirs, torch.optim, torch.from_numpy(X))):
+    model[0].weight = model[0].weight.detach().T.contiguous().T
+    for net, kit, x in (
+        (model, nn, nn.Tensor(X, device=device)),
+        (theirs, torch.optim, torch.from_numpy(X)),
+    ):
         groups = [{"params": net[:3].parameters(), "lr": 0.05}, {"params": net[3].parameters()}]
         optimizer = getattr(kit, kind)(groups, **settings)
         for _ in range(4):
@@ -152,7 +155,7 @@ def test_optimizers_follow_pytorch(model, kind, settings):
             optimizer.step()
             optimizer.param_groups[0]["lr"] /= 2
     for name, parameter in theirs.state_dict().items():
-        assert_close(model.state_dict()[name].data, parameter.numpy())
+        assert_close(model.state_dict()[name].cpu().data, parameter.numpy())
 
 
 def test_a_step_between_forward_and_backward_is_refused(model):
@@ -172,11 +175,13 @@ def test_a_gradient_that_is_not_finite_takes_no_step(model):
     assert (model(X) == before).all()
 
 
-def test_cross_entropy_leaves_out_ignored_rows():
+def test_cross_entropy_leaves_out_ignored_rows(device):
     labels = np.array([0, -100, 3, 1, -100, 2])
     expected = torch.nn.functional.cross_entropy(torch.from_numpy(X), torch.from_numpy(labels))
-    assert nn.cross_entropy(X, labels).item() == pytest.approx(expected.item())
-    assert nn.cross_entropy([0, 0], 1).item() == pytest.approx(np.log(2))
+    assert nn.cross_entropy(nn.Tensor(X, device=device), labels).item() == pytest.approx(
+        expected.item()
+    )
+    assert nn.cross_entropy(nn.Tensor([0, 0], device=device), 1).item() == pytest.approx(np.log(2))
 
 
 @pytest.mark.parametrize(
@@ -204,14 +209,14 @@ def test_cross_entropy_leaves_out_ignored_rows():
         ("tt.MLP.from_model(model)", r"Sequential\[2\] \(LayerNorm\)"),
     ],
 )
-def test_bad_input_names_the_operation(model, statement, message):
+def test_bad_input_names_the_operation(model, statement, message, device):
     with pytest.raises(ValueError, match=message):
-        exec(statement, globals(), {"model": model})
+        exec(statement, globals(), {"model": model, "X": nn.Tensor(X, device=device)})
 
 
-def test_a_sequential_becomes_an_mlp():
+def test_a_sequential_becomes_an_mlp(device):
     inner = nn.Sequential(nn.Linear(7, 5, bias=False), nn.Linear(5, 3), nn.Softmax())
     model = nn.Sequential(nn.Linear(4, 7), nn.Dropout(), nn.GELU("tanh"), inner)
-    mlp = tt.MLP.from_model(model)
+    mlp = tt.MLP.from_model(model.to(device))
     assert mlp.activations == ["gelu_tanh", "identity", "softmax"]
-    assert_close(mlp(X), model.eval()(X).data)
+    assert_close(mlp(X), model.eval()(X).cpu().data)

@@ -42,8 +42,10 @@ X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 7 - 1
         "sum(x)",
     ],
 )
-def test_expressions_mean_what_they_do_in_pytorch(expression):
-    ours = eval(expression, {"x": Tensor(X)})
+def test_expressions_mean_what_they_do_in_pytorch(expression, device):
+    ours = eval(expression, {"x": Tensor(X, device=device)})
+    assert ours.device == device
+    ours = ours.cpu()
     expected = eval(expression, {"x": torch.from_numpy(X)}).numpy()
     assert isinstance(ours.data, np.ndarray)
     assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype)
@@ -87,8 +89,8 @@ def test_memory_is_shared_with_numpy_and_pytorch():
     assert torch.from_dlpack(Tensor([1, 2])[::-1]).tolist() == [2, 1]
 
 
-def test_gradients_add_up_and_belong_to_their_leaf():
-    a, b = Tensor.ones(3, requires_grad=True), Tensor.ones(3, requires_grad=True)
+def test_gradients_add_up_and_belong_to_their_leaf(device):
+    a, b = (Tensor.ones(3, requires_grad=True, device=device) for _ in range(2))
     given = np.ones(3, np.float32)
     for _ in range(2):
         (a + b).backward(given)
@@ -96,8 +98,8 @@ def test_gradients_add_up_and_belong_to_their_leaf():
     assert (a.grad.tolist(), b.grad.tolist(), given.tolist()) == ([10] * 3, [2] * 3, [1] * 3)
 
 
-def test_a_graph_runs_once_unless_it_is_retained():
-    x = Tensor([3.0], requires_grad=True)
+def test_a_graph_runs_once_unless_it_is_retained(device):
+    x = Tensor([3.0], requires_grad=True, device=device)
     loss = nn.mse_loss(x, [0.0])
     for retain in (True, True, False):
         loss.backward(retain_graph=retain)
@@ -226,7 +228,7 @@ def test_copies_are_independent():
     [
         ("x + x[..., :3]", ValueError, r"add: shapes \(2, 3, 4\) and \(2, 3, 3\)"),
         ("x @ x", ValueError, r"matmul: shapes \(2, 3, 4\) and \(2, 3, 4\)"),
-        ("x @ Tensor.ones(3, 4, 1)", ValueError, "matmul of .* do not broadcast"),
+        ("x @ Tensor.ones(3, 4, 1).to(x)", ValueError, "matmul of .* do not broadcast"),
         ("x.reshape(5, -1)", ValueError, r"reshape: shape \(2, 3, 4\) cannot become \(5, -1\)"),
         ("x.sum(3)", ValueError, "sum: dim 3"),
         ("x[:0].max()", ValueError, "max: .* no values"),
@@ -248,8 +250,8 @@ def test_copies_are_independent():
         ("Tensor.zeros(-1)", ValueError, "zeros: .* negative"),
     ],
 )
-def test_bad_input_names_the_operation(statement, error, message):
-    x = Tensor(X, requires_grad=True)
+def test_bad_input_names_the_operation(statement, error, message, device):
+    x = Tensor(X, requires_grad=True, device=device)
     with pytest.raises(error, match=message):
         exec(statement, {"x": x, "nn": nn, "Tensor": Tensor})
     assert x.grad is None

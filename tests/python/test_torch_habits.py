@@ -39,20 +39,21 @@ HABITS = {
     "logic": lambda x, i: True & ((i > 0) ^ (i > 1)),
     "split": lambda x, i: x.split(2, -1)[2],
     "split by sizes": lambda x, i: x.split([1, 3], dim=1)[1],
-    "chunk": lambda x, i: x.cpu().chunk(2, 2)[1],
+    "chunk": lambda x, i: x.cpu().to(x.device).chunk(2, 2)[1],
 }
 
 
 @pytest.mark.parametrize("habit", HABITS.values(), ids=HABITS)
-def test_a_habit_gives_what_it_gives_in_pytorch(habit):
-    def outcome(make):
-        x = make(FLOATS).requires_grad_()
-        y = habit(x, make(INTEGERS))
+def test_a_habit_gives_what_it_gives_in_pytorch(habit, device):
+    def outcome(make, place):
+        x = make(FLOATS).to(place).requires_grad_()
+        y = habit(x, make(INTEGERS).to(place))
         if y.requires_grad:
-            y.backward(make(np.random.default_rng(1).random(tuple(y.shape), np.float32)))
-        return y.detach().numpy(), np.float32(0) if x.grad is None else x.grad.numpy()
+            y.backward(make(np.random.default_rng(1).random(tuple(y.shape), np.float32)).to(place))
+        assert str(y.device) == place
+        return y.detach().cpu().numpy(), np.float32(0) if x.grad is None else x.grad.cpu().numpy()
 
-    for ours, theirs in zip(outcome(Tensor), outcome(torch.tensor), strict=True):
+    for ours, theirs in zip(outcome(Tensor, device), outcome(torch.tensor, "cpu"), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         if ours.dtype == np.float32:
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
@@ -60,12 +61,12 @@ def test_a_habit_gives_what_it_gives_in_pytorch(habit):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def test_assignment_takes_integers_first():
+def test_assignment_takes_integers_first(device):
     values = np.arange(8, dtype=np.float32).reshape(4, 2)
-    ours, theirs = Tensor(FLOATS.copy()), torch.tensor(FLOATS)
+    ours, theirs = Tensor(FLOATS.copy(), device=device), torch.tensor(FLOATS)
     ours[1, :, [0, 3]] = values
     theirs[1, :, [0, 3]] = torch.tensor(values)
-    np.testing.assert_array_equal(ours.data, theirs.numpy())
+    np.testing.assert_array_equal(ours.cpu().data, theirs.numpy())
 
 
 def test_an_integer_tensor_indexes_a_list_and_an_array():

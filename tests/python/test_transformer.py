@@ -16,25 +16,25 @@ from torch_reference import TorchTransformer, relative_error, torch_state
 SMALL, TUTORIAL = (37, 24, 3, 2, 50, 70), (500, 256, 4, 4, 1024, 64)
 
 
-def twins(sizes, causal):
+def twins(sizes, causal, device="cpu"):
     nn.manual_seed(0)
     ours, theirs = nn.Transformer(*sizes, causal), TorchTransformer(*sizes, causal)
     theirs.load_state_dict(torch_state(ours))
-    return ours, theirs
+    return ours.to(device), theirs
 
 
 def without_key_bias(name, values):
     """Softmax ignores it, so its gradient is rounding noise, which Adam scales to whole steps."""
-    return np.asarray(values).reshape(3, -1)[::2] if name.endswith("in_proj_bias") else values
+    return values.reshape(3, -1)[::2] if name.endswith("in_proj_bias") else values
 
 
 # On a busy machine the peers' spinning threads make this ten times slower.
 @threadpool_limits.wrap(1)
-def check_training(sizes, shape, causal, padded):
-    ours, theirs = twins(sizes, causal)
+def check_training(sizes, shape, causal, padded, device, steps=10):
+    ours, theirs = twins(sizes, causal, device)
     optimizers = nn.AdamW(ours.parameters()), torch.optim.AdamW(theirs.parameters())
     generator = np.random.default_rng(0)
-    for step in range(10):
+    for step in range(steps):
         tokens, labels = generator.integers(0, sizes[0], (2, *shape))
         mask = np.arange(shape[1]) > generator.integers(1, shape[1], (shape[0], 1))
         output = ours(tokens, mask if padded else None)
@@ -55,17 +55,17 @@ def check_training(sizes, shape, causal, padded):
 @pytest.mark.usefixtures("each_backend")
 @pytest.mark.parametrize(("causal", "padded"), [(False, False), (True, False), (True, True)])
 def test_output_gradients_and_ten_adamw_steps_match_pytorch(causal, padded):
-    check_training(SMALL, (3, 67), causal, padded)
+    check_training(SMALL, (3, 67), causal, padded, "cpu")
 
 
-def test_the_tutorials_model_matches_pytorch_too():
+def test_the_tutorials_model_matches_pytorch_too(device):
     assert sum(x.numel() for x in nn.Transformer(*TUTORIAL).parameters()) == 3_432_436
-    check_training(TUTORIAL, (2, 64), False, False)
+    check_training(TUTORIAL, (2, 64), False, False, device)
 
 
 @pytest.mark.usefixtures("each_backend")
-def test_inference_is_the_same_without_gradients_and_frozen():
-    model, tokens = twins(SMALL, True)[0], nn.Tensor.randint(0, 37, (2, 9))
+def test_inference_is_the_same_without_gradients_and_frozen(device):
+    model, tokens = twins(SMALL, True, device)[0], nn.Tensor.randint(0, 37, (2, 9), device=device)
     expected = model(tokens)
     with nn.no_grad():
         assert relative_error(model(tokens), expected) < 1e-5
@@ -91,27 +91,28 @@ def test_a_frozen_model_still_runs_a_replaced_norm_and_trains_a_thawed_one():
     assert relative_error(model.norm.weight.grad, expected_grad) < 1e-5
 
 
-def test_float_and_negative_tokens():
-    model = twins(SMALL, False)[0]
+def test_float_and_negative_tokens(device):
+    model = twins(SMALL, False, device)[0]
     assert (model([[-1.9, -0.5, 2.7, -37.2]]) == model(np.array([[36, 0, 2, 0]]))).all()
 
 
-def test_dropout_acts_only_in_training():
-    model, tokens = nn.Transformer(*SMALL, dropout=0.5), [[1, 2, 3]]
+def test_dropout_acts_only_in_training(device):
+    model, tokens = nn.Transformer(*SMALL, dropout=0.5).to(device), [[1, 2, 3]]
     assert (model(tokens) != model(tokens)).any()
     assert (model.eval()(tokens) == model(tokens)).all()
 
 
 @pytest.mark.parametrize("batch_first", [True, False])
-def test_cross_attention_matches_pytorch(batch_first):
+def test_cross_attention_matches_pytorch(batch_first, device):
     nn.manual_seed(0)
-    ours = nn.MultiheadAttention(12, 3, batch_first=batch_first)
+    ours = nn.MultiheadAttention(12, 3, batch_first=batch_first).to(device)
     theirs = torch.nn.MultiheadAttention(12, 3, batch_first=batch_first)
     ours.load_state_dict(theirs.state_dict())
     inputs = [torch.from_dlpack(nn.Tensor.randn(2, length, 12)) for length in (5, 7, 7)]
     inputs = [x if batch_first else x.transpose(0, 1) for x in inputs]
     mask = torch.arange(7) > torch.tensor([[2], [5]])
-    assert relative_error(ours(*inputs, mask)[0], theirs(*inputs, mask)[0].detach()) < 1e-5
+    output, _ = ours(*(nn.Tensor(x, device=device) for x in (*inputs, mask)))
+    assert relative_error(output, theirs(*inputs, mask)[0].detach()) < 1e-5
 
 
 @pytest.mark.usefixtures("each_backend")
@@ -141,8 +142,8 @@ def test_attention_never_holds_all_scores():
         ("nn.Transformer(9, 8, 4, 0, 8, 8)", "num_layers"),
     ],
 )
-def test_bad_input_leaves_the_model_usable(statement, message):
-    model = twins(SMALL, False)[0]
+def test_bad_input_leaves_the_model_usable(statement, message, device):
+    model = twins(SMALL, False, device)[0]
     before = model([[1, 2]])
     with pytest.raises(ValueError, match=message):
         exec(statement, globals(), {"model": model})
@@ -150,12 +151,15 @@ def test_bad_input_leaves_the_model_usable(statement, message):
 
 
 @pytest.mark.usefixtures("each_backend")
-def test_both_passes_report_their_flops():
-    model, tokens, profiler = twins(SMALL, False)[0], np.zeros((2, 10), int), tt.Profiler()
+def test_both_passes_report_their_flops(device):
+    model, tokens, profiler = twins(SMALL, False, device)[0], np.zeros((2, 10), int), tt.Profiler()
     with tt.Timer(profiler, "step"):
         nn.cross_entropy(model(tokens), tokens).backward()
         nn.AdamW(model.parameters()).step()
-    rows = {row["name"]: row for row in json.loads(profiler.to_json())["profiler"]}
+    prefix = "gpu: " if device == "cuda" else ""
+    rows = {
+        row["name"].removeprefix(prefix): row for row in json.loads(profiler.to_json())["profiler"]
+    }
     weights = 2 * (4 * 24 * 24 + 2 * 24 * 50) + 24 * 37
     assert rows["linear"]["flops"] == 2 * 20 * weights
     assert rows["matmul"]["flops"] == 4 * 20 * weights

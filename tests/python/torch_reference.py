@@ -56,10 +56,11 @@ class TorchTransformer(torch.nn.Module):
 
 def torch_state(module):
     """One of our modules' parameters, for PyTorch's `load_state_dict`."""
-    return {name: torch.from_dlpack(tensor) for name, tensor in module.state_dict().items()}
+    return {name: torch.from_dlpack(tensor.cpu()) for name, tensor in module.state_dict().items()}
 
 
 def relative_error(actual, expected):
+    actual, expected = (x.cpu() if hasattr(x, "cpu") else x for x in (actual, expected))
     actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
     assert actual.shape == expected.shape
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)

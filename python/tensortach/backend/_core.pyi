@@ -5,6 +5,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tensortach.backend._stubs import cuda as cuda
+from tensortach.backend._stubs import cuda_arrays as cuda_arrays
 from tensortach.backend._stubs import cuda_dlpack as cuda_dlpack
 from tensortach.backend._stubs import cuda_mlp as cuda_mlp
 from tensortach.backend._stubs import cuda_ops as cuda_ops

@@ -5,12 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from tensortach import backend
 from tensortach.backend.ops_protocol import BinaryOp, UnaryOp
 from tensortach.backend.protocol import SAVES_INPUT
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.nn._checks import Array, axis_of, broadcast_shape, integers
+from tensortach.nn._devices import device_of, on_gpu, ops_for, result_array, zeros
 from tensortach.nn._variable import floats
 
 Derivative = tuple[Callable[[FloatArray], Any], tuple[Array, ...]]
@@ -30,15 +30,15 @@ def summed_to(shape: tuple[int, ...], grad: FloatArray) -> FloatArray:
         return grad
     padded = (1,) * (grad.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != grad.shape[axis])
-    return (backend.active.ops.reduce("sum", grad, axes) if axes else grad).reshape(shape)
+    return (ops_for("sum", grad).reduce("sum", grad, axes) if axes else grad).reshape(shape)
 
 
 def _times(a: FloatArray, b: Any) -> FloatArray:
-    return backend.active.ops.binary("multiply", a, np.asarray(b, np.float32))
+    return ops_for("multiply", a, b).binary("multiply", a, floats(result_array(b)))
 
 
 def _over(a: FloatArray, b: Any) -> FloatArray:
-    return backend.active.ops.binary("divide", a, np.asarray(b, np.float32))
+    return ops_for("divide", a, b).binary("divide", a, floats(result_array(b)))
 
 
 def _are_whole(*arrays: Array) -> bool:
@@ -47,15 +47,15 @@ def _are_whole(*arrays: Array) -> bool:
 
 
 def binary(op: BinaryOp, a: Array, b: Array) -> Rule:
-    first, second = a.shape, b.shape
+    first, second, ops = a.shape, b.shape, ops_for(op, a, b)
     if first != second:
         broadcast_shape(op, first, second)
     if op != "divide" and a.dtype.kind != "f" and b.dtype.kind != "f":
         if op == "subtract":
             a = a.astype(np.int64)
-        return np.asarray(getattr(np, op)(a, b)), ()
+        return result_array(getattr(np, op)(a, b)), ()
     a, b = floats(a), floats(b)
-    y = backend.active.ops.binary(op, a, b)
+    y = ops.binary(op, a, b)
     if op == "multiply":
         return y, [
             (lambda grad: summed_to(first, _times(grad, b)), (b,)),
@@ -81,11 +81,11 @@ def floor_division(name: str, a: Array, b: Array) -> Rule:
     elif not b.all():
         raise InputError(f"{name}: an integer cannot be divided by 0")
     with np.errstate(all="ignore"):
-        quotient, remainder = map(np.asarray, np.divmod(a, b))
+        quotient, remainder = map(result_array, np.divmod(a, b))
     if name == "floor_divide":
         return quotient, [
-            (lambda _: np.zeros(first, np.float32), ()),
-            (lambda _: np.zeros(second, np.float32), ()),
+            (lambda grad: zeros(first, device_of(grad)), ()),
+            (lambda grad: zeros(second, device_of(grad)), ()),
         ]
     return remainder, [
         (lambda grad: summed_to(first, grad), ()),
@@ -95,9 +95,9 @@ def floor_division(name: str, a: Array, b: Array) -> Rule:
 
 def unary(op: UnaryOp, x: Array) -> Rule:
     if op == "abs" and _are_whole(x):
-        return np.asarray(np.abs(x)), ()
+        return result_array(np.abs(x)), ()
     x = floats(x)
-    y = backend.active.ops.unary(op, x)
+    y = ops_for(op, x).unary(op, x)
     derivatives: dict[str, Derivative] = {
         "abs": (lambda grad: _times(grad, np.sign(x)), (x,)),
         "exp": (lambda grad: _times(grad, y), (y,)),
@@ -110,14 +110,14 @@ def unary(op: UnaryOp, x: Array) -> Rule:
 def power(x: Array, exponent: Array) -> Rule:
     broadcast_shape("power", x.shape, exponent.shape)
     if _are_whole(x, exponent) and (exponent >= 0).all():
-        return np.asarray(np.power(x, exponent)), ()
+        return result_array(np.power(x, exponent)), ()
     x, exponent = floats(x), floats(exponent)
 
     def raised_to(level: Array) -> FloatArray:
-        if level.ndim == 0:
-            return x if level == 1 else backend.active.ops.power(x, float(level))
+        if level.ndim == 0 and not on_gpu(level):
+            return x if level == 1 else ops_for("power", x).power(x, float(level))
         with np.errstate(all="ignore"):
-            return np.asarray(np.power(x, level))
+            return result_array(np.power(x, level))
 
     def to_base(grad: FloatArray) -> FloatArray:
         # x ** 0 is flat even at 0, where x ** -1 is infinite.
@@ -139,9 +139,9 @@ def matmul(a: Array, b: Array) -> Rule:
             f"matmul: shapes {first} and {second} do not fit (..., m, k) @ (..., k, n)"
         )
     leading = broadcast_shape(f"matmul of {first} and {second}", first[:-2], second[:-2])
+    ops = ops_for("matmul", a, b)
     if a.dtype.kind == b.dtype.kind == "i":
-        return np.asarray(a @ b), ()
-    ops = backend.active.ops
+        return result_array(a @ b), ()
     right = floats(b[:, None] if b.ndim == 1 else b)
     left = floats(a[None] if a.ndim == 1 else a)
     if right.ndim == 2 and a.size:
@@ -164,7 +164,7 @@ def matmul(a: Array, b: Array) -> Rule:
 
 def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
     """`name` is sum, mean, max or min. Equal extremes share their gradient."""
-    shape, ops = x.shape, backend.active.ops
+    shape, ops = x.shape, ops_for(name, x)
     dims = range(x.ndim) if dim is None else integers(name, (dim,))
     axes = tuple(sorted({axis_of(name, each, shape) for each in dims}))
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
@@ -172,7 +172,7 @@ def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
     if name in ("max", "min") and not count:
         raise InputError(f"{name}: shape {shape} has no values along dims {axes}")
     if name == "min" or (name != "mean" and x.dtype.kind != "f"):
-        y = np.asarray(getattr(np, name)(x, axes, keepdims=True))
+        y = result_array(getattr(np, name)(x, axes, keepdims=True))
     else:
         y = ops.reduce("max" if name == "max" else "sum", floats(x), axes)
     y = _over(y, count) if name == "mean" else y
@@ -185,7 +185,7 @@ def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
         )
 
     def to_extremes(grad: FloatArray) -> FloatArray:
-        is_extreme = floats(np.asarray(x == y.reshape(kept)))
+        is_extreme = floats(result_array(x == y.reshape(kept)))
         return _times(is_extreme, _over(grad.reshape(kept), ops.reduce("sum", is_extreme, axes)))
 
     return y, [(to_extremes, (x, y)) if name in ("max", "min") else (spread, ())]
@@ -193,8 +193,8 @@ def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
 
 def activation(name: str, x: Array) -> Rule:
     if name == "relu" and _are_whole(x):
-        return np.asarray(np.maximum(x, 0)), ()
-    x, ops = floats(x), backend.active.ops
+        return result_array(np.maximum(x, 0)), ()
+    x, ops = floats(x), ops_for(name, x)
     y = ops.activation(name, np.atleast_1d(x)).reshape(x.shape)
     saved = x if name in SAVES_INPUT else y
 

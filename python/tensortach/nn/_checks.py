@@ -3,18 +3,18 @@
 import math
 import numbers
 import operator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import numpy.typing as npt
 
+from tensortach.backend.cuda.elementwise import all_finite
 from tensortach.backend.ops_protocol import IndexArray
 from tensortach.base.arrays import FloatArray
 from tensortach.base.checks import number_below as number_below
 from tensortach.base.checks import whole_number as whole_number
 from tensortach.base.errors import InputError
-
-Array = npt.NDArray[Any]
+from tensortach.nn._devices import Array as Array
+from tensortach.nn._devices import moved, on_gpu, row_major
 
 
 def integers(name: str, arguments: tuple[Any, ...]) -> tuple[int, ...]:
@@ -45,12 +45,15 @@ def broadcast_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 def first_where(values: Array, is_bad: Array) -> str:
     """Such as `nan at [3, 0]`."""
-    place = np.unravel_index(np.argmax(is_bad), values.shape)
-    return f"{values[place]!s} at {[int(index) for index in place]}"
+    place = np.unravel_index(np.argmax(moved(is_bad, "cpu")), values.shape)
+    return f"{moved(values, 'cpu')[place]!s} at {[int(index) for index in place]}"
 
 
 def first_not_finite(values: FloatArray) -> str | None:
-    if values.flags.forc:
+    if on_gpu(values):
+        if all_finite([cast(Any, values)]):
+            return None
+    elif values.flags.forc:
         # One pass and no temporary array. Only an overflow needs the exact test as well.
         flat = values.ravel("K")
         with np.errstate(all="ignore"):
@@ -70,4 +73,4 @@ def class_labels(name: str, labels: Array, classes: int) -> IndexArray:
             f"{name}: label {first_where(labels, ~is_valid)} is not one of the {classes} classes, "
             f"0 to {classes - 1}"
         )
-    return np.asarray(labels, np.int64, order="C")
+    return row_major(labels.astype(np.int64, copy=False))

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tensortach import backend
 from tensortach.backend.ops_protocol import Attention, Norm, PackedLinear
 from tensortach.backend.protocol import SAVES_INPUT
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.nn._checks import Array, first_where
+from tensortach.nn._devices import device_of, empty, moved, on_gpu, ops_for, result_array
 from tensortach.nn._recording import is_recording, record
 from tensortach.nn._tensor import Tensor, wrap
-from tensortach.nn._variable import as_array, floats
+from tensortach.nn._variable import as_array, floats, is_tensor, on_device_of
 
 
 def as_rows(array: Array) -> FloatArray:
@@ -50,12 +50,11 @@ def linear(
         # Backward needs a value that the fused kernel would not keep.
         y = linear(x, weight, bias, packed=packed)._activated(activation)
         return y if residual is None else y + residual
-    ops, rows = backend.active.ops, as_rows(x._data)
+    rows, offsets = as_rows(x._data), None if bias is None else floats(bias._data)
     added = None if residual is None else as_rows(residual._data)
+    ops = ops_for("linear", rows, matrix, offsets, added)
     if packed is None:
-        output = ops.linear(
-            rows, matrix, None if bias is None else floats(bias._data), activation, added
-        )
+        output = ops.linear(rows, matrix, offsets, activation, added)
     else:
         output = packed.forward(rows, activation, added)
     y = wrap(output.reshape(y_shape))
@@ -88,7 +87,8 @@ def normalized_linear(x: Tensor, norm: Norm, packed: PackedLinear, activation: s
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     _check_width("layer_norm", x, len(weight))
-    ops, values, scale = backend.active.ops, floats(x._data), weight._data
+    values, scale = floats(x._data), weight._data
+    ops = ops_for("layer_norm", values, scale, bias._data)
     y = wrap(ops.layer_norm(values, scale, bias._data, eps))
     if not is_recording((x, weight, bias)):
         return y
@@ -102,13 +102,17 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
 def embedding(table: Tensor, ids: Any) -> Tensor:
     """Floats are truncated toward zero, and negative ids count from the end."""
     given, (count, width) = as_array(ids, "embedding"), table.shape
+    # Lists and NumPy's arrays are checked where they are, which spares a wait for the GPU.
+    if is_tensor(ids) or on_gpu(given):
+        given = on_device_of(table._data, ids, "embedding")
+    ops = ops_for("embedding", table._data)
     whole = np.trunc(given) if given.dtype.kind == "f" else given
     is_valid = (whole >= -count) & (whole < count)
     if not is_valid.all():
         raise InputError(
             f"embedding: id {first_where(given, ~is_valid)} is outside the table of {count} rows"
         )
-    ops, rows = backend.active.ops, np.ravel(whole).astype(np.int64) % count
+    rows = moved(result_array(whole).reshape(-1).astype(np.int64) % count, table.device)
     y = wrap(ops.embedding(table._data, rows).reshape(*given.shape, width))
     if not is_recording((table,)):
         return y
@@ -121,15 +125,15 @@ def embedding(table: Tensor, ids: Any) -> Tensor:
 
 def attention(sources: list[Tensor], heads: int, causal: bool, padding_mask: Any) -> Tensor:
     """`sources` is query, key and value; or one tensor that has the three side by side."""
-    ops, arrays = backend.active.ops, [source._data for source in sources]
-    query, key, value = _three(arrays)
-    inputs = Attention(query, key, value, heads, causal, _padding(padding_mask, key.shape[:2]))
+    arrays = [source._data for source in sources]
+    ops, (query, key, value) = ops_for("attention", *arrays), _three(arrays)
+    inputs = Attention(query, key, value, heads, causal, _padding(padding_mask, key))
     output, log_sum_exp = ops.attention(inputs)
     if not is_recording(sources):
         return wrap(output)
 
     def backward(grad: FloatArray) -> list[FloatArray]:
-        grads = [np.empty(array.shape, np.float32) for array in arrays]
+        grads = [empty(array.shape, device_of(grad)) for array in arrays]
         ops.attention_backward(inputs, log_sum_exp, grad, _three(grads))
         return grads
 
@@ -143,10 +147,10 @@ def _three(arrays: list[FloatArray]) -> tuple[FloatArray, FloatArray, FloatArray
     return joint[..., :width], joint[..., width : 2 * width], joint[..., 2 * width :]
 
 
-def _padding(mask: Any, shape: tuple[int, ...]) -> Array | None:
+def _padding(mask: Any, key: Array) -> Array | None:
     if mask is None:
         return None
-    padding = as_array(mask, "attention")
+    padding, shape = on_device_of(key, mask, "attention"), key.shape[:2]
     # Not 0 and 1: tokenizers' masks of integers mean the opposite.
     if padding.dtype != bool or padding.shape != shape:
         raise InputError(

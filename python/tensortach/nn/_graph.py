@@ -15,9 +15,9 @@ from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
-from tensortach import backend
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import UserError
+from tensortach.nn._devices import on_gpu, ops_for
 
 Backward = Callable[[FloatArray], Sequence[FloatArray | None]]
 """From the output's gradient, which it must not write, to each input's: new, or a view of it."""
@@ -111,12 +111,13 @@ def _run(node: Node, grads: dict[Node, FloatArray], retain_graph: bool) -> None:
     for target, result in zip(inputs, results, strict=True):
         if target is None or result is None:
             continue
-        result = np.asarray(result, np.float32)
+        if not on_gpu(result):
+            result = np.asarray(result, np.float32)
         if not isinstance(target, Node):
             # A graph that is kept may hand out the same array again.
             target._add_to_grad(result, not (retain_graph or np.may_share_memory(result, grad)))
         elif target in grads:
-            grads[target] = backend.active.ops.binary("add", grads[target], result)
+            grads[target] = ops_for("add", result).binary("add", grads[target], result)
         else:
             grads[target] = result
 

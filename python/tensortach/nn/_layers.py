@@ -12,10 +12,11 @@ from tensortach.backend.ops_protocol import Norm, Ops, PackedLinear
 from tensortach.base.errors import InputError
 from tensortach.nn import _functional
 from tensortach.nn._checks import Array, number_below, whole_number
+from tensortach.nn._devices import on_gpu, result_array
 from tensortach.nn._module import Module
-from tensortach.nn._random import generator
+from tensortach.nn._random import generator, uniform
 from tensortach.nn._recording import is_recording
-from tensortach.nn._tensor import Parameter, Tensor, as_tensor
+from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
 
 
 def uniform_parameter(shape: tuple[int, ...], bound: float) -> Parameter:
@@ -34,6 +35,8 @@ class _Packed(NamedTuple):
 def packed_if_frozen(owner: Module, weight: Tensor, bias: Tensor | None) -> PackedLinear | None:
     if not weight._is_frozen or not (bias is None or bias._is_frozen):
         return None
+    if on_gpu(weight._data) or (bias is not None and on_gpu(bias._data)):
+        return None  # Its products take the weights as they are.
     matrix, offsets, ops = weight._data, None if bias is None else bias._data, backend.active.ops
     kept: _Packed | None = vars(owner).get("_packed")
     if kept is None or kept.weight is not matrix or kept.bias is not offsets or kept.ops is not ops:
@@ -53,7 +56,7 @@ class Linear(Module):
         self.bias = uniform_parameter((out_features,), bound) if bias else None
 
     def forward(self, x: Any) -> Tensor:
-        return self._fused(as_tensor(x, "linear"))
+        return self._fused(as_tensor(x, "linear", self.weight))
 
     def _fused(
         self, x: Tensor, activation: str = "identity", residual: Tensor | None = None
@@ -154,7 +157,8 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(normalized_shape, np.float32))
 
     def forward(self, x: Any) -> Tensor:
-        return _functional.layer_norm(as_tensor(x, "layer_norm"), self.weight, self.bias, self.eps)
+        tensor = as_tensor(x, "layer_norm", self.weight)
+        return _functional.layer_norm(tensor, self.weight, self.bias, self.eps)
 
 
 def project_after_norm(
@@ -171,6 +175,7 @@ def project_after_norm(
         packed is not None
         and isinstance(norm, LayerNorm)
         and is_plain(norm, LayerNorm)
+        and not any(map(on_gpu, (x._data, norm.weight._data, norm.bias._data)))
         and x.shape[-1:] == norm.weight.shape == weight.shape[1:]
         and not is_recording((x, norm.weight, norm.bias, weight, bias))
     ):
@@ -216,8 +221,9 @@ class Dropout(Module):
         tensor = as_tensor(x, "dropout")
         if not self.training or not self.p:
             return tensor
-        is_kept = generator().random(tensor.shape, np.float32) >= self.p
-        return tensor * (is_kept * np.float32(1 / (1 - self.p) if self.p < 1 else 0))
+        is_kept = uniform(tensor.shape, tensor.device) >= self.p
+        scale = np.float32(1 / (1 - self.p) if self.p < 1 else 0)
+        return tensor * wrap(result_array(is_kept * scale))
 
 
 class Sequential(Module):
@@ -234,7 +240,7 @@ class Sequential(Module):
         while waiting:
             layer = waiting.pop()
             if waiting and is_plain(layer, Linear):
-                x = as_tensor(x, "linear")
+                x = as_tensor(x, "linear", getattr(layer, "weight", None))
                 if name := activation_name(waiting[-1], x.ndim):
                     waiting.pop()
                     x = apply_linear(layer, x, name)

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tensortach import backend
+from tensortach.backend.cuda.array import mixed_devices
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
-from tensortach.nn._checks import class_labels, first_not_finite
+from tensortach.nn._checks import Array, class_labels, first_not_finite
+from tensortach.nn._devices import full, moved, ops_for, result_array, zeros
 from tensortach.nn._functional import as_rows
 from tensortach.nn._recording import is_recording, record
-from tensortach.nn._tensor import Tensor, as_tensor, wrap
+from tensortach.nn._tensor import Tensor, as_tensors, wrap
 from tensortach.nn._variable import floats
 
 
@@ -22,38 +23,50 @@ def cross_entropy(logits: Any, target: Any, *, ignore_index: int = -100) -> Tens
     is `ignore_index` are left out.
     """
     name = "cross_entropy"
-    logits, target = as_tensor(logits, name), as_tensor(target, name)
+    logits, target = _on_one_device(name, logits, target)
     if not logits.ndim or target.shape not in (logits.shape, logits.shape[:-1]):
         raise InputError(
             f"{name}: logits of shape {logits.shape} have their classes last, and need a target "
             f"of shape {logits.shape[:-1]} or {logits.shape}, not {target.shape}"
         )
+    targets: Array
     if target.shape == logits.shape:
         targets = as_rows(_not_empty(name, target)._data)
         if is_recording((target,)):
             loss_in_steps: Tensor = (target * logits.log_softmax()).sum() / -len(targets)
             return loss_in_steps
     else:
-        is_kept = np.asarray(target._data != ignore_index)
-        targets = class_labels(name, np.where(is_kept, target._data, 0), logits.shape[-1])[is_kept]
-        if not is_kept.all():
-            logits = logits[is_kept]
+        is_kept = result_array(target._data != ignore_index)
+        labels = class_labels(name, np.where(is_kept, target._data, 0), logits.shape[-1])
+        if is_kept.all():
+            targets = labels.reshape(-1)
+        else:
+            logits, targets = logits[wrap(is_kept)], labels[is_kept]
     rows = as_rows(_not_empty(name, logits)._data)
-    loss, grad = backend.active.ops.cross_entropy(rows, targets, is_recording((logits,)))
+    loss, grad = ops_for(name, rows).cross_entropy(rows, targets, is_recording((logits,)))
     return _loss(name, loss, grad, logits, target)
 
 
 def mse_loss(output: Any, target: Any) -> Tensor:
     """The mean of `(output - target) ** 2`. The shapes must be equal."""
     name = "mse_loss"
-    output, target = as_tensor(output, name), as_tensor(target, name)
+    output, target = _on_one_device(name, output, target)
     if output.shape != target.shape:
         raise InputError(f"{name}: the output has shape {output.shape}, the target {target.shape}")
     if is_recording((target,)):
-        output, target = output - target, wrap(np.zeros(target.shape, np.float32))
+        output, target = output - target, wrap(zeros(target.shape, target.device))
     arrays = [as_rows(np.atleast_1d(x._data)) for x in (_not_empty(name, output), target)]
-    loss, grad = backend.active.ops.squared_error(arrays[0], arrays[1], is_recording((output,)))
+    loss, grad = ops_for(name, *arrays).squared_error(arrays[0], arrays[1], is_recording((output,)))
     return _loss(name, loss, grad, output, target)
+
+
+def _on_one_device(name: str, output: Any, target: Any) -> tuple[Tensor, Tensor]:
+    output, target = as_tensors(name, (output, target))
+    if output.device != target.device:
+        if output.device == "cpu" or target.ndim:
+            raise mixed_devices(name)
+        target = target.to(output.device)
+    return output, target
 
 
 def _not_empty(name: str, x: Tensor) -> Tensor:
@@ -66,15 +79,16 @@ def _loss(name: str, loss: float, grad: FloatArray | None, x: Tensor, target: Te
     if not math.isfinite(loss):
         if place := first_not_finite(floats(target._data)):
             raise InputError(f"{name}: the loss is {loss}: the target holds {place}")
-        found = first_not_finite(floats(x._data)) or f"values up to {np.abs(x._data).max():g}"
+        values = floats(moved(x._data, "cpu"))
+        found = first_not_finite(values) or f"values up to {np.abs(values).max():g}"
         raise InputError(
             f"{name}: the loss is {loss}: the input holds {found}. Either the data has NaN or "
             "infinity, or training has diverged and needs a lower learning rate"
         )
-    result = wrap(np.array(loss, np.float32))
+    result = wrap(full((), loss, x.device))
     if grad is None:
         return result
-    ops, slope = backend.active.ops, grad.reshape(x.shape)
+    ops, slope = ops_for(name, grad), grad.reshape(x.shape)
 
     def backward(scale: FloatArray) -> list[FloatArray]:
         return [slope if scale == 1 else ops.binary("multiply", slope, scale)]

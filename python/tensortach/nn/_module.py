@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tensortach.backend.cuda.device import parse_device, require_gpu
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
 from tensortach.nn._checks import Array, first_not_finite
-from tensortach.nn._tensor import Parameter, Tensor
+from tensortach.nn._devices import moved
+from tensortach.nn._moving import move_in_place
+from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
 from tensortach.nn._variable import as_array
 from tensortach.nn._weights_file import read_weights, write_weights
 
@@ -47,7 +50,7 @@ class Module:
                     "would reach its inputs: detach() it, or compute with it in forward"
                 )
             # `layer.weight = array` must not drop the weight from training and saving.
-            value = value if _is_parameter(value) else Parameter(value)
+            value = value if _is_parameter(value) else Parameter(as_tensor(value, name, old))
             if value.shape != old.shape:
                 raise InputError(f"{name}: shape {value.shape} cannot replace shape {old.shape}")
         super().__setattr__(name, value)
@@ -79,6 +82,25 @@ class Module:
     def eval(self: _Self) -> _Self:
         return self.train(False)
 
+    def to(self: _Self, device: Any) -> _Self:
+        """Move the parameters, their gradients and the other tensors here to "cpu" or "cuda".
+
+        They stay the same objects, so an optimizer follows them. After an error nothing has moved.
+        """
+        target = parse_device(device)
+        if target == "cuda":
+            require_gpu()
+        leaves = [value for _, value in self._walk() if isinstance(value, Tensor) and value.is_leaf]
+        move_in_place(leaves, target)
+        self._drop_packed()
+        return self
+
+    def cpu(self: _Self) -> _Self:
+        return self.to("cpu")
+
+    def cuda(self: _Self) -> _Self:
+        return self.to("cuda")
+
     def freeze(self: _Self) -> _Self:
         """Make the parameters read-only and untrained, so that layers can keep them packed.
 
@@ -86,14 +108,13 @@ class Module:
         """
         for parameter in self.parameters():
             if not parameter._is_frozen:
-                parameter._freeze(parameter.data)
+                parameter._freeze(parameter._data)
         return self
 
     def unfreeze(self: _Self) -> _Self:
         for parameter in self.parameters():
             parameter._unfreeze()
-        for module in self.modules():
-            vars(module).pop("_packed", None)
+        self._drop_packed()
         return self
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -116,14 +137,15 @@ class Module:
             parameter = parameters[name]
             if parameter._is_frozen:
                 parameter._freeze(array)
-            elif parameter.data.flags.writeable:
+            elif parameter._data.flags.writeable:
                 parameter._for_writing("load_state_dict")[...] = array
             else:
-                parameter.data = array
+                parameter.data = wrap(array)
 
     def save(self, path: StrPath) -> None:
         """Write `state_dict()` as a safetensors file."""
-        write_weights(path, {name: tensor.data for name, tensor in self._state().items()})
+        state = self._state()
+        write_weights(path, {name: moved(tensor._data, "cpu") for name, tensor in state.items()})
 
     def load(self: _Self, path: StrPath, strict: bool = True) -> _Self:
         """Read a safetensors file into this module's parameters."""
@@ -146,6 +168,10 @@ class Module:
     def __getstate__(self) -> dict[str, Any]:
         """Packed copies belong to this process and its backend."""
         return {name: value for name, value in vars(self).items() if name != "_packed"}
+
+    def _drop_packed(self) -> None:
+        for module in self.modules():
+            vars(module).pop("_packed", None)
 
     def _members(self) -> Iterator[tuple[str, Any]]:
         for name, value in vars(self).items():
@@ -180,4 +206,4 @@ def _checked_values(name: str, values: Any, parameter: Tensor) -> Array:
         raise InputError(f"{name} has shape {array.shape}, but the model's is {parameter.shape}")
     if place := first_not_finite(array):
         raise InputError(f"{name} holds {place}")
-    return array
+    return moved(array, parameter.device)

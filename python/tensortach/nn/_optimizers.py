@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from tensortach import backend
+from tensortach.backend.cuda.elementwise import all_finite
 from tensortach.backend.ops_protocol import AdamWStep, SgdStep
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.nn._checks import first_not_finite, number_below
+from tensortach.nn._devices import moved, on_gpu, ops_for, row_major, zeros
 from tensortach.nn._tensor import Tensor
 
 Group = dict[str, Any]
@@ -55,23 +54,37 @@ class Optimizer:
         for group in self.param_groups:
             self._check_settings(group)
             work += [(tensor, group) for tensor in group["params"] if tensor.grad is not None]
-        for parameter, _ in work:
-            self._check_parameter(parameter)
+        # One wait for the GPU serves all of its gradients.
+        on_the_gpu = [tensor.grad._data for tensor, _ in work if on_gpu(tensor._data)]
+        gpu_is_finite = not on_the_gpu or all_finite(on_the_gpu)
+        for parameter, group in work:
+            self._check_parameter(parameter, gpu_is_finite and on_gpu(parameter._data))
+            self._prepare_state(parameter, group)
         for parameter, group in work:
             memory = parameter._for_writing(self._name)
-            values, grad = np.asarray(memory, order="C"), np.asarray(parameter.grad.data, order="C")
-            self._update(values, grad, self._state.setdefault(parameter, {}), group)
+            values, grad = row_major(memory), row_major(parameter.grad._data)
+            self._update(values, grad, self._state[parameter], group)
             if values is not memory:
                 memory[...] = values
 
-    def _check_parameter(self, parameter: Any) -> None:
-        if not parameter.data.flags.writeable:
+    def _check_parameter(self, parameter: Any, is_known_finite: bool) -> None:
+        if not parameter._data.flags.writeable:
             raise InputError(f"{self._name}: a parameter of shape {parameter.shape} is read-only")
-        if place := first_not_finite(parameter.grad.data):
+        if not is_known_finite and (place := first_not_finite(parameter.grad._data)):
             raise InputError(
                 f"{self._name}: the gradient of a parameter of shape {parameter.shape} holds "
                 f"{place}, so no step was taken"
             )
+
+    def _prepare_state(self, parameter: Tensor, group: Group) -> None:
+        """Before any update, since memory may run out. It follows a parameter that has moved."""
+        state, device = self._state.setdefault(parameter, {}), parameter.device
+        for name in self._state_names(group):
+            known = state.get(name)
+            state[name] = zeros(parameter.shape, device) if known is None else moved(known, device)
+
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        raise NotImplementedError
 
     def _check_settings(self, group: Group) -> None:
         for setting in ("lr", "weight_decay", "eps", "momentum"):
@@ -98,13 +111,14 @@ class SGD(Optimizer):
     ) -> None:
         super().__init__(params, lr=lr, momentum=momentum, weight_decay=weight_decay)
 
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        return ("velocity",) if group["momentum"] else ()
+
     def _update(
         self, values: FloatArray, grad: FloatArray, state: dict[str, Any], group: Group
     ) -> None:
         step = SgdStep(float(group["lr"]), float(group["momentum"]), float(group["weight_decay"]))
-        if step.momentum and not state:
-            state["velocity"] = np.zeros_like(values)
-        backend.active.ops.sgd_update(
+        ops_for(self._name, values).sgd_update(
             values, grad, state["velocity"] if step.momentum else None, step
         )
 
@@ -124,13 +138,14 @@ class AdamW(Optimizer):
             raise InputError(f"AdamW: betas must be a pair of numbers, not {betas!r}")
         super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
 
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        return ("mean", "square")
+
     def _update(
         self, values: FloatArray, grad: FloatArray, state: dict[str, Any], group: Group
     ) -> None:
-        if not state:
-            state.update(steps=0, mean=np.zeros_like(values), square=np.zeros_like(values))
-        state["steps"] += 1
+        state["steps"] = state.get("steps", 0) + 1
         settings = (group["lr"], *group["betas"], group["eps"], group["weight_decay"])
         rate, beta1, beta2, eps, decay = map(float, settings)
         step = AdamWStep(rate, beta1, beta2, eps, decay, state["steps"])
-        backend.active.ops.adamw_update(values, grad, state["mean"], state["square"], step)
+        ops_for(self._name, values).adamw_update(values, grad, state["mean"], state["square"], step)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
-from tensortach.nn._checks import whole_number
+from tensortach.backend.cuda import elementwise
+from tensortach.backend.cuda.device import Device
+from tensortach.nn._checks import Array, whole_number
 
 _generator: np.random.Generator | None = None
 
@@ -20,3 +24,10 @@ def generator() -> np.random.Generator:
     if _generator is None:
         _generator = np.random.default_rng()
     return _generator
+
+
+def uniform(shape: tuple[int, ...], device: Device) -> Array:
+    """Drawn on the device, so the two give different values."""
+    if device == "cpu":
+        return generator().random(shape, np.float32)
+    return cast(Array, elementwise.uniform(shape, int(generator().integers(2**63))))

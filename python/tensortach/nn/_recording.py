@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensortach.nn._arithmetic import Rule
+from tensortach.nn._devices import moved, on_gpu
 from tensortach.nn._graph import Backward, Node, grad_enabled
 from tensortach.nn._variable import Variable
 
@@ -33,6 +34,11 @@ def record(
     return result
 
 
+def _toward(source: Variable, derivative: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """An input of a result on the GPU may be on the CPU, and wants its gradient there."""
+    return derivative if on_gpu(source._data) else lambda grad: moved(derivative(grad), "cpu")
+
+
 def derive(name: str, rule: Rule, *inputs: Variable) -> Tensor:
     """A rule's result as a tensor. Only the derivatives that are wanted keep their arrays."""
     array, derivatives = rule
@@ -42,6 +48,8 @@ def derive(name: str, rule: Rule, *inputs: Variable) -> Tensor:
         return result
     wanted = [(x, *pair) for x, pair in zip(inputs, derivatives, strict=True) if x._requires_grad]
     sources, functions, needs = zip(*wanted, strict=True)
+    if on_gpu(array):
+        functions = tuple(map(_toward, sources, functions))
     needed = {id(array) for arrays in needs for array in arrays}
     saved = [tensor for tensor in (result, *inputs) if id(tensor._data) in needed]
     return record(name, result, sources, lambda grad: [each(grad) for each in functions], saved)

@@ -10,8 +10,8 @@ from tensortach.base.errors import InputError
 from tensortach.nn import _arithmetic
 from tensortach.nn._arithmetic import Dims
 from tensortach.nn._checks import axis_of
+from tensortach.nn._devices import result_array
 from tensortach.nn._recording import derive
-from tensortach.nn._variable import as_array
 from tensortach.nn._views import Views
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Reductions(Views):
 
     def _truth(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
         axis = None if dim is None else axis_of(name, dim, self.shape)
-        return self._wrap(np.asarray(getattr(np, name)(self._data, axis, keepdims=keepdim)))
+        return self._wrap(result_array(getattr(np, name)(self._data, axis, keepdims=keepdim)))
 
     def _reduced(self, name: str, dim: Dims, keepdim: bool) -> Tensor:
         return derive(name, _arithmetic.reduction(name, self._data, dim, keepdim), self)
@@ -65,7 +65,8 @@ class Reductions(Views):
         axis = None if dim is None else axis_of(name, dim, self.shape)
         if not (self.numel() if axis is None else self.shape[axis]):
             raise InputError(f"{name}: shape {self.shape} has no values along dim {dim}")
-        return self._wrap(as_array(getattr(np, name)(self._data, axis, keepdims=keepdim)))
+        places = result_array(getattr(np, name)(self._data, axis, keepdims=keepdim))
+        return self._wrap(places.astype(np.int64, copy=False))
 
     def _extremes(self, name: str, dim: int, keepdim: bool) -> Extremes:
         places = self._extreme_places(f"arg{name}", dim, keepdim=True)

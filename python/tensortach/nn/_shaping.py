@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tensortach.backend.cuda.array import mixed_devices
+from tensortach.backend.cuda.device import Device
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn._arithmetic import Derivative, Rule, summed_to
 from tensortach.nn._checks import Array, axis_of
+from tensortach.nn._devices import ARRAY_TYPES, device_of, moved, on_gpu, zeros
 from tensortach.nn._variable import as_array, floats
 
 
@@ -46,6 +49,11 @@ def copy(x: Array) -> Rule:
     return x.copy(), [(lambda grad: grad, ())]
 
 
+def transfer(x: Array, device: Device) -> Rule:
+    origin = device_of(x)
+    return moved(x, device), [(lambda grad: moved(grad, origin), ())]
+
+
 def numpy_key(key: Any) -> tuple[Any, ...]:
     """The index, with copies of its arrays. It always selects an array, never a scalar."""
     parts = tuple(map(_key_part, key if isinstance(key, tuple) else (key,)))
@@ -57,7 +65,7 @@ def _key_part(part: Any) -> Any:
         return part
     array = as_array(part, "index")
     if array.ndim == 0 and array.dtype.kind == "i":
-        return int(array)
+        return array.item()
     is_whole = array.dtype.kind == "f" and np.isfinite(array).all() and not (array % 1).any()
     return array.astype(np.int64) if is_whole else array.copy()
 
@@ -67,8 +75,10 @@ def narrowed(x: Array, key: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
 
     PyTorch takes integers first. NumPy counts them as arrays, and so transposes `x[0, :, ids]`.
     """
-    if not any(isinstance(part, np.ndarray) for part in key):
+    if not any(isinstance(part, ARRAY_TYPES) for part in key):
         return x, key
+    if not on_gpu(x) and any(map(on_gpu, key)):
+        raise mixed_devices("index")
     first: list[Any] = []
     rest = []
     for part in key:
@@ -79,8 +89,8 @@ def narrowed(x: Array, key: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
         if part is ...:
             first.append(...)
         elif part is not None:
-            is_mask = np.asarray(part).dtype == bool
-            first += [slice(None)] * (np.ndim(part) if is_mask else 1)
+            array = part if on_gpu(part) else np.asarray(part)
+            first += [slice(None)] * (array.ndim if array.dtype == bool else 1)
     return x[tuple(first)], tuple(rest)
 
 
@@ -88,8 +98,8 @@ def index(x: Array, key: tuple[Any, ...]) -> Rule:
     shape = x.shape
 
     def derivative(grad: FloatArray) -> FloatArray:
-        whole = np.zeros(shape, np.float32)
-        if any(isinstance(part, np.ndarray) for part in key):
+        whole = zeros(shape, device_of(grad))
+        if any(isinstance(part, ARRAY_TYPES) for part in key):
             view, rest = narrowed(whole, key)
             np.add.at(view, rest, grad)  # An array may name a place twice.
         else:

@@ -8,20 +8,32 @@ from typing import Any
 
 import numpy as np
 
+from tensortach.backend.cuda.device import Device, parse_device
+from tensortach.backend.cuda.dlpack import borrow, is_off_host
 from tensortach.backend.ops_protocol import BinaryOp
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn import _arithmetic, _shaping
 from tensortach.nn._arithmetic import Dims
 from tensortach.nn._checks import Array, axis_of, broadcast_shape, integers
+from tensortach.nn._devices import full, on_gpu, result_array, zeros
 from tensortach.nn._graph import Writes
 from tensortach.nn._random import generator
 from tensortach.nn._recording import derive
 from tensortach.nn._reductions import Reductions
-from tensortach.nn._variable import as_array, floats
+from tensortach.nn._variable import as_array, floats, is_tensor
 
 
-def as_tensor(values: Any, name: str) -> Tensor:
-    return values if isinstance(values, Tensor) else wrap(as_array(values, name))
+def as_tensor(values: Any, name: str, beside: Tensor | None = None) -> Tensor:
+    """Lists and NumPy's arrays go to the device of `beside`."""
+    if isinstance(values, Tensor):
+        return values
+    return wrap(as_array(values, name, None if beside is None else beside._data))
+
+
+def as_tensors(name: str, given: Sequence[Any]) -> list[Tensor]:
+    """Lists and NumPy's arrays go to the GPU if any of the tensors is there."""
+    beside = next((x for x in given if isinstance(x, Tensor) and on_gpu(x._data)), None)
+    return [as_tensor(values, name, beside) for values in given]
 
 
 def wrap(array: Array, writes: Writes | None = None) -> Tensor:
@@ -35,11 +47,11 @@ def _operators(op: BinaryOp) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """The methods for `tensor + other`, `other + tensor` and `tensor += other`, or their like."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
-        other = as_tensor(other, op)
+        other = as_tensor(other, op, self)
         return derive(op, _arithmetic.binary(op, self._data, other._data), self, other)
 
     def reflected(self: Tensor, other: Any) -> Tensor:
-        return plain(as_tensor(other, op), self)
+        return plain(as_tensor(other, op, self), self)
 
     def in_place(self: Tensor, other: Any) -> Tensor:
         result = plain(self, other)
@@ -47,7 +59,8 @@ def _operators(op: BinaryOp) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
             return result  # A graph may need the old values, so the name gets a new tensor.
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise InputError(f"{op}: a tensor of {self.dtype} cannot hold {result.dtype}")
-        return self.copy_(result)
+        self[...] = result
+        return self
 
     return plain, reflected, in_place
 
@@ -56,9 +69,9 @@ def _comparison(compare: np.ufunc) -> Callable[[Tensor, Any], Any]:
     def method(self: Tensor, other: Any) -> Any:
         if other is None or isinstance(other, str):
             return NotImplemented
-        values = as_array(other, compare.__name__)
+        values = as_array(other, compare.__name__, self._data)
         broadcast_shape(compare.__name__, self.shape, values.shape)
-        return wrap(np.asarray(compare(self._data, values)))
+        return wrap(result_array(compare(self._data, values)))
 
     return method
 
@@ -70,49 +83,64 @@ def _shape(name: str, arguments: tuple[Any, ...]) -> tuple[int, ...]:
     return shape
 
 
+def _device(device: Any) -> Device:
+    return "cpu" if device is None else parse_device(device)
+
+
+def _leaf(array: Array, requires_grad: bool) -> Tensor:
+    return wrap(array).requires_grad_(requires_grad)
+
+
 class Tensor(Reductions):
     """An array that records how it was computed, so that `backward` can find its gradients.
 
     `Tensor(data)` shares the memory of a float32, int64 or bool array, NumPy's or PyTorch's, and
-    converts other arrays to the nearest of these. Python numbers and lists become float32.
+    converts other arrays to the nearest of these. Python numbers and lists become float32. A tensor
+    on the GPU stays there, unless `device` says otherwise.
     """
 
     _wrap = staticmethod(wrap)
 
     @staticmethod
-    def zeros(*shape: Any, requires_grad: bool = False) -> Tensor:
-        return Tensor(np.zeros(_shape("zeros", shape), np.float32), requires_grad)
+    def zeros(*shape: Any, requires_grad: bool = False, device: Any = None) -> Tensor:
+        return _leaf(zeros(_shape("zeros", shape), _device(device)), requires_grad)
 
     @staticmethod
-    def ones(*shape: Any, requires_grad: bool = False) -> Tensor:
-        return Tensor(np.ones(_shape("ones", shape), np.float32), requires_grad)
+    def ones(*shape: Any, requires_grad: bool = False, device: Any = None) -> Tensor:
+        return _leaf(full(_shape("ones", shape), 1, _device(device)), requires_grad)
 
     @staticmethod
-    def full(shape: Any, value: builtins.float, *, requires_grad: bool = False) -> Tensor:
-        return Tensor(np.full(_shape("full", (shape,)), value, np.float32), requires_grad)
+    def full(
+        shape: Any, value: builtins.float, *, requires_grad: bool = False, device: Any = None
+    ) -> Tensor:
+        return _leaf(full(_shape("full", (shape,)), value, _device(device)), requires_grad)
 
     @staticmethod
-    def randn(*shape: Any, requires_grad: bool = False) -> Tensor:
+    def randn(*shape: Any, requires_grad: bool = False, device: Any = None) -> Tensor:
         values = generator().standard_normal(_shape("randn", shape), np.float32)
-        return Tensor(values, requires_grad)
+        return Tensor(values, requires_grad, device=device)
 
     @staticmethod
-    def rand(*shape: Any, requires_grad: bool = False) -> Tensor:
-        return Tensor(generator().random(_shape("rand", shape), np.float32), requires_grad)
+    def rand(*shape: Any, requires_grad: bool = False, device: Any = None) -> Tensor:
+        return Tensor(
+            generator().random(_shape("rand", shape), np.float32), requires_grad, device=device
+        )
 
     @staticmethod
-    def randint(low: int, high: int, shape: Any) -> Tensor:
+    def randint(low: int, high: int, shape: Any, *, device: Any = None) -> Tensor:
         if low >= high:
             raise InputError(f"randint: low, {low}, must be below high, {high}")
-        return Tensor(generator().integers(low, high, _shape("randint", (shape,))))
+        return Tensor(generator().integers(low, high, _shape("randint", (shape,))), device=device)
 
     @staticmethod
-    def arange(*bounds: builtins.float, requires_grad: bool = False) -> Tensor:
-        return Tensor(np.arange(*bounds), requires_grad)
+    def arange(*bounds: builtins.float, requires_grad: bool = False, device: Any = None) -> Tensor:
+        return Tensor(np.arange(*bounds), requires_grad, device=device)
 
     @staticmethod
-    def eye(size: int, *, requires_grad: bool = False) -> Tensor:
-        return Tensor(np.eye(_shape("eye", (size,))[0], dtype=np.float32), requires_grad)
+    def eye(size: int, *, requires_grad: bool = False, device: Any = None) -> Tensor:
+        return Tensor(
+            np.eye(_shape("eye", (size,))[0], dtype=np.float32), requires_grad, device=device
+        )
 
     @staticmethod
     def from_numpy(array: Array) -> Tensor:
@@ -120,6 +148,8 @@ class Tensor(Reductions):
 
     @staticmethod
     def from_dlpack(source: Any) -> Tensor:
+        if is_off_host(source):
+            return Tensor(borrow(source, "from_dlpack: the tensor"))
         try:
             return Tensor(np.from_dlpack(source))
         except (AttributeError, BufferError, RuntimeError, TypeError) as error:
@@ -138,7 +168,7 @@ class Tensor(Reductions):
     __hash__ = object.__hash__
 
     def __invert__(self) -> Tensor:
-        return wrap(np.asarray(~self._data))
+        return wrap(result_array(~self._data))
 
     def __floordiv__(self, other: Any) -> Tensor:
         return self._divided("floor_divide", other)
@@ -150,18 +180,18 @@ class Tensor(Reductions):
         return self * -1
 
     def matmul(self, other: Any) -> Tensor:
-        other = as_tensor(other, "matmul")
+        other = as_tensor(other, "matmul", self)
         return derive("matmul", _arithmetic.matmul(self._data, other._data), self, other)
 
     def __rmatmul__(self, other: Any) -> Tensor:
-        return as_tensor(other, "matmul").matmul(self)
+        return as_tensor(other, "matmul", self).matmul(self)
 
     def pow(self, exponent: Any) -> Tensor:
-        exponent = as_tensor(exponent, "power")
+        exponent = as_tensor(exponent, "power", self)
         return derive("power", _arithmetic.power(self._data, exponent._data), self, exponent)
 
     def __rpow__(self, base: Any) -> Tensor:
-        return as_tensor(base, "power").pow(self)
+        return as_tensor(base, "power", self).pow(self)
 
     def abs(self) -> Tensor:
         return derive("abs", _arithmetic.unary("abs", self._data), self)
@@ -229,6 +259,9 @@ class Tensor(Reductions):
         return variance.masked_fill(variance == 0, 0).sqrt()
 
     def copy_(self, values: Any) -> Tensor:
+        """The values may be on either device."""
+        if is_tensor(values):
+            values = as_tensor(values, "copy_").to(self.device)
         self[...] = values
         return self
 
@@ -251,8 +284,21 @@ class Tensor(Reductions):
     def contiguous(self) -> Tensor:
         return self if self._data.flags.c_contiguous else self.clone()
 
+    def to(self, device: Any, *, non_blocking: bool = False) -> Tensor:
+        """A copy on "cpu" or "cuda", or on another tensor's device; itself if it is there already.
+
+        Gradients flow back through it. `non_blocking` is taken for PyTorch's sake, and ignored.
+        """
+        target = device.device if isinstance(device, Tensor) else parse_device(device)
+        if target == self.device:
+            return self
+        return derive("to", _shaping.transfer(self._data, target), self)
+
     def cpu(self) -> Tensor:
-        return self
+        return self.to("cpu")
+
+    def cuda(self) -> Tensor:
+        return self.to("cuda")
 
     def long(self) -> Tensor:
         return self if self.dtype == np.int64 else wrap(self._data.astype(np.int64))
@@ -261,7 +307,7 @@ class Tensor(Reductions):
         return self if self.dtype == np.float32 else wrap(floats(self._data))
 
     def _divided(self, name: str, other: Any) -> Tensor:
-        other = as_tensor(other, name)
+        other = as_tensor(other, name, self)
         return derive(name, _arithmetic.floor_division(name, self._data, other._data), self, other)
 
     def _activated(self, name: str) -> Tensor:
@@ -277,16 +323,16 @@ class Parameter(Tensor):
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:
     """`a` where the condition holds, and `b` elsewhere. All three broadcast."""
-    a, b = as_tensor(a, "where"), as_tensor(b, "where")
-    return derive("where", _arithmetic.where(as_array(condition, "where"), a._data, b._data), a, b)
+    condition, a, b = as_tensors("where", (condition, a, b))
+    return derive("where", _arithmetic.where(condition._data, a._data, b._data), a, b)
 
 
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Join along an axis that the tensors have."""
-    parts = [as_tensor(tensor, "cat") for tensor in tensors]
+    parts = as_tensors("cat", list(tensors))
     return derive("cat", _shaping.concatenate([part._data for part in parts], dim), *parts)
 
 
 def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Join along a new axis."""
-    return cat([as_tensor(tensor, "stack").unsqueeze(dim) for tensor in tensors], dim)
+    return cat([tensor.unsqueeze(dim) for tensor in as_tensors("stack", list(tensors))], dim)

@@ -61,7 +61,7 @@ class MultiheadAttention(Module):
         key = query if key is None else key
         value = key if value is None else value
         given = [query] if query is key is value else [query, key, value]
-        sources = [as_tensor(source, "attention") for source in given]
+        sources = [as_tensor(source, "attention", self.in_proj_weight) for source in given]
         self._check_shapes([source.shape for source in sources])
         if not self.batch_first:
             sources = [source.transpose(0, 1) for source in sources]
@@ -161,7 +161,7 @@ class Transformer(Module):
 
     def forward(self, tokens: Any, padding_mask: Any = None) -> Tensor:
         """`padding_mask` is bool in the shape of `tokens`, true at the positions to ignore."""
-        tokens = as_tensor(tokens, "Transformer")
+        tokens = as_tensor(tokens, "Transformer", getattr(self.token_embedding, "weight", None))
         if tokens.ndim != 2:
             raise InputError(f"Transformer: tokens must be (batch, length), not {tokens.shape}")
         length = tokens.shape[1]

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import numpy.typing as npt
 
+from tensortach.backend.cuda import dlpack
+from tensortach.backend.cuda.array import mixed_devices, not_on_host
+from tensortach.backend.cuda.device import Device, parse_device
 from tensortach.base.arrays import FloatArray, refuse_masked
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn._checks import Array
+from tensortach.nn._devices import device_of, full, immutable_copy, moved, on_gpu
 from tensortach.nn._graph import AutogradError, Node, Writes, grad_enabled, propagate
 
 if TYPE_CHECKING:
@@ -19,20 +23,48 @@ if TYPE_CHECKING:
 _DTYPE_OF_KIND: dict[str, Any] = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 
 
-def as_array(values: Any, name: str = "Tensor") -> Array:
-    """`values` as aligned float32, int64 or bool; copied only if it is none of these."""
+def is_tensor(values: Any) -> bool:
+    """Ours or PyTorch's: it has a device of its own, as a list or a NumPy array has not."""
+    return hasattr(values, "detach")
+
+
+def as_array(values: Any, name: str = "Tensor", beside: Array | None = None) -> Array:
+    """`values` as aligned float32, int64 or bool; copied only if it is none of these.
+
+    Lists and NumPy's arrays go to the device of `beside`. Tensors and single numbers stay.
+    """
     if isinstance(values, Variable):
         return values._data
+    if dlpack.is_off_host(values):
+        borrowed = values if on_gpu(values) else dlpack.borrow(values, f"{name}: the tensor")
+        return _of_our_dtype(cast(Array, borrowed))
     refuse_masked(values, f"{name}: the array")
+    is_pytorchs = is_tensor(values)
     try:
         # PyTorch lends a tensor's memory only once it is detached.
-        array = np.asarray(values.detach() if hasattr(values, "detach") else values)
+        array = np.asarray(values.detach() if is_pytorchs else values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{name}: not an array of numbers: {one_line(error)}") from error
     if array.dtype.kind not in _DTYPE_OF_KIND:
         raise InputError(f"{name}: expected real numbers, not {array.dtype.name}")
-    array = array.astype(_DTYPE_OF_KIND[array.dtype.kind], copy=False)
+    array = _of_our_dtype(array)
+    if beside is not None and on_gpu(beside) and array.ndim and not is_pytorchs:
+        return moved(array, "cuda")
     return array if array.flags.aligned else array.copy()
+
+
+def on_device_of(beside: Array, values: Any, name: str) -> Array:
+    """As `as_array`, where a single number goes along too, and a tensor elsewhere is refused."""
+    array = as_array(values, name, beside)
+    if type(array) is type(beside):
+        return array
+    if array.ndim or on_gpu(array):
+        raise mixed_devices(name)
+    return moved(array, "cuda")
+
+
+def _of_our_dtype(array: Array) -> Array:
+    return array.astype(_DTYPE_OF_KIND[array.dtype.kind], copy=False)
 
 
 def floats(array: Array) -> FloatArray:
@@ -51,26 +83,34 @@ class Variable:
     _is_frozen = False
 
     def __init__(
-        self, data: Any, requires_grad: bool = False, dtype: npt.DTypeLike | None = None
+        self,
+        data: Any,
+        requires_grad: bool = False,
+        dtype: npt.DTypeLike | None = None,
+        *,
+        device: Any = None,
     ) -> None:
-        array = as_array(data)
+        given = array = as_array(data)
         is_plain_numbers = isinstance(data, int | list | tuple | range) and array.dtype != bool
-        if dtype is not None:
+        if dtype is not None and on_gpu(array):
+            array = array.astype(_DTYPE_OF_KIND.get(np.dtype(dtype).kind, dtype), copy=False)
+        elif dtype is not None:
             array = as_array(array.astype(dtype, copy=False))
         elif requires_grad or is_plain_numbers:
             array = floats(array)
-        self._data = array
-        self._writes = data._writes if isinstance(data, Variable) else Writes()
+        self._data = array if device is None else moved(array, parse_device(device))
+        is_shared = isinstance(data, Variable) and self._data is given
+        self._writes = data._writes if is_shared else Writes()
         self.requires_grad = requires_grad
 
     @property
     def data(self) -> Array:
         """The values, as a NumPy array on the same memory."""
-        return self._data
+        return self._on_host("data")
 
     @data.setter
     def data(self, values: Any) -> None:
-        array = as_array(values, "data")
+        array = on_device_of(self._data, values, "data")
         if array is self._data:  # The end of `tensor.data -= step`.
             self._writes.count += 1
             return
@@ -92,6 +132,10 @@ class Variable:
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._data.dtype
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._data)
 
     @property
     def is_leaf(self) -> bool:
@@ -119,7 +163,7 @@ class Variable:
     @grad.setter
     def grad(self, values: Any) -> None:
         if values is not None:
-            values = self._wrap(floats(as_array(values, "grad")))
+            values = self._wrap(floats(on_device_of(self._data, values, "grad")))
             if values.shape != self.shape:
                 raise InputError(f"grad: shape {values.shape} is not the tensor's, {self.shape}")
         self._grad = values
@@ -144,8 +188,9 @@ class Variable:
                     f"backward: the loss is {self.item()}: the data holds NaN or infinity, "
                     "or training has diverged"
                 )
-            gradient = np.ones(self.shape, np.float32)
-        grad = floats(as_array(gradient, "backward"))
+            grad = full(self.shape, 1, self.device)
+        else:
+            grad = floats(on_device_of(self._data, gradient, "backward"))
         if grad.shape != self.shape:
             raise InputError(f"backward: the gradient has shape {grad.shape}, not {self.shape}")
         if self._node is None:
@@ -154,7 +199,7 @@ class Variable:
             propagate(self._node, grad, retain_graph)
 
     def numpy(self) -> Array:
-        return self._data
+        return self._on_host("numpy")
 
     def tolist(self) -> Any:
         return self._data.tolist()
@@ -174,7 +219,7 @@ class Variable:
         # Not one value in a list, as PyTorch allows: NumPy would drop the axis of `array[ids]`.
         if self.ndim or self.dtype != np.int64:
             raise TypeError(f"a tensor of {self.dtype} and shape {self.shape} is not an index")
-        return int(self._data)
+        return int(self._data.item())
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -187,21 +232,21 @@ class Variable:
 
     def __repr__(self) -> str:
         opening = f"{type(self).__name__}("
-        values = np.array2string(self._data, precision=4, separator=", ", prefix=opening)
-        return f"{opening}{values}{', requires_grad=True' * self._requires_grad})"
+        array, place = moved(self._data, "cpu"), ", device='cuda'" * on_gpu(self._data)
+        values = np.array2string(array, precision=4, separator=", ", prefix=opening)
+        return f"{opening}{values}{place}{', requires_grad=True' * self._requires_grad})"
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
-        array = self._data.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
+        array = self._on_host("asarray").astype(
+            self.dtype if dtype is None else dtype, copy=bool(copy)
+        )
         if copy is False and array is not self._data:
             raise ValueError(f"{self.dtype} cannot be given as {array.dtype} without a copy")
         return array
 
     def __dlpack__(self, **options: Any) -> Any:
         array = self._data
-        # PyTorch ignores the read-only flag, and cannot take negative strides.
-        if not array.flags.writeable or min(array.strides, default=0) < 0:
-            if options.get("copy") is False:
-                raise BufferError("a read-only or reversed tensor is exported only as a copy")
+        if not on_gpu(array) and dlpack.needs_copy(array, options.get("copy")):
             array = array.copy()
         return array.__dlpack__(**options)
 
@@ -225,11 +270,18 @@ class Variable:
     def _add_to_grad(self, grad: FloatArray, is_own: bool) -> None:
         if not self._requires_grad:
             return
+        if type(grad) is not type(self._data):  # Its module has moved since the forward pass.
+            grad = moved(grad, self.device)
         if self._grad is not None:
             total = self._grad._for_writing("backward")
             total += grad
         else:
             self._grad = self._wrap(grad if is_own and grad.flags.carray else grad.copy())
+
+    def _on_host(self, name: str) -> Array:
+        if on_gpu(self._data):
+            raise not_on_host(name)
+        return self._data
 
     def _for_writing(self, name: str) -> Array:
         """The memory, about to change: a graph that has saved it will refuse to run."""
@@ -244,8 +296,8 @@ class Variable:
         )
 
     def _freeze(self, values: Array) -> None:
-        # New memory, which no earlier view reaches; and bytes, which nothing makes writable.
-        self._data = np.frombuffer(values.tobytes(), self.dtype).reshape(self.shape)
+        # New memory, which no earlier view reaches.
+        self._data = immutable_copy(values)
         self._writes = Writes()
         if not self._is_frozen:
             self._required_grad = self._requires_grad

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
+from tensortach.backend.cuda.array import mixed_devices
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn import _shaping
 from tensortach.nn._checks import axis_of, integers, whole_number
+from tensortach.nn._devices import on_gpu
 from tensortach.nn._graph import AutogradError
 from tensortach.nn._recording import derive
 from tensortach.nn._variable import Variable, as_array
@@ -86,7 +88,7 @@ class Views(Variable):
         return self.split(max(math.ceil(length / whole_number("chunk: chunks", chunks)), 1), dim)
 
     def __contains__(self, value: Any) -> bool:
-        return as_array(value, "in") in self._data
+        return bool((self._data == as_array(value, "in", self._data)).any())
 
     def __getitem__(self, key: Any) -> Tensor:
         return derive("index", _shaping.index(self._data, _shaping.numpy_key(key)), self)
@@ -100,7 +102,9 @@ class Views(Variable):
                 "a change in place cannot be differentiated: make it under no_grad(), "
                 "or build a new tensor with where, masked_fill or cat"
             )
-        key, array = _shaping.numpy_key(key), as_array(values, "assignment")
+        key, array = _shaping.numpy_key(key), as_array(values, "assignment", self._data)
+        if on_gpu(array) != on_gpu(self._data) and (array.ndim or on_gpu(array)):
+            raise mixed_devices("assignment")
         try:
             view, rest = _shaping.narrowed(self._for_writing("assignment"), key)
             view[rest] = array

@@ -35,8 +35,10 @@ CUstream_st &resolve(CUstream stream) {
     return !stream || stream == CU_STREAM_LEGACY ? *streams().front() : *stream;
 }
 
+// How many streams are being run, one waiting for the next.
+int depth;
+
 template <typename Done> void run_until(CUstream_st &stream, Done done) {
-    static int depth;
     if (stream.queue.empty() || done()) return;
     if (!depth++) emulator::expose_memory(true);
     while (!stream.queue.empty() && !done()) {

@@ -2,25 +2,53 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import numpy.typing as npt
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tensortach.backend.cuda import layout
 from tensortach.backend.cuda.device import require_gpu
 from tensortach.backend.cuda.layout import Shape
-from tensortach.base.errors import InputError
+from tensortach.base.errors import DeviceError, InputError
 
 DTYPES = tuple(map(np.dtype, (np.float32, np.float16, np.int64, np.bool_)))
 
 
-class CudaArray:
-    """`strides` count values, and may be negative. The memory lasts as long as `owner` does."""
+class Flags(NamedTuple):
+    writeable: bool
+    c_contiguous: bool
+    carray: bool
 
-    __slots__ = ("__weakref__", "address", "dtype", "owner", "shape", "strides", "writeable")
+
+def mixed_devices(name: str) -> DeviceError:
+    return DeviceError(
+        f'{name}: one tensor is on "cuda" and another on "cpu": move one of them with .to()'
+    )
+
+
+def not_on_host(name: str) -> DeviceError:
+    return DeviceError(f'{name}: the tensor is on "cuda", which NumPy cannot read: use .to("cpu")')
+
+
+@functools.cache
+def _module(name: str) -> Any:
+    """One of those that build on this one."""
+    return importlib.import_module(f"{__package__}.{name}")
+
+
+class CudaArray(NDArrayOperatorsMixin):
+    """It has as much of NumPy's interface as `nn` uses, and never computes on the host.
+
+    `strides` count values, and may be negative. The memory lasts as long as `owner` does.
+    """
+
+    __slots__ = ("address", "dtype", "owner", "shape", "strides", "writeable")
 
     def __init__(
         self,
@@ -47,6 +75,10 @@ class CudaArray:
         return CudaArray(buffer.address, shape, layout.row_major(shape), kind, buffer)
 
     @staticmethod
+    def full(shape: Sequence[int], value: float, dtype: npt.DTypeLike = np.float32) -> CudaArray:
+        return CudaArray.empty(shape, dtype).compute("copy", isinstance(value, float), value)
+
+    @staticmethod
     def upload(values: npt.NDArray[Any]) -> CudaArray:
         """A row-major copy."""
         array = CudaArray.empty(values.shape, values.dtype)
@@ -55,27 +87,28 @@ class CudaArray:
 
     def download(self) -> npt.NDArray[Any]:
         """A row-major copy. It waits for the GPU."""
-        low, high = layout.span(self.shape, self.strides)
-        size = self.dtype.itemsize
-        values = np.empty(high - low, self.dtype)
-        core = require_gpu()
-        core.cuda.download(values, self.address + low * size)
+        core, source = require_gpu(), self.contiguous()
+        values = np.empty(self.shape, self.dtype)
+        core.cuda.download(values, source.address)
         core.cuda_dlpack.return_finished()
-        if self.is_contiguous:
-            return values.reshape(self.shape)
-        strides = [stride * size for stride in self.strides]
-        return np.ndarray(self.shape, self.dtype, values, -low * size, strides).copy()
+        return values
+
+    def compute(self, op: str, in_floats: bool, a: Any = 0, b: Any = 0, c: Any = 0) -> CudaArray:
+        """Fills this array from arrays and numbers, by an operation of kernels/arrays.h."""
+        kernels = require_gpu().cuda_arrays
+        kernels.map(kernels.MAP_OPS[op], in_floats, self, a, b, c)
+        return self
+
+    def astype(self, dtype: npt.DTypeLike, copy: bool = True) -> CudaArray:
+        if not copy and self.dtype == dtype:
+            return self
+        return CudaArray.empty(self.shape, dtype).compute("copy", self.dtype.kind == "f", self)
 
     def copy(self) -> CudaArray:
-        return CudaArray.upload(self.download())
+        return self.astype(self.dtype)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        from tensortach.backend.cuda.dlpack import lend
-
-        return lend(self, **options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return 2, 0
+    def contiguous(self) -> CudaArray:
+        return self if self.is_contiguous else self.copy()
 
     @property
     def ndim(self) -> int:
@@ -89,34 +122,41 @@ class CudaArray:
     def is_contiguous(self) -> bool:
         return layout.is_row_major(self.shape, self.strides)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
+    @property
+    def flags(self) -> Flags:
+        is_contiguous = self.is_contiguous
+        return Flags(self.writeable, is_contiguous, self.writeable and is_contiguous)
 
-    def __repr__(self) -> str:
-        return f"CudaArray(shape={self.shape}, dtype={self.dtype})"
+    @property
+    def base(self) -> object:
+        return self.owner
 
     def view(self, shape: Shape, strides: Shape, offset: int = 0) -> CudaArray:
         address = self.address + offset * self.dtype.itemsize
         return CudaArray(address, shape, strides, self.dtype, self.owner, self.writeable)
 
-    def __getitem__(self, key: Any) -> CudaArray:
-        parts = key if isinstance(key, tuple) else (key,)
-        offset, shape, strides = layout.sliced(self.shape, self.strides, parts)
-        return self.view(shape, strides, offset)
-
     def transpose(self, axes: Sequence[int]) -> CudaArray:
         shape, strides = self.shape, self.strides
         return self.view(tuple(shape[axis] for axis in axes), tuple(strides[axis] for axis in axes))
 
+    @property
+    def T(self) -> CudaArray:
+        return self.view(self.shape[::-1], self.strides[::-1])
+
+    def swapaxes(self, first: int, second: int) -> CudaArray:
+        axes = list(range(self.ndim))
+        axes[first], axes[second] = axes[second], axes[first]
+        return self.transpose(axes)
+
+    def squeeze(self, axes: Sequence[int]) -> CudaArray:
+        return self.reshape([length for axis, length in enumerate(self.shape) if axis not in axes])
+
     def reshape(self, *lengths: Any) -> CudaArray:
+        """A view where the strides allow one."""
         given = lengths[0] if lengths and isinstance(lengths[0], tuple | list) else lengths
         shape = layout.resolved(tuple(given), self.size)
         strides = layout.reshaped(self.shape, self.strides, shape)
-        if strides is None:
-            raise ValueError(f"shape {shape} is no view of strides {self.strides}")
-        return self.view(shape, strides)
+        return self.copy().reshape(shape) if strides is None else self.view(shape, strides)
 
     def overlaps(self, other: CudaArray) -> bool:
         """Whether the two stretches of memory meet, as `np.may_share_memory`."""
@@ -126,3 +166,57 @@ class CudaArray:
     def _bounds(self) -> tuple[int, int]:
         low, high = layout.span(self.shape, self.strides)
         return self.address + low * self.dtype.itemsize, self.address + high * self.dtype.itemsize
+
+    def all(self) -> CudaArray:
+        result: CudaArray = _module("reductions").truth("all", self)
+        return result
+
+    def any(self) -> CudaArray:
+        result: CudaArray = _module("reductions").truth("any", self)
+        return result
+
+    def item(self) -> Any:
+        return self.download().item()
+
+    def tolist(self) -> Any:
+        return self.download().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"CudaArray(shape={self.shape}, dtype={self.dtype})"
+
+    def __getitem__(self, key: Any) -> CudaArray:
+        result: CudaArray = _module("indexing").select(self, key)
+        return result
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        _module("indexing").assign(self, key, values)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise not_on_host("asarray")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _module("numpy_functions").call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
+        ours = _module("numpy_functions").FUNCTIONS.get(function.__name__)
+        return NotImplemented if ours is None else ours(*args, **kwargs)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return _module("dlpack").lend(self, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 2, 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CudaArray.upload, (self.download(),)
+
+    def __deepcopy__(self, memo: object) -> CudaArray:
+        return self.copy()

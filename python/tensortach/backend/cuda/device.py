@@ -36,3 +36,8 @@ def require_gpu() -> Any:
     core = importlib.import_module("tensortach.backend._core")
     core.cuda.check()
     return core
+
+
+def allow_tf32(allowed: bool = True) -> None:
+    """Let the GPU's float32 products round their inputs to TF32's 11 bits. It is off at first."""
+    require_gpu().cuda_ops.set_tf32(bool(allowed))

@@ -66,6 +66,15 @@ def _capsule(source: Any) -> object:
         return source.__dlpack__(stream=_LEGACY_STREAM)
 
 
+def needs_copy(array: Any, copy: bool | None) -> bool:
+    """On either device: PyTorch ignores the read-only flag, and cannot take negative strides."""
+    if array.flags.writeable and min(array.strides, default=0) >= 0:
+        return False
+    if copy is False:
+        raise BufferError("a read-only or reversed tensor is exported only as a copy")
+    return True
+
+
 def lend(
     array: CudaArray,
     *,
@@ -82,11 +91,8 @@ def lend(
     stream = _LEGACY_STREAM if stream is None else stream
     if not isinstance(stream, int) or not (stream == _NO_ORDER or 0 < stream < 2**64):
         raise InputError(f"__dlpack__: stream is None, -1, 1, 2 or a CUDA stream, not {stream!r}")
-    # PyTorch ignores the read-only flag, and cannot take negative strides.
-    copied = bool(copy) or not array.writeable or min(array.strides, default=0) < 0
+    copied = bool(copy) or needs_copy(array, copy)
     if copied:
-        if copy is False:
-            raise BufferError("a read-only or reversed tensor is exported only as a copy")
         array = array.copy()
     capsules = require_gpu().cuda_dlpack
     # CUDA itself keeps the two default streams in order.

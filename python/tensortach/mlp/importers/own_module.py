@@ -23,9 +23,9 @@ def layers_from_module(source: nn.Module) -> tuple[Layer, ...]:
                     f"cannot import {name}: it takes {step.in_features} values, "
                     f"and is given {network.width}"
                 )
-            network = network.times(step.weight.data.T)
+            network = network.times(step.weight.cpu().data.T)
             if step.bias is not None:
-                network = network.scaled(1.0, step.bias.data)
+                network = network.scaled(1.0, step.bias.cpu().data)
         elif activation := activation_name(step, ndim=2):
             network = network.activated(activation)
         elif not (is_plain(step, nn.Dropout) or is_plain(step, nn.Identity)):

@@ -1,0 +1,74 @@
+"""What differs between the devices. All else in `nn` treats a CudaArray as NumPy's, types too."""
+
+from typing import Any, cast
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach import backend
+from tensortach.backend.cuda.array import CudaArray, mixed_devices
+from tensortach.backend.cuda.device import Device
+from tensortach.backend.cuda.ops import CudaOps
+from tensortach.backend.ops_protocol import Ops
+
+Array = npt.NDArray[Any]
+ARRAY_TYPES = (np.ndarray, CudaArray)
+
+_CUDA_OPS: Ops = CudaOps()
+
+
+def on_gpu(array: object) -> bool:
+    return type(array) is CudaArray
+
+
+def device_of(array: object) -> Device:
+    return "cuda" if type(array) is CudaArray else "cpu"
+
+
+def ops_for(name: str, *arrays: Any) -> Ops:
+    """The operations of the arrays' device. Beside the GPU's, None and single numbers pass."""
+    for array in arrays:
+        if type(array) is CudaArray:
+            if any(type(other) is np.ndarray and other.ndim for other in arrays):
+                raise mixed_devices(name)
+            return _CUDA_OPS
+    return backend.active.ops
+
+
+def moved(array: Any, device: Device) -> Array:
+    """`array` itself, if it is there already."""
+    if device_of(array) == device:
+        return cast(Array, array)
+    return cast(Array, array.download() if device == "cpu" else CudaArray.upload(array))
+
+
+def result_array(result: Any) -> Array:
+    """NumPy gives a scalar in the place of an array without axes."""
+    return cast(Array, result) if type(result) is CudaArray else np.asarray(result)
+
+
+def row_major(array: Array) -> Array:
+    return array if array.flags.c_contiguous else array.copy()
+
+
+def empty(shape: tuple[int, ...], device: Device) -> Array:
+    return np.empty(shape, np.float32) if device == "cpu" else cast(Array, CudaArray.empty(shape))
+
+
+def full(shape: tuple[int, ...], value: float, device: Device) -> Array:
+    if device == "cpu":
+        return np.full(shape, value, np.float32)
+    return cast(Array, CudaArray.full(shape, float(value)))
+
+
+def zeros(shape: tuple[int, ...], device: Device) -> Array:
+    return np.zeros(shape, np.float32) if device == "cpu" else full(shape, 0, device)
+
+
+def immutable_copy(array: Any) -> Array:
+    if type(array) is CudaArray:
+        twin = array.copy()
+        twin.writeable = False
+        return cast(Array, twin)
+    # Bytes, which nothing makes writable.
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
