@@ -15,6 +15,13 @@ using SgdStep = std::tuple<double, double, double>;
 
 enum class Layout { any_strides, last_axis_whole, row_major };
 
+// An empty array has no address, and the library takes null for a mistake.
+template <typename T> T *items_of(handle array) {
+    static T never_read;
+    T *items = values_of<T>(array);
+    return items ? items : &never_read;
+}
+
 // A float32 array, or None for a null tensor. An input in another layout is copied.
 class DeviceView {
   public:
@@ -45,9 +52,8 @@ class DeviceView {
             if (size && (stride < 0 || (has_no_gaps && strides[axis] != size))) return false;
         }
         tach_tensor *tensor = nullptr;
-        static float never_read; // An empty array has no address, and a view needs one.
-        check(size ? tach_tensor_view(values_of<float>(array), rank, shape, strides, &tensor)
-                   : tach_tensor_view(&never_read, rank, shape, nullptr, &tensor));
+        check(tach_tensor_view(items_of<float>(array), rank, shape, size ? strides : nullptr,
+                               &tensor));
         tensor_.reset(tensor);
         return true;
     }
@@ -137,10 +143,10 @@ void bind_elementwise(py::module_ &module) {
             out(weight_grad), out(bias_grad));
     });
     module.def("embedding", [](handle table, handle ids, handle y) {
-        run(tach_cuda_embedding, in(table), values_of<int64_t>(ids), out(y));
+        run(tach_cuda_embedding, in(table), items_of<int64_t>(ids), out(y));
     });
     module.def("embedding_backward", [](handle ids, handle grad, handle table_grad) {
-        run(tach_cuda_embedding_backward, values_of<int64_t>(ids), in(grad), out(table_grad));
+        run(tach_cuda_embedding_backward, items_of<int64_t>(ids), in(grad), out(table_grad));
     });
 }
 

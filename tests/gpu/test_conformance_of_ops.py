@@ -63,5 +63,8 @@ def received(value):
 
 
 @pytest.fixture
-def ops():
+def ops(request, emulated):
+    # The two other cases of attention have no mask and both.
+    if emulated and request.node.name.endswith(("gradient[True-False]", "gradient[False-True]")):
+        pytest.skip("needs a GPU")
     return OnNumpyArrays(CudaOps())
