@@ -25,7 +25,7 @@ size_t tach_dense_scratch_bytes(const tach_packed *weights) {
     return quantizes_first(weights) ? quantized_row_bytes(weights) + sizeof(tach_quantized_row) : 0;
 }
 
-/* The scratch memory holds all rows' bytes, then their scales. */
+/* The scratch memory holds all rows' bytes, then a tach_quantized_row for each. */
 static tach_quantized_row *quantized_rows(const tach_dense_job *job) {
     return (tach_quantized_row *)((char *)job->scratch +
                                   job->rows * quantized_row_bytes(job->weights));

@@ -25,7 +25,7 @@ def peak_flops() -> float:
         source = Path(__file__).with_suffix(".c")
         if backend.active.isa == "avx2":
             flags.append("-mno-avx512f")
-        command = [os.environ.get("CC", "cc"), *flags, source, "-o", library]
+        command = [os.environ.get("CC", "cc"), *flags, str(source), "-o", str(library)]
         # GCC takes older_cpu.py's traps for crashes.
         subprocess.run(command, env={**os.environ, "LD_PRELOAD": ""}, check=True)
         multiply_add = ctypes.CDLL(str(library)).multiply_add

@@ -49,7 +49,8 @@ TACH_API void tach_packed_linear_free(tach_packed_linear *linear);
 TACH_API tach_status tach_packed_linear_forward(const tach_packed_linear *linear,
                                                 const tach_tensor *x, tach_activation activation,
                                                 const tach_tensor *residual, tach_tensor *y);
-/* The same bits as tach_layer_norm followed by that, but the normalized rows stay in cache. */
+/* The same bits as tach_layer_norm followed by that, but the normalized rows stay in cache. The
+ * profiler sees one linear layer. */
 TACH_API tach_status tach_packed_linear_forward_normalized(
     const tach_packed_linear *linear, const tach_tensor *x, const tach_tensor *norm_weight,
     const tach_tensor *norm_bias, float eps, tach_activation activation, tach_tensor *y);
