@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/allocator.h"
+#include "core/half.h"
 
 /* So many inputs pay for a sum across lanes: one for each int8 output, and one for the peak. */
 #define INT8_INPUTS_PER_DOT ((size_t)40)
@@ -22,34 +23,10 @@ static float weight_at(column_slice slice, size_t input, size_t column) {
     return slice.weights[input * slice.input_stride + column * slice.column_stride];
 }
 
-static uint32_t bits_of(float value) {
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 /* Weight decay leaves subnormal numbers in trained models, and they are slow on many CPUs. */
 static float without_subnormal(float value) { return fabsf(value) < FLT_MIN ? 0.0f : value; }
 
-/* Rounds to nearest, ties to even. `value` is within half's range. */
-static uint16_t to_half(float value) {
-    const uint32_t sign = (bits_of(value) >> 16) & 0x8000;
-    const float size = fabsf(value);
-    /* Floats near 0.5 are spaced like half's subnormal numbers, so the addition rounds. */
-    if (size < 0x1p-14f) return (uint16_t)(sign | (bits_of(size + 0.5f) - bits_of(0.5f)));
-    const uint32_t rebiased = bits_of(size) - ((127 - 15) << 23);
-    return (uint16_t)(sign | (rebiased + 0xfff + ((rebiased >> 13) & 1)) >> 13);
-}
-
-/* The float that to_half's result stands for. */
-static float as_half(float value) {
-    const uint32_t size = to_half(value) & 0x7fffU;
-    if (size < 0x400) return copysignf((float)size * 0x1p-24f, value);
-    const uint32_t bits = (size << 13) + ((127 - 15) << 23);
-    float rounded = 0;
-    memcpy(&rounded, &bits, sizeof rounded);
-    return copysignf(rounded, value);
-}
+static float as_half(float value) { return tach_from_half(tach_round_to_half(value)); }
 
 static void pack_float32(column_slice slice, float *steps) {
     for (size_t k = 0; k < slice.inputs; k++) {
@@ -62,7 +39,7 @@ static void pack_float32(column_slice slice, float *steps) {
 static void pack_float16(column_slice slice, uint16_t *steps) {
     for (size_t k = 0; k < slice.inputs; k++) {
         for (size_t c = 0; c < slice.columns; c++) {
-            steps[k * TACH_PANEL_COLUMNS + c] = to_half(weight_at(slice, k, c));
+            steps[k * TACH_PANEL_COLUMNS + c] = tach_round_to_half(weight_at(slice, k, c));
         }
     }
 }
@@ -196,4 +173,25 @@ tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size
                          layer->outputs, steps, tach_step_bytes(precision),
                          panel_bytes,    panels};
     return TACH_OK;
+}
+
+static float packed_weight(const tach_packed *packed, size_t input, size_t column) {
+    const char *steps = packed->panels + column / TACH_PANEL_COLUMNS * packed->panel_bytes +
+                        tach_header_bytes(packed->precision);
+    const void *step = steps + (packed->by_column ? column : input) * packed->step_bytes;
+    const size_t place = packed->by_column ? input : column % TACH_PANEL_COLUMNS;
+    const bool is_half = packed->precision == TACH_FLOAT16 && !packed->by_column;
+    return is_half ? tach_from_half(((const uint16_t *)step)[place])
+                                             : ((const float *)step)[place];
+}
+
+void tach_unpack(const tach_packed *packed, float *weights, float *bias) {
+    for (size_t c = 0; c < packed->outputs; c++) {
+        const void *header = packed->panels + c / TACH_PANEL_COLUMNS * packed->panel_bytes;
+        bias[c] = ((const float *)header)[c % TACH_PANEL_COLUMNS];
+    }
+    for (size_t k = 0; k < packed->inputs; k++) {
+        for (size_t c = 0; c < packed->outputs; c++)
+            weights[k * packed->outputs + c] = packed_weight(packed, k, c);
+    }
 }

@@ -76,4 +76,7 @@ static inline tach_status tach_pack(const tach_layer *layer, tach_precision prec
     return tach_pack_strided(layer, layer->outputs, 1, precision, out);
 }
 
+/* The inverse, at float32 and float16: `inputs` rows of weights, and the bias. */
+void tach_unpack(const tach_packed *packed, float *weights, float *bias);
+
 #endif

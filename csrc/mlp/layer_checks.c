@@ -3,13 +3,11 @@
 #include <math.h>
 
 #include "core/error.h"
+#include "core/half.h"
 #include "kernels/packed.h"
 
 const char *const tach_activation_names[] = {"identity", "relu",      "sigmoid", "tanh",
                                              "gelu",     "gelu_tanh", "silu",    "softmax"};
-
-/* From here on a float rounds to half's infinity. */
-#define HALF_OVERFLOW 65520.0f
 
 /* The first value that is NaN or at least `limit` in size, or NULL. */
 static const float *first_beyond(const float *values, size_t count, float limit) {
@@ -48,7 +46,7 @@ static tach_status check_shape(const tach_layer *layers, size_t index, tach_prec
 }
 
 static tach_status check_values(const tach_layer *layer, size_t index, tach_precision precision) {
-    const float limit = precision == TACH_FLOAT16 ? HALF_OVERFLOW : INFINITY;
+    const float limit = precision == TACH_FLOAT16 ? TACH_HALF_OVERFLOW : INFINITY;
     const float *weight = first_beyond(layer->weights, layer->inputs * layer->outputs, limit);
     if (weight && isfinite(*weight)) {
         return TACH_FAIL(TACH_UNSUPPORTED,

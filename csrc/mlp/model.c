@@ -9,18 +9,19 @@
 #include "mlp/layer_checks.h"
 #include "profiler/nvtx.h"
 
-static void name_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
+void tach_name_layer(tach_layer_name name, size_t index, const tach_layer *layer,
+                     tach_precision precision) {
     static const char *const precisions[] = {"float32", "float16", "int8"};
-    (void)snprintf(mlp->names[mlp->layer_count], sizeof *mlp->names, "mlp layer %zu: %zux%zu %s %s",
-                   mlp->layer_count, layer->inputs, layer->outputs,
-                   tach_activation_names[layer->activation], precisions[precision]);
+    (void)snprintf(name, sizeof(tach_layer_name), "mlp layer %zu: %zux%zu %s %s", index,
+                   layer->inputs, layer->outputs, tach_activation_names[layer->activation],
+                   precisions[precision]);
 }
 
 static tach_status add_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
     tach_packed_layer *packed = &mlp->layers[mlp->layer_count];
     TACH_TRY(tach_pack(layer, precision, &packed->weights));
     packed->activation = layer->activation;
-    name_layer(mlp, layer, precision);
+    tach_name_layer(mlp->names[mlp->layer_count], mlp->layer_count, layer, precision);
     tach_row_needs *needs = &mlp->needs;
     if (mlp->layer_count > 0) {
         needs->hidden_stride = tach_max(needs->hidden_stride, tach_odd_lines(layer->inputs));

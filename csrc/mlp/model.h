@@ -12,6 +12,8 @@ typedef struct {
 
 /* What a profile calls a layer, as in "mlp layer 0: 784x128 relu float32". */
 typedef char tach_layer_name[80];
+void tach_name_layer(tach_layer_name name, size_t index, const tach_layer *layer,
+                     tach_precision precision);
 
 /* What a forward pass needs for each row in flight. */
 typedef struct {

@@ -1,10 +1,10 @@
 /* From a model file to a model. python/tensortach/mlp/model_file/ takes the same files. */
-#include <math.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "core/allocator.h"
+#include "core/half.h"
 #include "core/source.h"
 #include "model_file/labels.h"
 #include "model_file/metadata.h"
@@ -56,21 +56,11 @@ static tach_status read_tensor(const loading *load, const tach_entry *entry, voi
                             entry->end - entry->begin, into);
 }
 
-static float from_half(uint32_t half) {
-    const uint32_t exponent = (half >> 10) & 0x1f, fraction = half & 0x3ff;
-    /* No step meets a subnormal float, so a host's flush-to-zero mode changes nothing. */
-    const float size = exponent == 0x1f ? INFINITY
-                       : exponent == 0
-                           ? (float)fraction * 0x1p-24f
-                           : (float)(fraction | 0x400) * 0x1p-25f * (float)(1 << exponent);
-    return half & 0x8000 ? -size : size;
-}
-
 /* Both widen in place, from the end, where a float covers only values that are done with. */
 static void widen_halves(float *weights, size_t count) {
     const unsigned char *bytes = (const unsigned char *)weights;
     for (size_t i = count; i-- > 0;)
-        weights[i] = from_half(bytes[2 * i] | (uint32_t)bytes[2 * i + 1] << 8);
+        weights[i] = tach_from_half(bytes[2 * i] | (uint32_t)bytes[2 * i + 1] << 8);
 }
 
 static void widen_steps(float *weights, size_t inputs, size_t outputs, const float *scale) {

@@ -18,6 +18,7 @@ from tensortach.mlp.onnx_export import onnx_model
 from tensortach.mlp.readout import Readout
 
 if TYPE_CHECKING:
+    from tensortach.backend.cuda.device import Device
     from tensortach.mlp.training import History
 
 
@@ -31,7 +32,12 @@ class MLP(Forwarder):
     `forward(x, precision="float32", out=None)`, or a call of the model, takes shape (..., inputs)
     and gives float32 of shape (..., outputs). `precision` is float32, float16 or int8. The result
     goes into `out` where it is given. Many threads may call it at once.
+
+    After `to("cuda")` it computes on the GPU. A float32 or float16 tensor there, ours or PyTorch's,
+    gives one of its own kind and type; data on the host still gives a NumPy array.
     """
+
+    _device: Device = "cpu"
 
     def __init__(
         self,
@@ -90,6 +96,22 @@ class MLP(Forwarder):
 
         write_model(path, self._layers, self._readout, precision)
 
+    def to(self, device: object) -> MLP:
+        """Compute on "cuda" or "cpu" from now on, and return this model. `weights` stay NumPy's."""
+        from tensortach.backend.cuda.device import parse_device, require_gpu
+
+        wanted = parse_device(device)
+        if wanted == "cuda":
+            require_gpu()
+        if wanted != self._device:
+            self._device = wanted
+            self._set_layers(self._layers)
+        return self
+
+    @property
+    def device(self) -> str:
+        return self._device
+
     def predict(self, x: npt.ArrayLike, precision: str = "float32") -> npt.NDArray[Any]:
         """Each row's answer, as the source's own `predict` gives it: labels, 0/1 flags or values.
 
@@ -97,7 +119,12 @@ class MLP(Forwarder):
         output gives 0 or 1 after a sigmoid, and its value otherwise.
         """
         readout = self._readout or Readout.assumed(self._layers[-1])
-        return readout.answers(self.forward(x, precision))
+        outputs = self.forward(x, precision)
+        if self._device == "cpu":
+            return readout.answers(outputs)
+        from tensortach.mlp.cuda_engine import answers_beside
+
+        return answers_beside(outputs, readout)  # type: ignore[no-any-return]
 
     def fit(
         self,
@@ -197,5 +224,10 @@ class MLP(Forwarder):
 
     def _set_layers(self, layers: tuple[Layer, ...]) -> None:
         # A new engine each time, so no packed copy can outlive its weights.
-        self._forward = backend.active.mlp_engine(layers).forward
+        if self._device == "cuda":
+            from tensortach.mlp.cuda_engine import CudaEngine
+
+            self._forward = CudaEngine(layers).forward
+        else:
+            self._forward = backend.active.mlp_engine(layers).forward
         self._layers = layers

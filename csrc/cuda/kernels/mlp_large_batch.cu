@@ -1,0 +1,159 @@
+// The fused forward pass of many rows. A block stays on its multiprocessor, with the model in shared
+// memory. Each warp takes 32 rows at a time through all the layers, in its registers.
+#include "cuda/kernels/mlp_activations.cuh"
+
+constexpr unsigned tiles = TACH_LARGE_BATCH_ROWS / tile_rows;
+constexpr unsigned prefetch_distance = 4; // groups
+
+// Adds the products of `used` groups, from `first_group` on. There is straight code for each count
+// of blocks, so that the weights are fetched well ahead of the instructions that take them.
+template <unsigned blocks, bool from_bias, unsigned most_blocks, unsigned halves>
+TACH_DEVICE void multiply(Sums (&sums)[tiles][most_blocks], const Operand (&inputs)[tiles][halves],
+                          const uint4 *model, const tach_fused_step &step, unsigned first_group,
+                          unsigned used) {
+    if constexpr (blocks > 1) {
+        if (step.blocks != blocks) {
+            constexpr unsigned fewer = blocks > 2 ? blocks - 2 : 1;
+            return multiply<fewer, from_bias>(sums, inputs, model, step, first_group, used);
+        }
+    }
+    const uint4 *weights = weights_of(model, step) + first_group * 2 * blocks * warp_lanes;
+#pragma unroll
+    for (unsigned half = 0; half < halves; half++) {
+        if (half && half % 2 == 0 && half / 2 >= used) break;
+#pragma unroll
+        for (unsigned block = 0; block < blocks; block++) {
+            const uint4 these = weights[(half * blocks + block) * warp_lanes];
+#pragma unroll
+            for (unsigned tile = 0; tile < tiles; tile++) {
+                if (from_bias && !half) {
+                    sums[tile][block] = starting_sums(bias_of(model, step, block));
+                }
+                add_product(sums[tile][block], inputs[tile][half], these);
+            }
+        }
+    }
+}
+
+// Asks L2 for a group that this warp will soon load: of these rows, or else of its next ones.
+TACH_DEVICE void prefetch(const tach_fused_parameters &p, size_t first_row, size_t row_step,
+                          unsigned group) {
+    const unsigned groups = p.first_step.groups;
+    size_t row = first_row + lane_index();
+    group += min(prefetch_distance, groups);
+    if (group >= groups) {
+        group -= groups;
+        row += row_step;
+    }
+    if (row >= p.rows) return;
+    const size_t value = row * p.x_stride + group * TACH_FUSED_GROUP;
+    prefetch_to_l2(static_cast<const char *>(p.x) + value * (p.x_is_half ? 2 : 4));
+}
+
+// It may have any number of inputs. The next group is on its way while one is multiplied.
+template <unsigned blocks>
+TACH_DEVICE void first_layer(const tach_fused_parameters &p, const uint4 *model, size_t first_row,
+                             size_t row_step, Sums (&sums)[tiles][blocks]) {
+    const tach_fused_step &step = p.first_step;
+    uint4 runs[2 * tiles];
+    load_group(p, first_row, 0, runs);
+#pragma unroll
+    for (unsigned block = 0; block < blocks; block++) {
+        const float4 bias = block < step.blocks ? bias_of(model, step, block) : float4{};
+#pragma unroll
+        for (unsigned tile = 0; tile < tiles; tile++) sums[tile][block] = starting_sums(bias);
+    }
+#pragma unroll 1
+    for (unsigned group = 0; group < step.groups; group++) {
+        Operand inputs[tiles][2];
+#pragma unroll
+        for (unsigned i = 0; i < 2 * tiles; i++) {
+            inputs[i / 2][i % 2] = operand_of(runs[i / 2 * 2], runs[i / 2 * 2 + 1], i % 2);
+        }
+        prefetch(p, first_row, row_step, group);
+        if (group + 1 < step.groups) load_group(p, first_row, group + 1, runs);
+        multiply<blocks, false>(sums, inputs, model, step, group, 1);
+    }
+}
+
+template <bool with_relu, unsigned blocks>
+TACH_DEVICE void round_all(const Sums (&sums)[tiles][blocks], Operand (&hidden)[tiles][blocks]) {
+#pragma unroll
+    for (unsigned i = 0; i < tiles * blocks; i++) {
+        hidden[i % tiles][i / tiles] = rounded<with_relu>(sums[i % tiles][i / tiles]);
+    }
+}
+
+template <unsigned width>
+TACH_DEVICE void run_rows(const tach_fused_parameters &p, const uint4 *model, size_t first_row,
+                          size_t row_step) {
+    constexpr unsigned blocks = width / TACH_FUSED_BLOCK;
+    // Without slices nothing outlives its step, which frees many registers.
+    constexpr bool has_slices = width == TACH_FUSED_WIDTH;
+    Sums sums[tiles][blocks];
+    first_layer(p, model, first_row, row_step, sums);
+    Operand hidden[tiles][blocks] = {};
+    Spread spreads[2 * tiles] = {};
+    tach_fused_step step = p.first_step;
+#pragma unroll 1
+    for (unsigned next = 1;; next++) {
+        if (step.activation == TACH_SOFTMAX) {
+            if (!has_slices || step.measures) {
+#pragma unroll
+                for (Spread &spread : spreads) {
+                    if (!has_slices || !step.first_output) spread = no_spread();
+                }
+                measure(sums, step.blocks, spreads);
+            }
+            if (step.destination != TACH_TO_NOWHERE) normalize(sums, step.blocks, spreads);
+        } else {
+            activate_values(sums, step.blocks, step);
+        }
+        if (step.destination != TACH_TO_NEXT_LAYER) {
+            if (step.destination == TACH_TO_Y) store(p, first_row, step.first_output, sums);
+            if (!has_slices || next == p.steps) return;
+        } else if (step.activation == TACH_RELU) {
+            round_all<true>(sums, hidden);
+        } else {
+            round_all<false>(sums, hidden);
+        }
+        step = reinterpret_cast<const tach_fused_step *>(model)[next];
+        multiply<blocks, true>(sums, hidden, model, step, 0, step.groups);
+    }
+}
+
+template <unsigned width, unsigned threads, bool staged>
+TACH_DEVICE void run(const tach_fused_parameters &p) {
+    // Rows are dealt to the blocks in turn, so that a short last round still uses them all. The
+    // shuffle shows the compiler that a warp's lanes agree.
+    const unsigned warp = shuffle(threadIdx.x / warp_lanes, 0) * gridDim.x + blockIdx.x;
+    const size_t row_step = size_t(gridDim.x) * (threads / warp_lanes * TACH_LARGE_BATCH_ROWS);
+    const size_t start = size_t(warp) * TACH_LARGE_BATCH_ROWS;
+    const uint4 *model = static_cast<const uint4 *>(p.model);
+    if constexpr (staged) {
+        // As if for a round before the first, so that x arrives while the model does.
+        const unsigned groups = p.first_step.groups;
+        for (unsigned i = 1; i <= min(prefetch_distance, groups); i++) {
+            prefetch(p, start, 0, groups - i);
+        }
+        uint4 *copy = shared_memory<uint4>();
+#pragma unroll 8
+        for (unsigned i = threadIdx.x; i < p.units; i += threads) copy[i] = model[i];
+        __syncthreads();
+        model = copy;
+    }
+    for (size_t row = start; row < p.rows; row += row_step) run_rows<width>(p, model, row, row_step);
+}
+
+TACH_KERNEL(tach_mlp_narrow, tach_fused_parameters, TACH_FUSED_NARROW_THREADS, 1) {
+    run<TACH_FUSED_NARROW_WIDTH, TACH_FUSED_NARROW_THREADS, true>(p);
+}
+
+TACH_KERNEL(tach_mlp_wide, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
+    run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, true>(p);
+}
+
+// For a model beyond shared memory, whose weights come through the caches.
+TACH_KERNEL(tach_mlp_unstaged, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
+    run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, false>(p);
+}
