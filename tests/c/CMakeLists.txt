@@ -21,6 +21,7 @@ target_compile_options(test_shapes_without_dot PRIVATE ${TENSORTACH_WARNINGS})
 target_link_options(test_shapes_without_dot PRIVATE LINKER:--wrap=tach_cpu_features)
 add_test(NAME shapes_without_dot COMMAND test_shapes_without_dot)
 
+target_include_directories(test_cuda_packing PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
 target_link_options(test_real_time PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pthread_mutex_lock)
 target_link_options(test_profiler_clock PRIVATE
@@ -34,8 +35,9 @@ target_link_options(region_loops PRIVATE LINKER:--exclude-libs,ALL)
 target_link_options(c_latency PRIVATE LINKER:--exclude-libs,ALL)
 # Built here so that the linters see them.
 add_executable(example_embed ${PROJECT_SOURCE_DIR}/docs/examples/embed/main.c)
+add_executable(example_embed_gpu ${PROJECT_SOURCE_DIR}/docs/examples/embed_gpu.c)
 add_library(fuzz_model_file OBJECT fuzz_model_file.c)
-foreach(target example_profile region_loops c_latency example_embed fuzz_model_file)
+foreach(target example_profile region_loops c_latency example_embed example_embed_gpu fuzz_model_file)
   target_link_libraries(${target} PRIVATE tensortach::tensortach)
   target_compile_definitions(${target} PRIVATE _DEFAULT_SOURCE)
   target_compile_options(${target} PRIVATE ${TENSORTACH_WARNINGS})

@@ -68,8 +68,9 @@ TACH_DEVICE void activate_values(Sums (&sums)[tiles][blocks], unsigned used,
     }
 }
 
-// What softmax knows of a row so far: the total is of exp(x - peak). Padding has a bias of minus
-// infinity, and adds nothing. A NaN misses the peak, and reaches the whole row through the total.
+// What softmax knows of a row so far: its peak, and the total of exp(x - peak) over this lane's
+// values. Padding has a bias of minus infinity, and adds nothing. A NaN misses the peak, and reaches
+// the whole row through the total.
 struct alignas(8) Spread {
     float peak, total;
 };
@@ -84,20 +85,16 @@ TACH_DEVICE Spread merged(Spread a, Spread b) {
 
 template <unsigned tiles, unsigned blocks>
 TACH_DEVICE void measure(Sums (&sums)[tiles][blocks], unsigned used, Spread (&rows)[2 * tiles]) {
-    Spread found[2 * tiles];
+    float peaks[2 * tiles];
 #pragma unroll
-    for (Spread &spread : found) spread = no_spread();
-    for_each_value(sums, used,
-                   [&](unsigned row, float x) { found[row].peak = fmaxf(found[row].peak, x); });
-#pragma unroll
-    for (Spread &spread : found) spread.peak = warp_max<4>(spread.peak);
-    for_each_value(sums, used, [&](unsigned row, float x) {
-        found[row].total += exp_below(x, found[row].peak);
-    });
+    for (float &peak : peaks) peak = -FLT_MAX;
+    for_each_value(sums, used, [&](unsigned row, float x) { peaks[row] = fmaxf(peaks[row], x); });
 #pragma unroll
     for (unsigned row = 0; row < 2 * tiles; row++) {
-        rows[row] = merged(rows[row], {found[row].peak, warp_sum<4>(found[row].total)});
+        rows[row] = merged(rows[row], {warp_max<4>(peaks[row]), 0.0f});
     }
+    for_each_value(sums, used,
+                   [&](unsigned row, float x) { rows[row].total += exp_below(x, rows[row].peak); });
 }
 
 template <unsigned tiles, unsigned blocks>
@@ -105,7 +102,9 @@ TACH_DEVICE void normalize(Sums (&sums)[tiles][blocks], unsigned used,
                            const Spread (&rows)[2 * tiles]) {
     float scales[2 * tiles];
 #pragma unroll
-    for (unsigned row = 0; row < 2 * tiles; row++) scales[row] = fast_reciprocal(rows[row].total);
+    for (unsigned row = 0; row < 2 * tiles; row++) {
+        scales[row] = fast_reciprocal(warp_sum<4>(rows[row].total));
+    }
     for_each_value(sums, used,
                    [&](unsigned row, float &x) { x = exp_below(x, rows[row].peak) * scales[row]; });
 }

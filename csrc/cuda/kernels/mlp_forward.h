@@ -3,8 +3,9 @@
  *
  * A model is a list of steps, then each step's data, all counted in units of 16 bytes. A step is a
  * layer, or a slice of a last layer that is wider than TACH_FUSED_WIDTH. Its outputs come in blocks
- * of 16 and its inputs in groups of 32, both padded with zero weights. Its data is a float32 bias
- * for each output, then a unit of weights for each (group, half of it, block, lane).
+ * of 16 and its inputs in groups of 32, both padded with zero weights. Its data is each block's
+ * float32 bias, repeated as the lanes' sums start, then a unit of weights for each (group, half of
+ * it, block, lane).
  *
  * The matrix instruction does not care which input or output a slot stands for. They are numbered
  * so that a lane holds neighbouring values, which it loads and stores whole: lane l has values
@@ -22,11 +23,12 @@ enum {
     TACH_FUSED_BLOCK = 16,
     TACH_FUSED_GROUP = 32,
     TACH_FUSED_UNIT_BYTES = 16,
+    TACH_FUSED_BIAS_UNITS = 8, /* for each block */
     TACH_FUSED_THREADS = 256,
     TACH_FUSED_NARROW_THREADS = 512,
     TACH_LARGE_BATCH_ROWS = 32, /* for each warp */
     TACH_SMALL_BATCH_ROWS = 16, /* for each block of threads */
-    TACH_SMALL_BATCH_SHARED_BYTES = 9216
+    TACH_SMALL_BATCH_SHARED_BYTES = 12288
 };
 
 typedef enum { TACH_TO_NEXT_LAYER, TACH_TO_Y, TACH_TO_NOWHERE } tach_step_destination;
@@ -49,7 +51,8 @@ typedef struct {
     void *y;
     size_t rows;
     uint32_t units, steps;
-    uint32_t inputs, x_stride, outputs;
+    uint32_t inputs, x_row_bytes, outputs;
+    bool is_staged; /* in shared memory */
     bool x_is_half, y_is_half;
     /* Whether every row is made of aligned runs: 16 bytes of x, and four values of y. */
     bool x_in_runs, y_in_runs;

@@ -17,7 +17,7 @@ TACH_DEVICE void multiply(Sums (&sums)[tiles][most_blocks], const Operand (&inpu
             return multiply<fewer, from_bias>(sums, inputs, model, step, first_group, used);
         }
     }
-    const uint4 *weights = weights_of(model, step) + first_group * 2 * blocks * warp_lanes;
+    const uint4 *weights = weights_of(model, step, blocks) + first_group * 2 * blocks * warp_lanes;
 #pragma unroll
     for (unsigned half = 0; half < halves; half++) {
         if (half && half % 2 == 0 && half / 2 >= used) break;
@@ -26,9 +26,7 @@ TACH_DEVICE void multiply(Sums (&sums)[tiles][most_blocks], const Operand (&inpu
             const uint4 these = weights[(half * blocks + block) * warp_lanes];
 #pragma unroll
             for (unsigned tile = 0; tile < tiles; tile++) {
-                if (from_bias && !half) {
-                    sums[tile][block] = starting_sums(bias_of(model, step, block));
-                }
+                if (from_bias && !half) sums[tile][block] = bias_of(model, step, block);
                 add_product(sums[tile][block], inputs[tile][half], these);
             }
         }
@@ -46,8 +44,8 @@ TACH_DEVICE void prefetch(const tach_fused_parameters &p, size_t first_row, size
         row += row_step;
     }
     if (row >= p.rows) return;
-    const size_t value = row * p.x_stride + group * TACH_FUSED_GROUP;
-    prefetch_to_l2(static_cast<const char *>(p.x) + value * (p.x_is_half ? 2 : 4));
+    prefetch_to_l2(static_cast<const char *>(p.x) + row * p.x_row_bytes +
+                   group * TACH_FUSED_GROUP * x_bytes(p));
 }
 
 // It may have any number of inputs. The next group is on its way while one is multiplied.
@@ -56,24 +54,24 @@ TACH_DEVICE void first_layer(const tach_fused_parameters &p, const uint4 *model,
                              size_t row_step, Sums (&sums)[tiles][blocks]) {
     const tach_fused_step &step = p.first_step;
     uint4 runs[2 * tiles];
-    load_group(p, first_row, 0, runs);
-#pragma unroll
-    for (unsigned block = 0; block < blocks; block++) {
-        const float4 bias = block < step.blocks ? bias_of(model, step, block) : float4{};
-#pragma unroll
-        for (unsigned tile = 0; tile < tiles; tile++) sums[tile][block] = starting_sums(bias);
-    }
+    Reader<2 * tiles> reader = reader_at<2 * tiles>(p, first_row, 0);
+    load_group(p, reader, runs);
+    unsigned group = 0;
 #pragma unroll 1
-    for (unsigned group = 0; group < step.groups; group++) {
+    do {
         Operand inputs[tiles][2];
 #pragma unroll
         for (unsigned i = 0; i < 2 * tiles; i++) {
             inputs[i / 2][i % 2] = operand_of(runs[i / 2 * 2], runs[i / 2 * 2 + 1], i % 2);
         }
         prefetch(p, first_row, row_step, group);
-        if (group + 1 < step.groups) load_group(p, first_row, group + 1, runs);
-        multiply<blocks, false>(sums, inputs, model, step, group, 1);
-    }
+        if (group + 1 < step.groups) load_group(p, reader, runs);
+        if (group) {
+            multiply<blocks, false>(sums, inputs, model, step, group, 1);
+        } else {
+            multiply<blocks, true>(sums, inputs, model, step, 0, 1);
+        }
+    } while (++group < step.groups);
 }
 
 template <bool with_relu, unsigned blocks>
@@ -84,13 +82,10 @@ TACH_DEVICE void round_all(const Sums (&sums)[tiles][blocks], Operand (&hidden)[
     }
 }
 
-template <unsigned width>
+// Without slices nothing outlives its step, which frees many registers.
+template <bool has_slices, unsigned blocks>
 TACH_DEVICE void run_rows(const tach_fused_parameters &p, const uint4 *model, size_t first_row,
-                          size_t row_step) {
-    constexpr unsigned blocks = width / TACH_FUSED_BLOCK;
-    // Without slices nothing outlives its step, which frees many registers.
-    constexpr bool has_slices = width == TACH_FUSED_WIDTH;
-    Sums sums[tiles][blocks];
+                          size_t row_step, Sums (&sums)[tiles][blocks]) {
     first_layer(p, model, first_row, row_step, sums);
     Operand hidden[tiles][blocks] = {};
     Spread spreads[2 * tiles] = {};
@@ -122,38 +117,56 @@ TACH_DEVICE void run_rows(const tach_fused_parameters &p, const uint4 *model, si
     }
 }
 
-template <unsigned width, unsigned threads, bool staged>
+// Many loads are under way at once, since nothing else can start before the last is back.
+template <unsigned threads> TACH_DEVICE const uint4 *stage(const tach_fused_parameters &p) {
+    constexpr unsigned at_once = 16;
+    uint4 *copy = shared_memory<uint4>();
+#pragma unroll 1
+    for (unsigned first = threadIdx.x; first < p.units; first += at_once * threads) {
+        const uint4 *from = static_cast<const uint4 *>(p.model) + first;
+        uint4 units[at_once];
+#pragma unroll
+        for (unsigned i = 0; i < at_once; i++) {
+            units[i] = first + i * threads < p.units ? from[i * threads] : uint4{};
+        }
+#pragma unroll
+        for (unsigned i = 0; i < at_once; i++) {
+            if (first + i * threads < p.units) copy[first + i * threads] = units[i];
+        }
+    }
+    __syncthreads();
+    return copy;
+}
+
+template <unsigned width, unsigned threads, bool is_general>
 TACH_DEVICE void run(const tach_fused_parameters &p) {
     // Rows are dealt to the blocks in turn, so that a short last round still uses them all. The
     // shuffle shows the compiler that a warp's lanes agree.
     const unsigned warp = shuffle(threadIdx.x / warp_lanes, 0) * gridDim.x + blockIdx.x;
     const size_t row_step = size_t(gridDim.x) * (threads / warp_lanes * TACH_LARGE_BATCH_ROWS);
     const size_t start = size_t(warp) * TACH_LARGE_BATCH_ROWS;
-    const uint4 *model = static_cast<const uint4 *>(p.model);
-    if constexpr (staged) {
-        // As if for a round before the first, so that x arrives while the model does.
-        const unsigned groups = p.first_step.groups;
-        for (unsigned i = 1; i <= min(prefetch_distance, groups); i++) {
-            prefetch(p, start, 0, groups - i);
-        }
-        uint4 *copy = shared_memory<uint4>();
-#pragma unroll 8
-        for (unsigned i = threadIdx.x; i < p.units; i += threads) copy[i] = model[i];
-        __syncthreads();
-        model = copy;
+    // As if in a round before the first, so that x arrives while the model does.
+#pragma unroll 1
+    for (unsigned i = min(prefetch_distance, p.first_step.groups); i; i--) {
+        prefetch(p, start, 0, p.first_step.groups - i);
     }
-    for (size_t row = start; row < p.rows; row += row_step) run_rows<width>(p, model, row, row_step);
+    const uint4 *model =
+        !is_general || p.is_staged ? stage<threads>(p) : static_cast<const uint4 *>(p.model);
+    Sums sums[tiles][width / TACH_FUSED_BLOCK] = {};
+    for (size_t row = start; row < p.rows; row += row_step) {
+        run_rows<is_general>(p, model, row, row_step, sums);
+    }
 }
 
 TACH_KERNEL(tach_mlp_narrow, tach_fused_parameters, TACH_FUSED_NARROW_THREADS, 1) {
-    run<TACH_FUSED_NARROW_WIDTH, TACH_FUSED_NARROW_THREADS, true>(p);
+    run<TACH_FUSED_NARROW_WIDTH, TACH_FUSED_NARROW_THREADS, false>(p);
 }
 
 TACH_KERNEL(tach_mlp_wide, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
-    run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, true>(p);
+    run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, false>(p);
 }
 
-// For a model beyond shared memory, whose weights come through the caches.
-TACH_KERNEL(tach_mlp_unstaged, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
-    run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, false>(p);
+// For a last layer in slices, or a model beyond shared memory, which is read through the caches.
+TACH_KERNEL(tach_mlp_general, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
+    run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, true>(p);
 }

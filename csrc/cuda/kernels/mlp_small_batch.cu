@@ -10,7 +10,7 @@ static_assert(warps * TACH_FUSED_BLOCK == TACH_FUSED_WIDTH);
 struct Exchange {
     // Two sides, written in turn, so that one barrier serves for each.
     Operand inputs[2][2 * round_groups][warp_lanes];
-    Spread spreads[warps][tile_rows];
+    Spread spreads[warps][2][warp_lanes];
 };
 static_assert(sizeof(Exchange) == TACH_SMALL_BATCH_SHARED_BYTES);
 
@@ -21,7 +21,8 @@ TACH_DEVICE void share_x(const tach_fused_parameters &p, size_t first_row, unsig
     const unsigned warp = warp_index();
     if (warp >= round_groups || first_group + warp >= p.first_step.groups) return;
     uint4 runs[2];
-    load_group(p, first_row, first_group + warp, runs);
+    Reader<2> reader = reader_at<2>(p, first_row, first_group + warp);
+    load_group(p, reader, runs);
     inputs[2 * warp][lane_index()] = operand_of(runs[0], runs[1], 0);
     inputs[2 * warp + 1][lane_index()] = operand_of(runs[0], runs[1], 1);
 }
@@ -34,15 +35,13 @@ TACH_DEVICE void softmax(Sums (&sums)[1][1], unsigned used, const tach_fused_ste
         measure(sums, used, own);
     }
     if (step.destination == TACH_TO_NOWHERE) return;
-    if (!place_in_row()) {
-        exchange.spreads[warp_index()][row_of_lane(0)] = own[0];
-        exchange.spreads[warp_index()][row_of_lane(1)] = own[1];
-    }
+    exchange.spreads[warp_index()][0][lane_index()] = own[0];
+    exchange.spreads[warp_index()][1][lane_index()] = own[1];
     __syncthreads();
     Spread whole[2] = {no_spread(), no_spread()};
 #pragma unroll
     for (unsigned i = 0; i < 2 * warps; i++) {
-        whole[i % 2] = merged(whole[i % 2], exchange.spreads[i / 2][row_of_lane(i % 2)]);
+        whole[i % 2] = merged(whole[i % 2], exchange.spreads[i / 2][i % 2][lane_index()]);
     }
     normalize(sums, used, whole);
 }
@@ -60,8 +59,7 @@ TACH_KERNEL(tach_mlp_small_batch, tach_fused_parameters, TACH_FUSED_THREADS, 2) 
         const tach_fused_step next =
             static_cast<const tach_fused_step *>(p.model)[min(index + 1, p.steps - 1)];
         const bool has_block = block < step.blocks;
-        const float4 bias = has_block ? bias_of(model, step, block) : float4{};
-        Sums sums[1][1] = {{starting_sums(bias)}};
+        Sums sums[1][1] = {{has_block ? bias_of(model, step, block) : Sums{}}};
 #pragma unroll 1
         for (unsigned group = 0; group < step.groups; group += round_groups) {
             const unsigned halves = has_block ? 2 * (step.groups - group) : 0;
@@ -70,7 +68,7 @@ TACH_KERNEL(tach_mlp_small_batch, tach_fused_parameters, TACH_FUSED_THREADS, 2) 
 #pragma unroll
             for (unsigned half = 0; half < 2 * round_groups; half++) {
                 const unsigned place = ((2 * group + half) * step.blocks + block) * warp_lanes;
-                weights[half] = half < halves ? weights_of(model, step)[place] : uint4{};
+                weights[half] = half < halves ? weights_of(model, step, step.blocks)[place] : uint4{};
             }
             if (!index) share_x(p, first_row, group, exchange.inputs[side ^= 1]);
             __syncthreads();

@@ -32,17 +32,17 @@ TACH_DEVICE unsigned rows_from(const tach_fused_parameters &p, size_t first_row,
     return p.rows - first_row < most ? unsigned(p.rows - first_row) : most;
 }
 
-TACH_DEVICE const float4 &bias_of(const uint4 *model, const tach_fused_step &step, unsigned block) {
-    return reinterpret_cast<const float4 *>(model + step.data + place_in_row())[4 * block];
+TACH_DEVICE Sums bias_of(const uint4 *model, const tach_fused_step &step, unsigned block) {
+    const float4 *bias = reinterpret_cast<const float4 *>(model + step.data + place_in_row());
+    const float4 low = bias[TACH_FUSED_BIAS_UNITS * block];
+    const float4 high = bias[TACH_FUSED_BIAS_UNITS * block + 4];
+    return {{{low.x, low.y, low.z, low.w}, {high.x, high.y, high.z, high.w}}};
 }
 
 // This lane's weights for the first block, and the first half of the first group.
-TACH_DEVICE const uint4 *weights_of(const uint4 *model, const tach_fused_step &step) {
-    return model + step.data + 4 * step.blocks + lane_index();
-}
-
-TACH_DEVICE Sums starting_sums(float4 bias) {
-    return {{{bias.x, bias.y, bias.x, bias.y}, {bias.z, bias.w, bias.z, bias.w}}};
+TACH_DEVICE const uint4 *weights_of(const uint4 *model, const tach_fused_step &step,
+                                    unsigned blocks) {
+    return model + step.data + TACH_FUSED_BIAS_UNITS * blocks + lane_index();
 }
 
 TACH_DEVICE void add_product(Sums &sums, const Operand &inputs, uint4 weights) {
@@ -85,30 +85,50 @@ template <typename T> TACH_DEVICE uint4 load_singly(const T *x, int count) {
             pair_of(values[4], values[5]), pair_of(values[6], values[7])};
 }
 
-// Rows past the batch's end repeat its last one.
-template <typename T, bool in_runs, unsigned rows>
-TACH_DEVICE void load_group_as(const tach_fused_parameters &p, size_t first_row, unsigned group,
-                               uint4 (&runs)[rows]) {
+// Where a lane's next runs of x are. Rows past the batch's end repeat its last one.
+template <unsigned rows> struct Reader {
+    const char *runs[rows];
+    int count; // of values from there to the rows' end
+};
+
+TACH_DEVICE unsigned x_bytes(const tach_fused_parameters &p) { return p.x_is_half ? 2 : 4; }
+
+template <unsigned rows>
+TACH_DEVICE Reader<rows> reader_at(const tach_fused_parameters &p, size_t first_row,
+                                   unsigned group) {
     const unsigned column = group * TACH_FUSED_GROUP + 8 * place_in_row();
     const unsigned last_row = rows_from(p, first_row, 8 * rows) - 1;
-    const int count = int(p.inputs) - int(column);
-    const T *x = static_cast<const T *>(p.x) + first_row * p.x_stride;
+    const char *x = static_cast<const char *>(p.x) + first_row * p.x_row_bytes;
+    Reader<rows> reader;
+    reader.count = int(p.inputs) - int(column);
 #pragma unroll
     for (unsigned row = 0; row < rows; row++) {
-        const T *run = x + (min(row_of_lane(row), last_row) * p.x_stride + column);
-        runs[row] = in_runs ? load_run(run, count) : load_singly(run, count);
+        reader.runs[row] =
+            x + (min(row_of_lane(row), last_row) * p.x_row_bytes + column * x_bytes(p));
     }
+    return reader;
+}
+
+template <typename T, bool in_runs, unsigned rows>
+TACH_DEVICE void load_group_as(Reader<rows> &reader, uint4 (&runs)[rows]) {
+#pragma unroll
+    for (unsigned row = 0; row < rows; row++) {
+        const T *run = reinterpret_cast<const T *>(reader.runs[row]);
+        runs[row] = in_runs ? load_run(run, reader.count) : load_singly(run, reader.count);
+        reader.runs[row] += TACH_FUSED_GROUP * sizeof(T);
+    }
+    reader.count -= TACH_FUSED_GROUP;
 }
 
 template <unsigned rows>
-TACH_DEVICE void load_group(const tach_fused_parameters &p, size_t first_row, unsigned group,
+TACH_DEVICE void load_group(const tach_fused_parameters &p, Reader<rows> &reader,
                             uint4 (&runs)[rows]) {
     if (p.x_is_half) {
-        if (p.x_in_runs) return load_group_as<uint16_t, true>(p, first_row, group, runs);
-        return load_group_as<uint16_t, false>(p, first_row, group, runs);
+        if (p.x_in_runs) return load_group_as<uint16_t, true>(reader, runs);
+        return load_group_as<uint16_t, false>(reader, runs);
     }
-    if (p.x_in_runs) return load_group_as<float, true>(p, first_row, group, runs);
-    load_group_as<float, false>(p, first_row, group, runs);
+    if (p.x_in_runs) return load_group_as<float, true>(reader, runs);
+    load_group_as<float, false>(reader, runs);
 }
 
 // One half of a group, from the runs of a tile's two rows.
@@ -134,14 +154,14 @@ TACH_DEVICE void store_as(const tach_fused_parameters &p, size_t first_row, unsi
                           Sums (&sums)[tiles][blocks]) {
     const unsigned rows = rows_from(p, first_row, tiles * tile_rows);
     const unsigned column = first_output + 4 * place_in_row();
-    T *y = static_cast<T *>(p.y) + first_row * p.outputs;
+    T *y = static_cast<T *>(p.y) + (first_row + row_of_lane(0)) * p.outputs + column;
 #pragma unroll
     for (unsigned block = 0; block < blocks; block++) {
         if (first_output + block * TACH_FUSED_BLOCK >= p.outputs) break;
         const int count = int(p.outputs) - int(column + block * TACH_FUSED_BLOCK);
 #pragma unroll
         for (unsigned row = 0; row < 2 * tiles; row++) {
-            T *run = y + (row_of_lane(row) * p.outputs + column) + block * TACH_FUSED_BLOCK;
+            T *run = y + 8 * row * p.outputs + block * TACH_FUSED_BLOCK;
             const bool in_batch = row_of_lane(row) < rows;
             float values[4];
 #pragma unroll

@@ -35,18 +35,16 @@ static tach_status launch_fused(const tach_fused_parameters *p, size_t width,
     static tach_cuda_kernel small = TACH_CUDA_KERNEL("mlp_small_batch", "tach_mlp_small_batch"),
                             narrow = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_narrow"),
                             wide = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_wide"),
-                            unstaged = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_unstaged");
+                            general = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_general");
     tach_cuda_grid grid = {tach_divide_up(p->rows, TACH_SMALL_BATCH_ROWS), TACH_FUSED_THREADS,
                            TACH_SMALL_BATCH_SHARED_BYTES};
     if (grid.blocks <= MOST_SMALL_BATCH_BLOCKS * tach_gpu.multiprocessors)
         return tach_cuda_launch(&small, grid, p, stream);
     /* One block takes all of a multiprocessor's registers. */
     grid.blocks = tach_gpu.multiprocessors;
-    grid.shared_bytes = (size_t)p->units * TACH_FUSED_UNIT_BYTES;
-    if (grid.shared_bytes > tach_gpu.shared_bytes) {
-        grid.shared_bytes = 0;
-        return tach_cuda_launch(&unstaged, grid, p, stream);
-    }
+    grid.shared_bytes = p->is_staged ? (size_t)p->units * TACH_FUSED_UNIT_BYTES : 0;
+    if (!p->is_staged || p->outputs > TACH_FUSED_WIDTH)
+        return tach_cuda_launch(&general, grid, p, stream);
     if (width > TACH_FUSED_NARROW_WIDTH) return tach_cuda_launch(&wide, grid, p, stream);
     grid.threads = TACH_FUSED_NARROW_THREADS;
     return tach_cuda_launch(&narrow, grid, p, stream);
@@ -68,8 +66,9 @@ static tach_status run_fused(const tach_cuda_mlp *mlp, matrix x, size_t rows, ma
         .units = (uint32_t)fused->size.units,
         .steps = (uint32_t)fused->size.steps,
         .inputs = (uint32_t)fused->inputs,
-        .x_stride = (uint32_t)x.stride,
+        .x_row_bytes = (uint32_t)(x.stride * value_bytes(x)),
         .outputs = (uint32_t)mlp->outputs,
+        .is_staged = fused->size.units * TACH_FUSED_UNIT_BYTES <= tach_gpu.shared_bytes,
         .x_is_half = x.is_half,
         .y_is_half = y.is_half,
         .x_in_runs = comes_in_runs(x, fused->inputs, x.is_half ? 8 : 4),

@@ -3,7 +3,7 @@
 #include "core/half.h"
 #include "core/sizes.h"
 
-enum { LANES = 32, UNIT_HALVES = 8, BIAS_UNITS = 4, PART_ALIGNMENT = 256 };
+enum { LANES = 32, UNIT_HALVES = 8, PART_ALIGNMENT = 256 };
 
 _Static_assert(sizeof(tach_fused_step) == TACH_FUSED_UNIT_BYTES, "a step is a unit");
 
@@ -44,7 +44,7 @@ static tach_fused_step step_for(const tach_layer *layer, size_t slice, bool is_l
 }
 
 static size_t units_of(tach_fused_step step) {
-    return step.blocks * (BIAS_UNITS + (size_t)step.groups * 2 * LANES);
+    return step.blocks * (TACH_FUSED_BIAS_UNITS + (size_t)step.groups * 2 * LANES);
 }
 
 tach_fused_size tach_measure_fused(const tach_layer *layers, size_t count) {
@@ -86,8 +86,12 @@ static void pack_block(const tach_layer *layer, size_t first_input, size_t run, 
 static void pack_step(const tach_layer *layer, tach_fused_step step, bool reads_x, void *data) {
     const size_t outputs = (size_t)step.blocks * TACH_FUSED_BLOCK;
     float *bias = data;
-    for (size_t i = 0; i < outputs; i++) bias[i] = bias_at(layer, step.first_output + i);
-    uint16_t *halves = (void *)(bias + outputs);
+    for (size_t output = 0; output < outputs; output += TACH_FUSED_BLOCK) {
+        /* For each instruction and lane: two outputs, for one row and again for another. */
+        for (size_t i = 0; i < 2 * (size_t)TACH_FUSED_BLOCK; i++)
+            *bias++ = bias_at(layer, step.first_output + output + i / 4 % 4 * 4 + i / 16 * 2 + i % 2);
+    }
+    uint16_t *halves = (void *)bias;
     for (size_t half = 0; half < 2 * (size_t)step.groups; half++) {
         const size_t input = half / 2 * TACH_FUSED_GROUP + half % 2 * (reads_x ? 4 : 16);
         for (size_t output = 0; output < outputs; output += TACH_FUSED_BLOCK) {

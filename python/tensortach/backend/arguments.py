@@ -14,14 +14,18 @@ def precision_index(precision: object) -> int:
     return PRECISIONS.index(precision)
 
 
+def check_width(shape: tuple[int, ...], inputs: int) -> None:
+    if not shape or shape[-1] != inputs:
+        raise InputError(
+            f"x has shape {shape}, but the model takes rows of {inputs} values: "
+            f"({inputs},) or (rows, {inputs})"
+        )
+
+
 def forward_input(x: npt.ArrayLike, out: object, inputs: int, outputs: int) -> FloatArray:
     """`x` as clean float32 that shares no memory with `out`, once both fit the model."""
     rows = as_float32(x, "x")
-    if rows.ndim == 0 or rows.shape[-1] != inputs:
-        raise InputError(
-            f"x has shape {rows.shape}, but the model takes rows of {inputs} values: "
-            f"({inputs},) or (rows, {inputs})"
-        )
+    check_width(rows.shape, inputs)
     if out is None:
         return rows
     _check_out(out, (*rows.shape[:-1], outputs))

@@ -5,26 +5,22 @@ from collections.abc import Sequence
 from tensortach.backend import _core
 from tensortach.backend.compiled_ops import CompiledOps, labels_or_rows
 from tensortach.backend.ops_protocol import IndexArray
-from tensortach.backend.protocol import ACTIVATIONS, Layer, MlpEngine
+from tensortach.backend.protocol import Layer, MlpEngine, numbered
 from tensortach.backend.training_protocol import MlpTrainer, Score, TrainOptions
 from tensortach.base.arrays import FloatArray
-
-
-def _numbered(layers: Sequence[Layer]) -> list[tuple[FloatArray, FloatArray, int]]:
-    return [(weights, bias, ACTIVATIONS.index(name)) for weights, bias, name in layers]
 
 
 class CompiledMlpEngine:
     def __init__(self, layers: Sequence[Layer]) -> None:
         # The extension's own function, since a Python method around it would show at batch 1.
-        self.forward = _core.mlp_forward(_numbered(layers))
+        self.forward = _core.mlp_forward(numbered(layers))
 
 
 class CompiledMlpTrainer:
     def __init__(self, layers: Sequence[Layer], options: TrainOptions) -> None:
         loss = ("cross_entropy", "squared_error").index(options.loss)
         optimizer = ("sgd", "adamw").index(options.optimizer)
-        self._trainer = _core.Trainer(_numbered(layers), (loss, optimizer, *options[2:]))
+        self._trainer = _core.Trainer(numbered(layers), (loss, optimizer, *options[2:]))
 
     def epoch(self, x: FloatArray, targets: IndexArray | FloatArray) -> Score:
         return Score(*self._trainer.run(True, x, *labels_or_rows(targets)))

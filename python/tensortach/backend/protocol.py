@@ -24,6 +24,11 @@ class Layer(NamedTuple):
     activation: str
 
 
+def numbered(layers: Sequence[Layer]) -> list[tuple[FloatArray, FloatArray, int]]:
+    """As the extension takes them."""
+    return [(weights, bias, ACTIVATIONS.index(name)) for weights, bias, name in layers]
+
+
 class MlpEngine(Protocol):
     """Runs fixed layers, packing them for each precision at its first use."""
 
