@@ -108,6 +108,12 @@ class MLP(Forwarder):
             self._set_layers(self._layers)
         return self
 
+    def cpu(self) -> MLP:
+        return self.to("cpu")
+
+    def cuda(self) -> MLP:
+        return self.to("cuda")
+
     @property
     def device(self) -> str:
         return self._device
