@@ -99,7 +99,7 @@ static void test_unpacking(tach_precision precision, size_t outputs) {
     test_layers made = random_layers((size_t[]){INPUTS, outputs}, 1, TACH_RELU, TACH_RELU);
     tach_packed packed;
     CHECK_OK(tach_pack(made.layers, precision, &packed));
-    CHECK(packed.by_column == (precision == TACH_FLOAT32 && outputs == 3));
+    CHECK(packed.by_column == (outputs == 3));
     static float weights[INPUTS * MOST_OUTPUTS], bias[MOST_OUTPUTS];
     tach_unpack(&packed, weights, bias);
     for (size_t i = 0; i < INPUTS * outputs; i++) {
