@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import test_conformance as cpu_cases
 import tensortach as tt
+import test_conformance as cpu_cases
 from float64_reference import ACTIVATIONS, layer_output, mlp_output, random_mlp, random_rows
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.nn._tensor import wrap

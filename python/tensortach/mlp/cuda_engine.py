@@ -34,7 +34,8 @@ class CudaEngine:
     def forward(self, x: Any, precision: str, out: Any, /) -> Any:
         if out is not None and getattr(out, "requires_grad", False):
             raise InputError("out requires a gradient, which an MLP's forward does not record")
-        if _is_pytorchs_on_gpu(x) and (out is None or _is_pytorchs_on_gpu(out)):
+        is_pytorchs = type(x) is not Tensor and _is_pytorchs_on_gpu(x)
+        if is_pytorchs and (out is None or _is_pytorchs_on_gpu(out)):
             return self._mlp.on_pytorch(x, precision, out)
         rows = _on_gpu(x, "x")
         into = None if out is None else _on_gpu(out, "out")
