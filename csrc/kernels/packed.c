@@ -181,8 +181,7 @@ static float packed_weight(const tach_packed *packed, size_t input, size_t colum
     const void *step = steps + (packed->by_column ? column : input) * packed->step_bytes;
     const size_t place = packed->by_column ? input : column % TACH_PANEL_COLUMNS;
     const bool is_half = packed->precision == TACH_FLOAT16 && !packed->by_column;
-    return is_half ? tach_from_half(((const uint16_t *)step)[place])
-                                             : ((const float *)step)[place];
+    return is_half ? tach_from_half(((const uint16_t *)step)[place]) : ((const float *)step)[place];
 }
 
 void tach_unpack(const tach_packed *packed, float *weights, float *bias) {

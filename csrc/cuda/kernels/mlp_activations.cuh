@@ -69,8 +69,8 @@ TACH_DEVICE void activate_values(Sums (&sums)[tiles][blocks], unsigned used,
 }
 
 // What softmax knows of a row so far: its peak, and the total of exp(x - peak) over this lane's
-// values. Padding has a bias of minus infinity, and adds nothing. A NaN misses the peak, and reaches
-// the whole row through the total.
+// values. Padding has a bias of minus infinity, and adds nothing. A NaN misses the peak, and
+// reaches the whole row through the total.
 struct alignas(8) Spread {
     float peak, total;
 };

@@ -1,5 +1,5 @@
-// The fused forward pass of many rows. A block stays on its multiprocessor, with the model in shared
-// memory. Each warp takes 32 rows at a time through all the layers, in its registers.
+// The fused forward pass of many rows. A block stays on its multiprocessor, with the model in
+// shared memory. Each warp takes 32 rows at a time through all the layers, in its registers.
 #include "cuda/kernels/mlp_activations.cuh"
 
 constexpr unsigned tiles = TACH_LARGE_BATCH_ROWS / tile_rows;

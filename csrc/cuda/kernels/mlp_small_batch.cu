@@ -68,7 +68,8 @@ TACH_KERNEL(tach_mlp_small_batch, tach_fused_parameters, TACH_FUSED_THREADS, 2) 
 #pragma unroll
             for (unsigned half = 0; half < 2 * round_groups; half++) {
                 const unsigned place = ((2 * group + half) * step.blocks + block) * warp_lanes;
-                weights[half] = half < halves ? weights_of(model, step, step.blocks)[place] : uint4{};
+                weights[half] =
+                    half < halves ? weights_of(model, step, step.blocks)[place] : uint4{};
             }
             if (!index) share_x(p, first_row, group, exchange.inputs[side ^= 1]);
             __syncthreads();

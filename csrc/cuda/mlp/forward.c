@@ -152,7 +152,8 @@ static tach_status run_in_pieces(const tach_cuda_mlp *mlp, matrix x, size_t rows
     size_t piece = rows;
     if (room_count) {
         /* Pieces of eight rows keep the alignment of x and y. */
-        const size_t most_rows = tach_round_up(tach_max(1, MOST_SCRATCH_BYTES / room_count / row_bytes), 8);
+        const size_t most_rows =
+            tach_round_up(tach_max(1, MOST_SCRATCH_BYTES / room_count / row_bytes), 8);
         piece = tach_min(rows, most_rows);
     }
     const size_t room_bytes = tach_round_up(piece * row_bytes, 256);

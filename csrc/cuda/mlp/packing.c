@@ -89,7 +89,8 @@ static void pack_step(const tach_layer *layer, tach_fused_step step, bool reads_
     for (size_t output = 0; output < outputs; output += TACH_FUSED_BLOCK) {
         /* For each instruction and lane: two outputs, for one row and again for another. */
         for (size_t i = 0; i < 2 * (size_t)TACH_FUSED_BLOCK; i++)
-            *bias++ = bias_at(layer, step.first_output + output + i / 4 % 4 * 4 + i / 16 * 2 + i % 2);
+            *bias++ =
+                bias_at(layer, step.first_output + output + i / 4 % 4 * 4 + i / 16 * 2 + i % 2);
     }
     uint16_t *halves = (void *)bias;
     for (size_t half = 0; half < 2 * (size_t)step.groups; half++) {

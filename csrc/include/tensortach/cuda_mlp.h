@@ -1,9 +1,9 @@
 /* Inference with a multilayer perceptron on the GPU. PROVISIONAL: see docs/gpu.md.
  *
- * TACH_FLOAT32 is float32 throughout, never TF32. At TACH_FLOAT16 the inputs, the weights and each
- * hidden layer's outputs are rounded to half, and sums are float32. An input or a hidden value
- * beyond +-65,504 becomes infinite, and spoils its own row of the result. TACH_INT8 gives
- * TACH_UNSUPPORTED.
+ * TACH_FLOAT32 is float32 throughout, unless tach_cuda_set_tf32 (cuda_ops.h) allows TF32. At
+ * TACH_FLOAT16 the inputs, the weights and each hidden layer's outputs are rounded to half, and
+ * sums are float32. An input or a hidden value beyond +-65,504 becomes infinite, and spoils its own
+ * row of the result. TACH_INT8 gives TACH_UNSUPPORTED.
  *
  * A model is read-only while it runs, so threads and streams share it. */
 #ifndef TENSORTACH_CUDA_MLP_H
