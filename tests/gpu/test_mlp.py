@@ -60,7 +60,7 @@ def test_each_shape_on_the_host_and_on_the_gpu(mlp, precision, x):
     assert (type(y), y.dtype) == (np.ndarray, np.float32)
     assert_answers(mlp, y, x)
     y = mlp(on_gpu(x), precision)
-    assert (type(y), on_host(y).dtype) == (tt.Tensor, x.dtype)
+    assert (type(y), on_host(y).dtype) == (tt.Tensor, np.float32)
     assert_answers(mlp, on_host(y), x)
 
 

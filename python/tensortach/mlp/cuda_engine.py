@@ -44,7 +44,7 @@ class CudaEngine:
             raise InputError("x is on the {}, but out is on the {}".format(*places))
         if rows is None:
             return self._mlp.on_host(x, precision, out)
-        y = self._mlp.on_array(rows, precision, into)
+        y: Any = self._mlp.on_array(rows, precision, into)
         if out is None:
             return wrap(y)
         if isinstance(out, Tensor):
@@ -66,7 +66,8 @@ def answers_beside(outputs: Any, readout: Readout) -> Any:
     answers = answers.astype(dtype)
     if is_pytorchs:
         return sys.modules["torch"].from_numpy(answers).to(outputs.device)
-    return wrap(CudaArray.upload(answers))
+    uploaded: Any = CudaArray.upload(answers)
+    return wrap(uploaded)
 
 
 def _holds(dtype: Any, labels: Any) -> bool:

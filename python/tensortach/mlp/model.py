@@ -33,8 +33,9 @@ class MLP(Forwarder):
     and gives float32 of shape (..., outputs). `precision` is float32, float16 or int8. The result
     goes into `out` where it is given. Many threads may call it at once.
 
-    After `to("cuda")` it computes on the GPU. A float32 or float16 tensor there, ours or PyTorch's,
-    gives one of its own kind and type; data on the host still gives a NumPy array.
+    After `to("cuda")` it computes on the GPU, fastest at float16. A PyTorch tensor there gives one
+    of the same type, float32 or float16, and any other array there gives a float32 `Tensor`. Data
+    on the host still gives a NumPy array.
     """
 
     _device: Device = "cpu"

@@ -87,21 +87,20 @@ class CudaMlp:
     def on_array(self, x: CudaArray, precision: str, out: CudaArray | None) -> CudaArray:
         launch = self._launch_at(precision)
         rows, x_strides, y_shape, y_strides = _batch(x.shape, self._inputs, self._outputs)
-        x_is_half = y_is_half = _IS_HALF.get(x.dtype)
+        x_is_half = _IS_HALF.get(x.dtype)
         if x_is_half is None:
             raise _wrong_type("x", x.dtype)
         if x.strides != x_strides and not x.is_contiguous:
             x = x.copy()
         if out is None:
-            out = CudaArray.empty(y_shape, x.dtype)
-        elif (
+            out = CudaArray.empty(y_shape)
+        elif not (
             out.shape == y_shape
             and out.writeable
             and (out.strides == y_strides or out.is_contiguous)
         ):
-            y_is_half = _IS_HALF.get(out.dtype)
-        else:
             raise _wrong_out(y_shape, out)
+        y_is_half = _IS_HALF.get(out.dtype)
         if y_is_half is None:
             raise _wrong_type("out", out.dtype)
         if self._overlap(out.address - x.address, rows, x_is_half, y_is_half):
@@ -114,17 +113,16 @@ class CudaMlp:
         launch = self._launch_at(precision)
         is_half, current_stream = _pytorch()
         rows, _, y_shape, _ = _batch(x.shape, self._inputs, self._outputs)
-        x_is_half = y_is_half = is_half.get(x.dtype)
+        x_is_half = is_half.get(x.dtype)
         if x_is_half is None:
             raise _wrong_type("x", x.dtype)
         if not x.is_contiguous():
             x = x.detach().contiguous()
         if out is None:
             out = x.new_empty(y_shape)
-        elif out.shape == y_shape and out.is_contiguous():
-            y_is_half = is_half.get(out.dtype)
-        else:
+        elif not (out.shape == y_shape and out.is_contiguous()):
             raise _wrong_out(y_shape, out)
+        y_is_half = is_half.get(out.dtype)
         if y_is_half is None:
             raise _wrong_type("out", out.dtype)
         x_address, y_address = x.data_ptr(), out.data_ptr()
