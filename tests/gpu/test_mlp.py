@@ -192,7 +192,7 @@ def test_many_threads(mlp):
 
 def test_the_profile_names_the_kernels():
     mlp, profiler = random_mlp([4, 130, 9, 4]).cuda(), tt.Profiler()
-    with tt.Timer("request", profiler=profiler):
+    with tt.Timer(profiler, "request"):
         mlp(X, "float16")
     assert "mlp layer 0: 4x130 relu float16" in profiler.to_json()
     assert "mlp layers 1 to 2: fused float16" in profiler.to_json()

@@ -18,6 +18,9 @@ from tensortach.nn._tensor import wrap
 
 HALF, SINGLE = np.float16, np.float32
 MARGIN = 64
+each_pair_of_types = pytest.mark.parametrize(
+    ("x_type", "y_type"), list(itertools.product([HALF, SINGLE], repeat=2))
+)
 
 
 @pytest.fixture
@@ -137,14 +140,14 @@ def test_every_weight_is_in_its_place(sizes, rows):
     check_exactly(sizes, rows)
 
 
-@pytest.mark.parametrize(("x_type", "y_type"), itertools.product([HALF, SINGLE], repeat=2))
+@each_pair_of_types
 def test_every_type_and_alignment(x_type, y_type, rows):
     for inputs, outputs, shift in [(40, 20, 0), (36, 12, 0), (40, 20, 1), (8, 4, 4), (35, 70, 2)]:
         check_exactly([inputs, outputs], rows, x_type, y_type, shift)
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16"])
-@pytest.mark.parametrize(("x_type", "y_type"), itertools.product([HALF, SINGLE], repeat=2))
+@each_pair_of_types
 def test_layers_that_run_alone(precision, x_type, y_type):
     for sizes, shift in [([7, 129], 1), ([8, 136, 131], 0), ([5, 131, 130, 20, 3], 1)]:
         mlp = random_mlp(sizes, ["gelu", "relu", "tanh", "softmax"][1 - len(sizes) :])
