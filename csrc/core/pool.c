@@ -11,13 +11,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "core/clock.h"
 #include "core/sizes.h"
 
 /* Long enough to bridge the gap between two operations of a model. */
-#define SPIN_NS 50000
+#define SPIN_NS 50000U
 /* Each thread's share is cut into pieces, so that one that falls behind can be relieved. */
 #define PIECES_PER_THREAD ((size_t)4)
 #define GATE_OPEN 0x80000000U
@@ -71,12 +71,6 @@ static bool enter(void) {
     return false;
 }
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void relax(void) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
@@ -85,9 +79,9 @@ static void relax(void) {
 #endif
 }
 
-static void await_announcement(unsigned seen, int64_t spin_until) {
+static void await_announcement(unsigned seen, uint64_t spin_until) {
     while (atomic_load(&pool.announcements) == seen) {
-        if (now_ns() < spin_until) {
+        if (tach_system_ns() < spin_until) {
             relax();
             continue;
         }
@@ -109,7 +103,7 @@ static void *help(void *own_share) {
             atomic_fetch_sub(&pool.gate, 1);
         }
         const bool wanted = thread < (size_t)tach_get_num_threads();
-        await_announcement(seen, wanted ? now_ns() + SPIN_NS : 0);
+        await_announcement(seen, wanted ? tach_system_ns() + SPIN_NS : 0);
     }
     return NULL;
 }
@@ -140,10 +134,10 @@ static void start_helpers(size_t wanted) {
 }
 
 static void await_helpers(void) {
-    const int64_t spin_until = now_ns() + SPIN_NS;
+    const uint64_t spin_until = tach_system_ns() + SPIN_NS;
     while (atomic_load(&pool.gate) != 0) {
         /* A helper that takes this long may be waiting for this very CPU. */
-        if (now_ns() < spin_until) {
+        if (tach_system_ns() < spin_until) {
             relax();
         } else {
             sched_yield();

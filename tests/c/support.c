@@ -69,3 +69,12 @@ void for_each_kernel(void (*test)(tach_precision)) {
         test(TACH_INT8);
     }
 }
+
+float *new_outputs(const tach_mlp *mlp, size_t rows_hint, const float *x, size_t rows) {
+    tach_workspace *ws = NULL;
+    CHECK_OK(tach_workspace_create(mlp, rows_hint, &ws));
+    float *y = random_values(rows * tach_mlp_output_size(mlp), 1e9f);
+    CHECK_OK(tach_mlp_forward(mlp, ws, x, rows, y));
+    tach_workspace_free(ws);
+    return y;
+}

@@ -33,6 +33,9 @@ enum { SAMPLE_INPUTS = 37, SAMPLE_OUTPUTS = 10 };
 test_layers sample_layers(void);
 tach_mlp *sample_mlp(tach_precision precision);
 
+/* The model's outputs, from a workspace of their own, for `free`. */
+float *new_outputs(const tach_mlp *mlp, size_t rows_hint, const float *x, size_t rows);
+
 enum { ISA_COUNT = 4 };
 extern const char *const isa_names[ISA_COUNT];
 

@@ -73,12 +73,7 @@ static void test_a_child_gets_helpers_of_its_own(void) {
 
 static float *forward_on(int threads, const tach_mlp *mlp, const float *x, size_t rows) {
     CHECK_OK(tach_set_num_threads(threads));
-    tach_workspace *ws = NULL;
-    CHECK_OK(tach_workspace_create(mlp, rows, &ws));
-    float *y = random_values(rows * tach_mlp_output_size(mlp), 1e9f);
-    CHECK_OK(tach_mlp_forward(mlp, ws, x, rows, y));
-    tach_workspace_free(ws);
-    return y;
+    return new_outputs(mlp, rows, x, rows);
 }
 
 /* The three shapes are shared by rows, by columns, and by the columns of a lone row. */

@@ -5,20 +5,11 @@
 
 #include "support.h"
 
-static float *forward(const tach_mlp *mlp, size_t rows_hint, const float *x, size_t rows) {
-    tach_workspace *ws = NULL;
-    CHECK_OK(tach_workspace_create(mlp, rows_hint, &ws));
-    float *y = random_values(rows * tach_mlp_output_size(mlp), 1e9f);
-    CHECK_OK(tach_mlp_forward(mlp, ws, x, rows, y));
-    tach_workspace_free(ws);
-    return y;
-}
-
 static float *forward_portably(const tach_mlp *mlp, const float *x, size_t rows) {
     const char *isa = NULL;
     CHECK_OK(tach_get_isa(&isa));
     CHECK_OK(tach_set_isa("portable"));
-    float *y = forward(mlp, 0, x, rows);
+    float *y = new_outputs(mlp, 0, x, rows);
     CHECK_OK(tach_set_isa(isa));
     return y;
 }
@@ -28,8 +19,8 @@ static void check_model(test_layers model, tach_precision precision, size_t rows
     CHECK_OK(tach_mlp_create(model.layers, model.count, precision, &mlp));
     const size_t count = rows * tach_mlp_output_size(mlp);
     float *x = random_values(rows * tach_mlp_input_size(mlp), 1);
-    float *y = forward(mlp, 0, x, rows);
-    float *in_short_blocks = forward(mlp, 5, x, rows);
+    float *y = new_outputs(mlp, 0, x, rows);
+    float *in_short_blocks = new_outputs(mlp, 5, x, rows);
     float *portable = forward_portably(mlp, x, rows);
 
     for (size_t i = 0; i < count; i++) {
@@ -78,7 +69,7 @@ static void test_int8_is_the_same_everywhere(tach_precision precision) {
         CHECK_OK(tach_mlp_create(model.layers, 1, precision, &mlp));
         float *x = random_values(ROWS * inputs, 1);
         for (size_t i = 0; i < UNSIGNED_ROWS * inputs; i++) x[i] = fabsf(x[i]);
-        float *y = forward(mlp, 0, x, ROWS), *portable = forward_portably(mlp, x, ROWS);
+        float *y = new_outputs(mlp, 0, x, ROWS), *portable = forward_portably(mlp, x, ROWS);
         for (size_t i = 0; i < ROWS * outputs; i++) CHECK(y[i] == portable[i]);
         free(portable);
         free(y);
@@ -98,7 +89,7 @@ static void check_largest_products(tach_precision precision, float value) {
         tach_mlp *mlp = NULL;
         CHECK_OK(tach_mlp_create(&layer, 1, precision, &mlp));
         for (size_t rows = 1; rows <= 7; rows++) {
-            float *y = forward(mlp, 0, values, rows);
+            float *y = new_outputs(mlp, 0, values, rows);
             for (size_t i = 0; i < rows * outputs; i++) CHECK(y[i] == 16516096.0f);
             free(y);
         }
