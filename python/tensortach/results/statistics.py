@@ -82,7 +82,7 @@ def speedup(blocks: Blocks, baseline: Blocks, confidence: float = CONFIDENCE) ->
     median over rounds of the log-ratio of that round's two medians.
     """
     log_ratios = [
-        float(np.median(_log_medians(theirs) - _log_medians(ours)))
+        _middle((_log_medians(theirs) - _log_medians(ours)).tolist())
         for ours, theirs in zip(blocks, baseline, strict=True)
     ]
     centre, count = float(np.mean(log_ratios)), len(log_ratios)
@@ -179,6 +179,12 @@ def _spread(values: npt.NDArray[np.float64]) -> Spread:
     return Spread(*(float(of(values)) for of in (np.mean, np.std, np.min, np.max)))
 
 
+def _middle(values: Sequence[float]) -> float:
+    """The median. On a few values, NumPy's takes many times as long."""
+    ordered, count = sorted(values), len(values)
+    return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else math.nan
+
+
 def _log_medians(blocks: Sequence[Sequence[float]]) -> npt.NDArray[np.float64]:
-    medians = np.array([np.median(block) for block in blocks], np.float64)
+    medians = np.array([_middle(block) for block in blocks], np.float64)
     return np.log(np.maximum(medians, _SHORTEST_S))
