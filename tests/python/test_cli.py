@@ -122,8 +122,9 @@ def test_progress_goes_to_a_terminal_on_stderr():
         os.close(terminal)
         shown = b""
         with os.fdopen(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):
-            while True:
+            while b"batch 1: timing" not in shown:
                 shown += stream.read(4096)
+            race.terminate()
         assert b"batch 1: timing" in shown
         assert b"timing" not in race.stdout.read()
 

@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-from mlxtend.data import mnist_data
 from skl2onnx import to_onnx
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -96,8 +95,8 @@ def test_a_mean_far_above_the_spread_keeps_its_accuracy():
     assert_same_model(mlp, pipeline, x)
 
 
-def test_a_standard_scaler_on_mnist():
-    x, y = mnist_data()
+def test_a_standard_scaler_on_mnist(mnist):
+    x, y = mnist
     classifier = network(hidden_layer_sizes=(64,), learning_rate_init=1e-3, max_iter=8)
     pipeline = make_pipeline(StandardScaler(), classifier).fit(x / 255, y)
     mlp = tt.MLP.from_model(pipeline)

@@ -28,6 +28,7 @@ ROOT = Path(__file__).parents[2]
 OURS = ["tensortach float32", "tensortach float16", "tensortach int8"]
 
 
+@pytest.mark.usefixtures("mnist")
 def test_the_digits_example(tmp_path, capfd):
     example = runpy.run_path(str(ROOT / "docs/examples/race_digits.py"))
     classifier, digits = example["train"](tmp_path)

@@ -69,7 +69,7 @@ def scaled(value, factor, key=None):
 
 
 def test_the_record_of_a_race_comes_back_as_it_was(read):
-    record = quick_race(tt.MLP([4, 3]), batch_sizes=(1, 2), runtimes=["tensortach"])
+    record = quick_race(tt.MLP([4, 3]), None, (1, 2), ["tensortach"], ["int8"])
     run = read(storage.to_json(record))
     assert run == record
     assert {"tensortach int8, batch 1", "tensortach int8, batch 2"} <= times(run).keys()

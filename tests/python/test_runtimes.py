@@ -14,6 +14,7 @@ from tensortach.models.model import Target
 from tensortach.results.statistics import relative_error
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import Setup
+from tensortach.runtimes.threads import Pools
 
 MLP = tt.MLP([9, *[16] * len(ACTIVATIONS)], ACTIVATIONS)
 
@@ -48,7 +49,7 @@ def test_every_runtime_computes_every_activation_in_float32(name, tmp_path):
     # bfloat16, which OpenVINO prefers where the CPU has it, would be a hundred times further off.
     assert relative_error(outputs_of(session, feed)[0], MLP.forward(original)) < 1e-5
     np.testing.assert_array_equal(feed["x"], original)
-    with session.running():
+    with Pools().all_limited(2), session.running():
         settings = session.read_back()
     assert (settings.precision, settings.threads, settings.device) == ("float32", 1, "cpu")
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from tensortach import HAS_C_BACKEND
 
@@ -23,13 +22,6 @@ assert 0 < lean.peak() < peak / 2
 rows = {row["name"]: row for row in json.loads(shared.to_json())["profiler"]}
 assert rows["infer"]["calls"] == 5
 """
-
-
-@pytest.fixture(autouse=True)
-def one_blas_thread():
-    """On a busy machine, spinning threads make small products ten times slower."""
-    with threadpool_limits(1):
-        yield
 
 
 def program_of(page):
@@ -67,6 +59,7 @@ def test_the_tensors_page():
     assert names["loss"].item() < math.log(3) / 10
 
 
+@pytest.mark.usefixtures("mnist")
 def test_the_digits_example_reaches_ninety_percent():
     accuracy = runpy.run_path(str(DOCS / "examples/train_digits.py"))["main"]()
     assert min(accuracy.values()) >= 0.9
