@@ -383,6 +383,7 @@ def test_a_peak_is_measured_on_request_but_never_for_a_gpu_or_over_a_stored_one(
     assert shown.text.count("when this page was made, on 1 thread of") == 1
     assert shown.text.count("The peak of 100 GFLOP/s") == 1
     assert shown.text.count("The peak was not measured") == 1
+    assert shown.text.count("shares of the peak read low") == 1
 
 
 def test_the_gpus_time_is_a_whole_of_its_own_and_has_no_share_of_the_cpus_peak(tmp_path):

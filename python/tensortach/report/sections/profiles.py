@@ -28,6 +28,7 @@ from tensortach.results import units
 from tensortach.results.record import Profile
 
 _REGION_HEADINGS = ("region", "total", "calls", "self", "p50", "p99")
+_NOTABLY_SLOWER = 1.25
 
 
 class Peak(NamedTuple):
@@ -74,9 +75,11 @@ def operators_section(profile: Profile, peak: Peak | None = None) -> Section:
     if row["device"] != "cpu":
         peak = None
     whole_s = profile["operators_s"]
-    part = _tree(nodes, rated, whole_s, peak, ("operator", "time per call", "count"))
+    part = _tree(nodes, rated, whole_s, peak, ("operator", "time", "count"))
     part.notes += [*work_of(row), *profile["notes"]]
     answers = [_answer(nodes, whole_s, peak), *([summary_of(profile)] if row["latency_s"] else [])]
+    if peak and row["latency_s"] and whole_s > _NOTABLY_SLOWER * row["latency_s"]["median"]:
+        answers.append("The profiled calls were slower, so the parts' shares of the peak read low.")
     facts = {"Runtime": f"{row['name']}, batch {row['batch_size']:,}, {threads}"}
     title = f"Profile: {profile['model']['name']} on {row['name']}"
     return Section(title, answers, [part], facts | facts_of(profile, profile["model"]))
