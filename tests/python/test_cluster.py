@@ -106,9 +106,11 @@ def as_two_hosts(client):
 
 def test_the_command_spreads_models_over_hosts(client, exit_status, capsys):
     flags = "--model-size", "4x5x3", "--precision", "float32", "--enable-profiling"
+    flags += "--html", "page.html"
     with as_two_hosts(client):
         assert exit_status(*SWEEP, *flags, "--scheduler", client.scheduler.address) == 0
     assert "second" in capsys.readouterr().out
+    assert "; second: " in Path("page.html").read_text(encoding="utf-8").replace("<dd>", "; ")
     rows = list(csv.DictReader(Path("benchmarks/benchmark_results.csv").read_text().splitlines()))
     assert list(rows[0])[-3:] == ["energy_source", "machine", "profiling_report"]
     assert [(row["layer_sizes"], row["precision_mode"], row["machine"]) for row in rows] == [
