@@ -1,36 +1,24 @@
-#include <chrono>
 #include <memory>
 #include <optional>
 
 #include "kernel_scope.h"
 #include "layer_arrays.h"
+#include "training.h"
 #include "unlocked.h"
 
 namespace {
 
 using Labels = std::optional<py::array_t<int64_t, py::array::c_style>>;
-using Options = std::tuple<int, int, double, double, double, size_t, bool, uint64_t>;
-using Clock = std::chrono::steady_clock;
-
-// Python handles Ctrl-C only under the GIL, which another thread may keep for 5 ms at a time.
-constexpr std::chrono::milliseconds between_signal_checks{50};
 
 class Trainer {
   public:
-    Trainer(const std::vector<LayerArrays> &arrays, Options fields) : layer_count_(arrays.size()) {
-        const auto [loss, optimizer, rate, momentum, l2, batch_size, shuffle, seed] = fields;
-        const tach_train_options options = {tach_loss(loss),
-                                            tach_optimizer(optimizer),
-                                            rate,
-                                            momentum,
-                                            l2,
-                                            batch_size,
-                                            shuffle,
-                                            seed};
+    Trainer(const std::vector<LayerArrays> &arrays, const TrainOptions &fields)
+        : layer_count_(arrays.size()) {
+        const tach_train_options options = train_options(fields);
         tach_trainer *created = nullptr;
         check(tach_trainer_create(layers_over(arrays).data(), layer_count_, &options, &created));
         trainer_.reset(created);
-        tach_trainer_set_stop(created, signal_raised, &next_signal_check_);
+        tach_trainer_set_stop(created, SignalWatch::raised, &signals_);
     }
 
     std::pair<double, double> run(bool learn, const FloatArray &x, const Labels &labels,
@@ -45,7 +33,7 @@ class Trainer {
         const tach_dataset data = {rows, x.data(), labels ? labels->data() : nullptr,
                                    targets ? targets->data() : nullptr};
         tach_score score = {};
-        next_signal_check_ = Clock::now() + between_signal_checks;
+        signals_.restart();
         const KernelScope scope;
         const tach_status status = unlocked([&] {
             return learn ? tach_trainer_epoch(trainer_.get(), &data, &score)
@@ -57,37 +45,21 @@ class Trainer {
     }
 
     std::pair<py::list, py::list> parameters() const {
-        std::pair<py::list, py::list> copies;
-        for (size_t i = 0; i < layer_count_; i++) {
-            const tach_layer &layer = tach_trainer_layers(trainer_.get())[i];
-            copies.first.append(FloatArray({layer.inputs, layer.outputs}, layer.weights));
-            copies.second.append(FloatArray(py::ssize_t(layer.outputs), layer.bias));
-        }
-        return copies;
+        return parameter_copies(tach_trainer_layers(trainer_.get()), layer_count_);
     }
 
   private:
-    static bool signal_raised(void *context) {
-        auto &next_check = *static_cast<Clock::time_point *>(context);
-        if (Clock::now() < next_check) return false;
-        const PyGILState_STATE state = PyGILState_Ensure();
-        const bool raised = PyErr_CheckSignals() != 0;
-        PyGILState_Release(state);
-        next_check = Clock::now() + between_signal_checks;
-        return raised;
-    }
-
     std::unique_ptr<tach_trainer, decltype(&tach_trainer_free)> trainer_{nullptr,
                                                                          tach_trainer_free};
     size_t layer_count_;
-    Clock::time_point next_signal_check_;
+    SignalWatch signals_;
 };
 
 } // namespace
 
 void bind_train(py::module_ &module) {
     py::class_<Trainer>(module, "Trainer")
-        .def(py::init<const std::vector<LayerArrays> &, Options>())
+        .def(py::init<const std::vector<LayerArrays> &, const TrainOptions &>())
         .def("run", &Trainer::run)
         .def("parameters", &Trainer::parameters);
 }

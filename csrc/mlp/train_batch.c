@@ -9,14 +9,10 @@ static tach_activation activation_of(const tach_trainer *trainer, size_t index) 
     return in_loss ? TACH_IDENTITY : trainer->layers[index].activation;
 }
 
-static bool saves_input(tach_activation activation) {
-    return activation == TACH_GELU || activation == TACH_GELU_TANH || activation == TACH_SILU;
-}
-
 /* A layer's floats for each row. Whole cache lines, so that every array starts on one. */
 static size_t value_width(const tach_layer *layer) {
     return tach_round_up(layer->outputs, TACH_PANEL_COLUMNS) *
-           (saves_input(layer->activation) ? 2 : 1);
+           (tach_saves_input(layer->activation) ? 2 : 1);
 }
 
 size_t tach_batch_value_width(const tach_trainer *trainer) {
@@ -34,7 +30,7 @@ size_t tach_batch_grad_width(const tach_trainer *trainer) {
 
 /* Within a layer's values, which start with what its activation's gradient needs. */
 static float *output_in(float *values, const tach_layer *layer, size_t rows) {
-    return saves_input(layer->activation) ? values + rows * value_width(layer) / 2 : values;
+    return tach_saves_input(layer->activation) ? values + rows * value_width(layer) / 2 : values;
 }
 
 tach_status tach_batch_forward(const tach_trainer *trainer, const tach_batch *batch, double *loss,
@@ -50,9 +46,10 @@ tach_status tach_batch_forward(const tach_trainer *trainer, const tach_batch *ba
         const tach_tensor bias = tach_vector_view(layer->bias, layer->outputs);
         tach_tensor saved = tach_matrix_view(values, rows, layer->outputs);
         TACH_TRY(tach_linear(&x, &weight, &bias,
-                             saves_input(activation) ? TACH_IDENTITY : activation, NULL, &saved));
+                             tach_saves_input(activation) ? TACH_IDENTITY : activation, NULL,
+                             &saved));
         x = tach_matrix_view(output_in(values, layer, rows), rows, layer->outputs);
-        if (saves_input(activation)) TACH_TRY(tach_activate(activation, &saved, &x));
+        if (tach_saves_input(activation)) TACH_TRY(tach_activate(activation, &saved, &x));
         values += rows * value_width(layer);
     }
     *outputs = x.values;

@@ -33,15 +33,34 @@ static uint64_t next_random(uint64_t *state) {
     return mixed ^ (mixed >> 31);
 }
 
-static void choose_order(const data_pass *pass) {
-    for (size_t i = 0; i < pass->data->rows; i++) pass->order[i] = i;
-    if (!pass->learner || !pass->learner->options.shuffle) return;
-    for (size_t i = pass->data->rows - 1; i > 0; i--) {
-        const size_t other = next_random(&pass->learner->random_state) % (i + 1);
-        const size_t row = pass->order[i];
-        pass->order[i] = pass->order[other];
-        pass->order[other] = row;
+void tach_order_rows(tach_trainer *learner, size_t *order, size_t rows) {
+    for (size_t i = 0; i < rows; i++) order[i] = i;
+    if (!learner || !learner->options.shuffle) return;
+    for (size_t i = rows - 1; i > 0; i--) {
+        const size_t other = next_random(&learner->random_state) % (i + 1);
+        const size_t row = order[i];
+        order[i] = order[other];
+        order[other] = row;
     }
+}
+
+tach_status tach_check_dataset(const tach_dataset *data) {
+    if (data->rows > 0 && data->x && !data->labels != !data->targets) return TACH_OK;
+    return TACH_FAIL(TACH_INVALID_ARGUMENT,
+                     "a data set needs rows, x, and either labels or targets");
+}
+
+tach_status tach_check_labels(const int64_t *labels, size_t rows, size_t classes) {
+    const int64_t *stray = tach_first_outside(labels, rows, classes);
+    if (!stray) return TACH_OK;
+    return TACH_FAIL(TACH_INVALID_ARGUMENT,
+                     "labels[%td] is %" PRId64 ", but the model has %zu classes", stray - labels,
+                     *stray, classes);
+}
+
+tach_status tach_check_stop(const tach_trainer *trainer, size_t rows_done, size_t rows) {
+    if (!trainer->should_stop || !trainer->should_stop(trainer->stop_context)) return TACH_OK;
+    return TACH_FAIL(TACH_STOPPED, "stopped after %zu of %zu rows", rows_done, rows);
 }
 
 /* Shuffled rows are each a cache miss that the CPU cannot foresee. */
@@ -100,11 +119,9 @@ static tach_status run_batches(data_pass *pass, tach_score *score) {
     const size_t rows = pass->data->rows;
     double total_loss = 0;
     size_t right = 0;
-    choose_order(pass);
+    tach_order_rows(pass->learner, pass->order, rows);
     for (size_t first = 0; first < rows; first += pass->batch_rows) {
-        if (trainer->should_stop && trainer->should_stop(trainer->stop_context)) {
-            return TACH_FAIL(TACH_STOPPED, "stopped after %zu of %zu rows", first, rows);
-        }
+        TACH_TRY(tach_check_stop(trainer, first, rows));
         pass->batch.rows = tach_min(pass->batch_rows, rows - first);
         gather(pass, pass->order + first);
         double loss = 0;
@@ -149,10 +166,7 @@ static tach_status run_pass(const tach_trainer *trainer, tach_trainer *learner,
                             const tach_dataset *data, tach_score *score) {
     if (!trainer || !data || !score)
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "the trainer, the data set or the score is NULL");
-    if (data->rows == 0 || !data->x || !data->labels == !data->targets) {
-        return TACH_FAIL(TACH_INVALID_ARGUMENT,
-                         "a data set needs rows, x, and either labels or targets");
-    }
+    TACH_TRY(tach_check_dataset(data));
     data_pass pass = {
         .trainer = trainer,
         .learner = learner,
@@ -161,13 +175,7 @@ static tach_status run_pass(const tach_trainer *trainer, tach_trainer *learner,
         .outputs = trainer->layers[trainer->layer_count - 1].outputs,
         .batch_rows = tach_min(data->rows, learner ? trainer->options.batch_size : EVALUATED_ROWS),
     };
-    const int64_t *stray =
-        data->labels ? tach_first_outside(data->labels, data->rows, pass.outputs) : NULL;
-    if (stray) {
-        return TACH_FAIL(TACH_INVALID_ARGUMENT,
-                         "labels[%td] is %" PRId64 ", but the model has %zu classes",
-                         stray - data->labels, *stray, pass.outputs);
-    }
+    if (data->labels) TACH_TRY(tach_check_labels(data->labels, data->rows, pass.outputs));
     pass.order = tach_allocate(data->rows, sizeof *pass.order);
     float *block = pass.order ? allocate_batch(&pass) : NULL;
     const tach_status status = block ? run_batches(&pass, score) : TACH_OUT_OF_MEMORY;

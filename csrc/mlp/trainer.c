@@ -44,11 +44,8 @@ static void copy_layers(tach_trainer *trainer, const tach_layer *layers) {
     }
 }
 
-tach_status tach_trainer_create(const tach_layer *layers, size_t count,
-                                const tach_train_options *options, tach_trainer **out) {
-    TACH_NEED(out);
-    *out = NULL;
-    TACH_NEED(options);
+tach_status tach_trainer_make(const tach_layer *layers, size_t count,
+                              const tach_train_options *options, bool learns, tach_trainer **out) {
     TACH_TRY(tach_check_layers(layers, count, TACH_FLOAT32));
     TACH_TRY(check_options(options, layers[count - 1].activation));
     size_t weight_count = 0, bias_count = 0;
@@ -57,7 +54,7 @@ tach_status tach_trainer_create(const tach_layer *layers, size_t count,
         bias_count += room_for(layers[i].outputs);
     }
     const size_t size = weight_count + bias_count;
-    const size_t arrays = options->optimizer == TACH_ADAMW ? 4 : options->momentum != 0 ? 3 : 2;
+    const size_t arrays = learns ? 2 + tach_optimizer_arrays(options) : 1;
     const size_t header_bytes =
         tach_round_up(sizeof(tach_trainer) + count * sizeof *layers, TACH_CACHE_LINE);
     tach_trainer *trainer = tach_allocate(1, header_bytes + arrays * size * sizeof(float));
@@ -69,7 +66,7 @@ tach_status tach_trainer_create(const tach_layer *layers, size_t count,
         .weight_count = weight_count,
         .bias_count = bias_count,
         .parameters = values,
-        .grads = values + size,
+        .grads = learns ? values + size : NULL,
         .means = arrays > 2 ? values + 2 * size : NULL,
         .squares = arrays > 3 ? values + 3 * size : NULL,
         .layer_count = count,
@@ -77,6 +74,14 @@ tach_status tach_trainer_create(const tach_layer *layers, size_t count,
     copy_layers(trainer, layers);
     *out = trainer;
     return TACH_OK;
+}
+
+tach_status tach_trainer_create(const tach_layer *layers, size_t count,
+                                const tach_train_options *options, tach_trainer **out) {
+    TACH_NEED(out);
+    *out = NULL;
+    TACH_NEED(options);
+    return tach_trainer_make(layers, count, options, true, out);
 }
 
 void tach_trainer_free(tach_trainer *trainer) { tach_release(trainer); }

@@ -22,6 +22,27 @@ struct tach_trainer {
     tach_layer layers[]; /* views of `parameters` */
 };
 
+/* As tach_trainer_create. One that does not learn has `parameters` alone: the GPU's trainer keeps
+ * the rest itself. */
+tach_status tach_trainer_make(const tach_layer *layers, size_t count,
+                              const tach_train_options *options, bool learns, tach_trainer **out);
+
+/* Of `means` and `squares`. */
+static inline size_t tach_optimizer_arrays(const tach_train_options *options) {
+    return options->optimizer == TACH_ADAMW ? 2 : options->momentum != 0;
+}
+
+/* Whether the activation's gradient needs its input, and not its output. */
+static inline bool tach_saves_input(tach_activation activation) {
+    return activation == TACH_GELU || activation == TACH_GELU_TANH || activation == TACH_SILU;
+}
+
+/* The rules of a pass over the data, on either device. */
+tach_status tach_check_dataset(const tach_dataset *data);
+tach_status tach_check_labels(const int64_t *labels, size_t rows, size_t classes);
+void tach_order_rows(tach_trainer *learner, size_t *order, size_t rows); /* NULL keeps the order */
+tach_status tach_check_stop(const tach_trainer *trainer, size_t rows_done, size_t rows);
+
 /* Room for a batch on its way forward and back. */
 typedef struct {
     size_t rows;

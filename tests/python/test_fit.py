@@ -220,3 +220,12 @@ def test_masked_values_are_refused_and_an_empty_mask_is_not(use):
         use(mlp, lambda values: np.ma.masked_equal(values, values.flat[7]))
     assert same_weights(mlp, tt.MLP([5, 3]))
     use(mlp, lambda values: np.ma.array(values, mask=False))
+
+
+@pytest.mark.parametrize(
+    ("precision", "message"),
+    [("float16", r'is for the GPU: call to\("cuda"\)'), ("int8", "choose float32 or float16")],
+)
+def test_the_cpu_trains_in_float32_alone(precision, message):
+    with pytest.raises(ValueError, match=message):
+        trained(precision=precision)

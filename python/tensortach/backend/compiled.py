@@ -18,9 +18,7 @@ class CompiledMlpEngine:
 
 class CompiledMlpTrainer:
     def __init__(self, layers: Sequence[Layer], options: TrainOptions) -> None:
-        loss = ("cross_entropy", "squared_error").index(options.loss)
-        optimizer = ("sgd", "adamw").index(options.optimizer)
-        self._trainer = _core.Trainer(numbered(layers), (loss, optimizer, *options[2:]))
+        self._trainer = _core.Trainer(numbered(layers), options.numbered())
 
     def epoch(self, x: FloatArray, targets: IndexArray | FloatArray) -> Score:
         return Score(*self._trainer.run(True, x, *labels_or_rows(targets)))

@@ -21,6 +21,11 @@ class TrainOptions(NamedTuple):
     shuffle: bool
     seed: int  # 0 to 2**64 - 1
 
+    def numbered(self) -> tuple[int, int, float, float, float, int, bool, int]:
+        """As the C library takes them."""
+        loss = ("cross_entropy", "squared_error").index(self.loss)
+        return (loss, ("sgd", "adamw").index(self.optimizer), *self[2:])
+
 
 class Score(NamedTuple):
     """Means over the rows, without the L2 term.

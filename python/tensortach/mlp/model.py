@@ -151,6 +151,7 @@ class MLP(Forwarder):
         y_val: npt.ArrayLike | None = None,
         patience: int | None = None,
         progress: bool = False,
+        precision: str = "float32",
     ) -> History:
         """Train from the present weights; return each epoch's `loss`, `accuracy` and `val_loss`.
 
@@ -158,6 +159,7 @@ class MLP(Forwarder):
         adamw. `loss` is cross_entropy after a softmax and squared_error otherwise. Training stops
         after `patience` epochs without a lower validation loss, and keeps the best weights.
         Ctrl-C keeps what was learnt; a loss that diverges raises, and keeps earlier weights.
+        On the GPU, `precision="float16"` trains in mixed precision.
         """
         # Here, so that a program that only runs models does not pay for loading it.
         from tensortach.mlp.training import Training, checked_options
@@ -173,7 +175,9 @@ class MLP(Forwarder):
             shuffle=shuffle,
             seed=seed,
         )
-        training = Training(self._layers, self._readout, options, (X, y), (X_val, y_val))
+        training = Training(
+            self._layers, self._readout, options, (X, y), (X_val, y_val), self._device, precision
+        )
         try:
             return training.run(epochs, patience, progress)
         finally:

@@ -6,22 +6,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 import numpy.typing as npt
 
 from tensortach import backend
 from tensortach.backend import Layer
+from tensortach.backend.cuda.dlpack import borrow, is_off_host
 from tensortach.backend.ops_protocol import IndexArray
-from tensortach.backend.training_protocol import TrainOptions
+from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.mlp.layers import checked_layers
 from tensortach.mlp.readout import Readout
 from tensortach.mlp.targets import encoded, finite_float32, readout_for, target_array
-from tensortach.nn._checks import Array, number_below, whole_number
+from tensortach.nn._checks import Array, first_where, number_below, whole_number
 
 History = dict[str, list[float]]
 Layers = tuple[Layer, ...]
 
+_LARGEST_HALF = 65504
 _LOSSES = {
     "cross_entropy": "cross_entropy",
     "squared_error": "squared_error",
@@ -67,6 +70,28 @@ def checked_options(last: Layer, loss: Any, optimizer: Any, **given: Any) -> Tra
     )
 
 
+def _check_precision(device: str, precision: Any) -> None:
+    if not isinstance(precision, str) or precision not in ("float32", "float16"):
+        raise InputError(f"fit: cannot train at precision {precision!r}: choose float32 or float16")
+    if precision == "float16" and device != "cuda":
+        raise InputError(
+            'fit: precision="float16" is for the GPU: call to("cuda") first, or train in float32'
+        )
+
+
+def _on_host(values: Any, name: str) -> Any:
+    """Data that are on the GPU already come back to be checked and encoded."""
+    return borrow(values, f"fit: {name}").download() if is_off_host(values) else values
+
+
+def _trainer_on(device: str, layers: Layers, options: TrainOptions, precision: str) -> MlpTrainer:
+    if device != "cuda":
+        return backend.active.mlp_trainer(layers, options)
+    from tensortach.backend.cuda.training import CudaMlpTrainer
+
+    return CudaMlpTrainer(layers, options, precision)
+
+
 class Training:
     """One call of `fit`. However it ends, `layers` and `readout` are a sound model."""
 
@@ -77,8 +102,13 @@ class Training:
         options: TrainOptions,
         data: tuple[npt.ArrayLike, npt.ArrayLike],
         validation: tuple[npt.ArrayLike | None, npt.ArrayLike | None],
+        device: str,
+        precision: str,
     ) -> None:
+        _check_precision(device, precision)
         self.layers = layers
+        self._on_gpu = device == "cuda"
+        self._in_halves = precision == "float16"
         self._is_entropy = options.loss == "cross_entropy"
         x, y = self._arrays(*data, "")
         self.readout = readout_for(y, layers[-1], readout, self._is_entropy)
@@ -93,7 +123,7 @@ class Training:
         if self._is_entropy:
             layers = (*layers[:-1], layers[-1]._replace(activation="softmax"))
         self._options = options._replace(batch_size=min(options.batch_size, len(x)))
-        self._trainer = backend.active.mlp_trainer(layers, self._options)
+        self._trainer = _trainer_on(device, layers, self._options, precision)
 
     def run(self, epochs: int, patience: int | None, progress: bool) -> History:
         epochs = whole_number("fit: epochs", epochs, 0)
@@ -156,17 +186,27 @@ class Training:
             return None
 
     def _divergence(self, epoch: int, symptom: str) -> InputError:
+        remedy = "scale the data"
+        if self._in_halves:
+            remedy += " to float16's range, or train in float32"
         return InputError(
             f"fit: training diverged in epoch {epoch}, where {symptom}: lower alpha from "
-            f"{self._options.learning_rate:g}, or scale the data. The model keeps earlier weights"
+            f"{self._options.learning_rate:g}, or {remedy}. The model keeps earlier weights"
         )
 
     def _arrays(self, x: npt.ArrayLike, y: npt.ArrayLike, suffix: str) -> tuple[FloatArray, Array]:
+        if self._on_gpu:
+            x, y = _on_host(x, f"X{suffix}"), _on_host(y, f"y{suffix}")
         rows, inputs = finite_float32(x, f"X{suffix}"), len(self.layers[0].weights)
         if rows.shape[1:] != (inputs,) or not len(rows):
             raise InputError(
                 f"fit: X{suffix} has shape {rows.shape}, but the model takes one or more rows of "
                 f"{inputs} values: (rows, {inputs})"
+            )
+        if self._in_halves and max(rows.max(), -rows.min()) > _LARGEST_HALF:
+            raise InputError(
+                f"fit: X{suffix} holds {first_where(rows, np.abs(rows) > _LARGEST_HALF)}, beyond "
+                f"float16's {_LARGEST_HALF:,}: scale the data, or train in float32"
             )
         return rows, target_array(y, f"y{suffix}", len(rows), len(self.layers[-1].bias))
 
