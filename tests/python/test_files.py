@@ -70,3 +70,9 @@ def test_a_pipe_is_refused_without_waiting(read, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match="pipe: it is not a regular file"):
         read(tmp_path / "pipe")
+
+
+def test_the_python_file_of_a_model_counts_as_an_input(tmp_path):
+    (script := tmp_path / "net.py").touch()
+    with pytest.raises(InputError, match="it is an input"):
+        check_writable(script, [f"{script}:model"])

@@ -43,8 +43,8 @@ def save_benchmark_results(
         framework_args,
     )
     if save_path:
-        paths = [os.fspath(p) for p in (runner.model, data) if isinstance(p, str | os.PathLike)]
-        check_writable(save_path, [*paths, *(path.rpartition(":")[0] or path for path in paths)])
+        paths = [given for given in (runner.model, data) if isinstance(given, str | os.PathLike)]
+        check_writable(save_path, paths)
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stdout if save_path else sys.stderr):
         result = runner.run(data, show_progress=show_progress)

@@ -44,10 +44,8 @@ Save = Annotated[
 def check_save(save: str | None, inputs: Sequence[str | None]) -> None:
     from tensortach.results import storage
 
-    given = [path for path in inputs if path]
     if save is not None:
-        # A Python file is named together with its attribute.
-        storage.check_writable(save, [*given, *(p.rpartition(":")[0] or p for p in given)])
+        storage.check_writable(save, [path for path in inputs if path])
 
 
 def deliver(

@@ -23,8 +23,11 @@ def save(record: Mapping[str, object], path: StrPath) -> None:
 
 def check_writable(path: StrPath, inputs: Sequence[StrPath] = ()) -> None:
     """Refuse now a path that `save` would refuse after the long work, or that is an input."""
+    names = [os.fspath(source) for source in inputs]
+    # A Python file is named together with its attribute.
+    names += [name.rpartition(":")[0] for name in names if ":" in name]
     try:
-        _probe(expanded(path), [expanded(source) for source in inputs])
+        _probe(expanded(path), [expanded(name) for name in names])
     except OSError as error:
         raise InputError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
 
