@@ -22,7 +22,7 @@ from tensortach.measure.loop import time_calls
 from tensortach.measure.machine import describe_machine
 from tensortach.results import history, history_file, statistics, units
 from tensortach.results.measurement import add_timings, new_measurement
-from tensortach.results.record import FORMAT, VERSION
+from tensortach.results.record import FORMAT, VERSION, SuiteRecord
 
 ROUNDS = 7
 TARGET_S = 1.0
@@ -34,7 +34,7 @@ def sha_of(number: int) -> str:
     return hashlib.sha256(str(number).encode()).hexdigest()[:40]
 
 
-def made_up_run(random: np.random.Generator) -> dict:
+def made_up_run(random: np.random.Generator) -> SuiteRecord:
     rows, calibration_s = [], {}
     for at in range(BENCHMARKS):
         rows.append(row := new_measurement(f"bench.py::test_{at}", "pytest", "", 1))
