@@ -58,6 +58,9 @@ def test_each_benchmark_gets_its_verdict_and_the_tree_stays_as_it_is(cli, monkey
         def bench_same(benchmark): benchmark(time.sleep, pkg.C)
         def bench_broken(): assert pkg.A == 0.01
         def bench_mended(): assert pkg.A != 0.01
+        @pytest.fixture
+        def stack(): return [pkg.A] * (1 if pkg.A > 0.01 else 1000)
+        def bench_uses_up(stack): time.sleep(stack.pop())
         def bench_skipped(): pytest.skip()
         def bench_writes(): open("log.txt", "a").close(), open("old.log", "w").close()
     """
@@ -78,6 +81,7 @@ def test_each_benchmark_gets_its_verdict_and_the_tree_stays_as_it_is(cli, monkey
     assert status == 1
     assert {name.removeprefix("bench_"): row["verdict"] for name, row in changes.items()} == {
         "slower": "slower",
+        "uses_up": "slower",
         "faster": "faster",
         "mended": "new",
         "added": "new",
@@ -233,16 +237,25 @@ def test_the_copies_have_submodules_data_and_links(tmp_path):
     commit_files({"inner.py": "old"}, root / "module")
     write({"outside.txt": "data"}, tmp_path)
     (root / "link").symlink_to("../outside.txt")
+    (root / "absolute").symlink_to(root / "module/inner.py")
     ignored = {"data/rows.csv": "1", "core.so": "", "made.py": "", ".venv/pyvenv.cfg": ""}
     settings = {".gitignore": "data\n*.so\n.venv\nmade.py", ".gitattributes": "a.py export-ignore"}
     sha = commit_files({**ignored, **settings, "a.py": "a"}, root)
     write({"module/inner.py": "new"}, root)
+    with (root / "data/huge").open("wb") as sparse:
+        sparse.truncate(2**30)
+    untouched = sorted((root / "data").iterdir())
     copies = Checkouts(root, sha, scratch)
-    assert copies.share_ignored_files() == (["core.so"], ["made.py"])
+    loan = copies.share_ignored_files()
+    assert (loan.left_out, loan.code, loan.linked) == (["core.so"], ["made.py"], ["data/huge"])
     for copy, inner in ((copies.base, "old"), (copies.head, "new")):
-        names = ("module/inner.py", "link", "data/rows.csv", "a.py")
+        names = ("absolute", "link", "data/rows.csv", "a.py")
         assert [(copy / name).read_text() for name in names] == [inner, "data", "1", "a"]
         assert not any((copy / name).exists() for name in ("core.so", ".venv"))
+        write({"data/rows.csv": "spoiled", "data/cache": ""}, copy)
+        (copy / "data/huge").unlink()
+    assert sorted((root / "data").iterdir()) == untouched
+    assert (root / "data/rows.csv").read_text() == "1"
 
 
 def test_sharing_benchmarks_writes_through_no_link(tmp_path):

@@ -43,7 +43,7 @@ class FakeSession:
     def listing(self):
         return {**empty_listing(), "names": list(self.costs)}
 
-    def test(self, name, following, profiles):
+    def test(self, name, following, is_rerun, profiles):
         self.call_s = self.costs[name] * self.mode * self.machine.chance.lognormvariate(0, 0.01)
         return self
 

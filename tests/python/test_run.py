@@ -24,7 +24,7 @@ def milliseconds(rows):
 
 def test_an_ordinary_file_is_timed_without_its_set_up(cli):
     suite = """
-        import os, sys, time, unittest, pytest
+        import logging, os, sys, time, unittest, pytest
 
         def log(word):
             with open("log", "a") as file:
@@ -60,6 +60,25 @@ def test_an_ordinary_file_is_timed_without_its_set_up(cli):
             async def asyncSetUp(self): time.sleep(5)
             async def test_six(self): time.sleep(0.006)
 
+        @pytest.fixture
+        def stack():
+            time.sleep(5)
+            return [0.007]
+
+        def test_uses_up(stack, shared, tmp_path, caplog):
+            (tmp_path / "new").mkdir()
+            logging.warning("once")
+            assert len(caplog.records) == 1
+            time.sleep(stack.pop())
+
+        class UsesUp(unittest.TestCase):
+            def setUp(self): self.stack = [0.008]
+            def test_eight(self): time.sleep(self.stack.pop())
+
+        def test_patches(monkeypatch):
+            monkeypatch.setattr("os.getpid", int)
+            monkeypatch.setattr("time.perf_counter", lambda: -1e6)
+
         def helper(): assert False
     """
     write({"bench_all.py": suite})
@@ -73,7 +92,11 @@ def test_an_ordinary_file_is_timed_without_its_set_up(cli):
         "test_four": 4,
         "test_five": 5,
         "test_six": 6,
+        "test_uses_up": 7,
+        "test_eight": 8,
+        "test_patches": 0,
     }
+    assert "::test_uses_up, bench_all.py::UsesUp::test_eight." in cli.whole["notes"][-1]
     calibration = cli.whole["suite"]["calibration_s"]
     for row in rows.values():
         assert (

@@ -8,11 +8,11 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from tensortach.base import git
 from tensortach.base.errors import InputError
+from tensortach.bench.ignored_files import Loan, by_size
 from tensortach.measure.suite.imports import PIP_TARGET
 
 _GIT_TIMEOUT_S = 900
@@ -21,10 +21,6 @@ _CONFIGURATION = {
     *("conftest.py", "pyproject.toml", "setup.cfg", "tox.ini"),
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
 }
-_COMPILED = {".so", ".pyd", ".dylib", ".dll"}
-_BUILT_FOLDERS = {"build", "dist", "target", "node_modules"}
-_FILES_LOOKED_AT = 2000
-_MOST_BYTES_COPIED = 16 * 2**20
 
 
 class Checkouts:
@@ -48,28 +44,16 @@ class Checkouts:
             if status := _run_command(command, copy, copy / start):
                 raise InputError(f"--setup failed on {side}, with exit status {status}")
 
-    def share_ignored_files(self) -> tuple[list[str], list[str]]:
-        """Give both copies the files that git ignores.
-
-        Returns the compiled code left out, and the Python code that the base did not build itself.
-        """
+    def share_ignored_files(self) -> Loan:
+        """Give both copies the files that git ignores, unless they have built their own."""
         options = ("--others", "--ignored", "--exclude-standard", "--directory")
-        left_out, lent_code = [], []
-        for name in _list(self._root, *options):
-            source = self._root / name
-            if _is_cache_or_environment(source):
-                continue
-            contents = [source, *islice(source.rglob("*"), _FILES_LOOKED_AT)]
-            if any(_COMPILED.intersection(file.suffixes) for file in contents):
-                left_out.append(name)
-            elif source.name not in _BUILT_FOLDERS:
-                is_code = any(file.suffix == ".py" for file in contents)
-                if is_code and not os.path.lexists(self.base / name):
-                    lent_code.append(name)
-                for copy in (self.base, self.head):
-                    if not os.path.lexists(copy / name):
-                        _lend(source, _place(copy, name), _is_small(contents))
-        return left_out, lent_code
+        loan = Loan(self._root)
+        for source in by_size([self._root / name for name in _list(self._root, *options)]):
+            name = source.relative_to(self._root).as_posix()
+            lacking = [copy for copy in (self.base, self.head) if not os.path.lexists(copy / name)]
+            if loan.is_wanted(name, self.base) and lacking:
+                loan.lend(source, [_place(copy, name) for copy in lacking])
+        return loan
 
     def share_benchmarks(self, names: Iterable[str]) -> list[str]:
         """Give the base the working tree's files of these tests, and what belongs to them.
@@ -94,14 +78,17 @@ class Checkouts:
         return changed
 
     def _mend_links(self) -> None:
-        """A relative link that leaves the project would lead nowhere from a copy."""
+        """From a copy, a relative link out would lead nowhere, and an absolute one back in."""
         for file in filter(lambda file: (self._root / file).is_symlink(), self._files):
             text = (self._root / file).readlink()
             goal = Path(os.path.normpath((self._root / file).parent / text))
-            for copy in () if goal.is_relative_to(self._root) else (self.base, self.head):
+            is_inside = goal.is_relative_to(self._root)
+            for copy in (self.base, self.head) if is_inside == text.is_absolute() else ():
                 if (copy / file).is_symlink() and (copy / file).readlink() == text:
                     _place(copy, file).unlink(missing_ok=True)
-                    (copy / file).symlink_to(goal)
+                    (copy / file).symlink_to(
+                        copy / goal.relative_to(self._root) if is_inside else goal
+                    )
 
 
 def _list(repository: Path, *options: str, index: Path | None = None) -> list[str]:
@@ -153,25 +140,6 @@ def _place(copy: Path, name: str | PurePosixPath) -> Path:
     return copy / name
 
 
-def _is_small(contents: list[Path]) -> bool:
-    if len(contents) > _FILES_LOOKED_AT:
-        return False
-    if not all(not path.is_symlink() and (path.is_file() or path.is_dir()) for path in contents):
-        return False
-    readable = all(os.access(path, os.R_OK) for path in contents)
-    return readable and sum(path.stat().st_size for path in contents) <= _MOST_BYTES_COPIED
-
-
-def _lend(source: Path, target: Path, is_small: bool) -> None:
-    """A copy where that is cheap, so that a benchmark's log or cache is its side's own."""
-    if not is_small:
-        target.symlink_to(source)
-    elif source.is_dir():
-        shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
-    else:
-        shutil.copy(source, target)
-
-
 def _copy(source: Path, copy: Path, name: str | PurePosixPath) -> None:
     target = _place(copy, name)
     if target.is_dir() and not target.is_symlink():
@@ -185,13 +153,6 @@ def _copy(source: Path, copy: Path, name: str | PurePosixPath) -> None:
 
 def _differ(one: Path, other: Path) -> bool:
     return one.is_file() and other.is_file() and not filecmp.cmp(one, other, shallow=False)
-
-
-def _is_cache_or_environment(path: Path) -> bool:
-    is_hidden = path.is_dir() and path.name.startswith(".")
-    markers = (path / name for name in ("pyvenv.cfg", "conda-meta"))
-    is_cache = path.name == "__pycache__" or path.suffix in (".egg-info", ".pyc")
-    return is_hidden or is_cache or any(map(os.path.exists, markers))
 
 
 def _lend_history(root: Path, sha: str, copy: Path) -> None:

@@ -12,13 +12,14 @@ from tensortach.base.errors import InputError
 from tensortach.base.files import expanded
 from tensortach.measure.cpus import usable_cpus
 from tensortach.measure.loop import Pace
-from tensortach.measure.suite.heats import Trial
+from tensortach.measure.suite.heats import Trial, Trials
 from tensortach.measure.suite.imports import source_folders, top_level_names
 from tensortach.measure.suite.orders import Listing, Tree
 from tensortach.measure.suite.session import Terms, ending_of_file
 
 UNPINNED = "This system cannot pin workers to CPUs, so expect wider intervals."
 
+_NAMED = 3
 # A pool sized for the whole machine would spin on the few CPUs that a worker is pinned to.
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -127,6 +128,17 @@ def strays_of(trials: Iterable[Trial]) -> dict[str, str]:
     # The submodules of an extension have its file.
     names = {file: name for name, file in reversed(strays)}
     return {name: file for name, file in strays if names[file] == name}
+
+
+def notes_on_reruns(trials: Trials) -> list[str]:
+    names = [name for name, sides in trials.items() if sides[-1].is_rerun and sides[-1].blocks]
+    note = f"Set up anew for each call, as a call uses up the fixtures: {some(names)}."
+    return [note] if names else []
+
+
+def some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def _selects(place: Path, rest: str, root: Path, name: str) -> bool:

@@ -9,7 +9,14 @@ from pathlib import Path
 from tensortach.base import git
 from tensortach.base.errors import InputError
 from tensortach.bench.checkouts import Checkouts
-from tensortach.bench.suite import UNPINNED, Request, check_accepted, strays_of
+from tensortach.bench.suite import (
+    UNPINNED,
+    Request,
+    check_accepted,
+    notes_on_reruns,
+    some,
+    strays_of,
+)
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_git, describe_machine
 from tensortach.measure.schedule import Plan, Schedule
@@ -23,7 +30,6 @@ from tensortach.results.comparison import Change, Comparison, State
 PLAN = Plan(rounds=15, rounds_budget_s=1.0)
 
 _PROFILED_HEATS = 2
-_NAMED = 3
 
 
 def gate(request: Request, revision: str, threshold: float, setup: str | None) -> Comparison:
@@ -83,11 +89,13 @@ def _prepare(
         (copy / start).mkdir(parents=True, exist_ok=True)
     if setup is not None:
         copies.set_up(setup, start)
-    compiled, generated = copies.share_ignored_files()
-    if generated:
-        notes.append(f"The base ran with your {_some(generated)}, which git ignores.")
-    if compiled and setup is None:
-        notes.append(f"Neither side has the built {_some(compiled)}: --setup builds each side.")
+    loan = copies.share_ignored_files()
+    if loan.code:
+        notes.append(f"The base ran with your {some(loan.code)}, which git ignores.")
+    if loan.left_out and setup is None:
+        notes.append(f"Neither side has the built {some(loan.left_out)}: --setup builds each side.")
+    if loan.linked:
+        notes.append(f"Too large to copy, so both sides used your own {some(loan.linked)}.")
     return copies
 
 
@@ -114,11 +122,12 @@ def _compare(
     if not (names or former_names or broken):
         raise request.nothing_found(now)
     if helpers := copies.share_benchmarks(names):
-        notes.append(f"The base ran with the working tree's {_some(helpers)}.")
+        notes.append(f"The base ran with the working tree's {some(helpers)}.")
     heats = Heats(_trees(request, root, copies), terms, schedule)
     trials = {name: [Trial(), Trial()] for name in names}
     settled = settle(heats, trials, threshold)
     _add_regions(heats, trials, settled, threshold)
+    notes += notes_on_reruns(trials)
     changes = [settled.get(name) or _one_sided(name, *sides) for name, sides in trials.items()]
     if skipped := changes.count(None):
         notes.append(f"Skipped, and timed on neither side: {skipped}.")
@@ -177,8 +186,3 @@ def _lost(name: str, now: Listing) -> Change | None:
     state: State | None = (ending["status"], ending["reason"]) if ending else None
     found = comparison.verdict_of_absence(("ok", None), state)
     return found and comparison.new_change(name, None, None, *found)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from tensortach.base.errors import InputError
-from tensortach.bench.suite import UNPINNED, Request, check_accepted, strays_of
+from tensortach.bench.suite import UNPINNED, Request, check_accepted, notes_on_reruns, strays_of
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.loop import Pace
 from tensortach.measure.machine import describe_git, describe_machine
@@ -41,6 +41,7 @@ def run_suite(request: Request, root: Path, repeat: int | None, warm_up: int | N
         by_tree = _run_heats(heats, schedule, request, root)
     trials = {name: trial for name, (trial,) in by_tree.items()}
     notes = [] if cpus else [UNPINNED]
+    notes += notes_on_reruns(by_tree)
     notes += [
         f"{name} came from {file}, which is not in this tree and may be of another commit."
         for name, file in strays_of(trials.values()).items()

@@ -19,9 +19,13 @@ from tensortach.results import statistics
 class Trial(Outcome):
     """All that is known of one test in one tree. `regions` has seconds by name for each round."""
 
+    is_rerun: bool = False
     epilogue: Epilogue | None = None
     calibration_s: list[list[float]] = field(default_factory=list)
     regions: list[dict[str, float]] = field(default_factory=list)
+
+    def needs_reruns(self) -> bool:
+        return self.epilogue is not None and self.epilogue["needs_reruns"]
 
     def end(self, error: TaskError) -> None:
         self.status, self.reason = error.status, error.reason
@@ -78,14 +82,29 @@ class Heats:
         queues = [self._queue(side, trials) for side in range(len(self._trees))]
         for position, (name, sides) in enumerate(trials.items()):
             self._schedule.progress(activity, (step[0] + position / len(trials)) / step[1])
-            tests: dict[int, LiveTest] = {}
-            for side, queue in enumerate(queues):
-                if name in queue and self._has(side, name, sides[side]):
-                    tests[side] = self._sessions[side].test(name, queue[name], profiles)
-            if tests:
-                self._time([(test, sides[side]) for side, test in tests.items()], calibrates)
+            following = {side: queue[name] for side, queue in enumerate(queues) if name in queue}
+            is_first_heat = not any(trial.blocks for trial in sides)
+            self._time(self._enter(name, sides, following, profiles), calibrates)
+            used_up = [side for side in following if sides[side].needs_reruns()]
+            if used_up and is_first_heat:
+                # On every side, since a call that follows its set-up finds the caches colder.
+                for side in following:
+                    if side in used_up or sides[side].status == "ok":
+                        sides[side] = Trial(is_rerun=True)
+                self._time(self._enter(name, sides, following, profiles), calibrates)
+
+    def _enter(
+        self, name: str, sides: Sequence[Trial], following: dict[int, str | None], profiles: bool
+    ) -> list[tuple[LiveTest, Trial]]:
+        return [
+            (self._sessions[side].test(name, following[side], trial.is_rerun, profiles), trial)
+            for side, trial in enumerate(sides)
+            if side in following and trial.status == "ok" and self._has(side, name, trial)
+        ]
 
     def _time(self, tests: Sequence[tuple[LiveTest, Trial]], calibrates: bool) -> None:
+        if not tests:
+            return
         workers: list[Worker] = [test for test, _ in tests]
         if calibrates:
             workers.append(LocalWorker(CALIBRATION, self._terms.pace))

@@ -51,9 +51,13 @@ def empty_listing() -> Listing:
 
 
 class Epilogue(Ending):
-    """`strays` has the files of the project's modules that came from outside its tree."""
+    """`strays` has the files of the project's modules that came from outside its tree.
+
+    A test that `needs_reruns` passed once and then failed, and may pass with fresh fixtures.
+    """
 
     group: str | None
     extra_info: dict[str, Any]
     uses_tensortach: bool
+    needs_reruns: bool
     strays: dict[str, str]

@@ -59,9 +59,9 @@ class Session(Child):
                 self._listing = {**empty_listing(), "files": {".": ending}}
         return self._listing
 
-    def test(self, name: str, following: str | None, profiles: bool) -> "LiveTest":
+    def test(self, name: str, following: str | None, is_rerun: bool, profiles: bool) -> "LiveTest":
         """The fixtures that it shares with the `following` test are kept for that one."""
-        return LiveTest(self, (name, following), self._terms, profiles)
+        return LiveTest(self, (name, following, is_rerun), self._terms, profiles)
 
     def ask(self, request: tuple[Any, ...], timeout_s: float, activity: str) -> tuple[str, Any]:
         self._send(request)
@@ -95,9 +95,9 @@ class LiveTest:
     """A test as the schedule's `Worker`. If it `profiles`, each block adds to `regions`."""
 
     def __init__(
-        self, session: Session, names: tuple[str, str | None], terms: Terms, profiles: bool
+        self, session: Session, entry: tuple[str, str | None, bool], terms: Terms, profiles: bool
     ) -> None:
-        self._session, self._names, self._terms, self._profiles = session, names, terms, profiles
+        self._session, self._entry, self._terms, self._profiles = session, entry, terms, profiles
         self.regions: list[dict[str, float]] = []
         self.epilogue: Epilogue | None = None
 
@@ -106,7 +106,7 @@ class LiveTest:
 
     def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float:
         self._session.pin(cpus)
-        first_call_s = self._ask(("enter", *self._names), timeout_s, "called for the first time")
+        first_call_s = self._ask(("enter", *self._entry), timeout_s, "called for the first time")
         calls = self._terms.warm_up_calls
         call_s: float = self._ask(
             ("warm_up", calls), timeout_s + 3 * (calls or 1) * first_call_s, "warming up"

@@ -47,6 +47,7 @@ def arguments(scratch: Path) -> list[str]:
         *("-pno:benchmark", "-pno:pytest_benchmark", "-pno:pytest_benchmark.plugin"),
         "--override-ini=required_plugins=",
         f"--override-ini=cache_dir={scratch / 'cache'}",
+        "--override-ini=tmp_path_retention_policy=failed",
         f"--basetemp={scratch / 'tmp'}",
         # Capturing and rewritten assertions would be timed along with the test.
         "--capture=no",

@@ -3,10 +3,13 @@
 import os
 import pickle
 import sys
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+
+# By name, since a test may patch these in their modules.
+from os import getpid
+from time import perf_counter
 from typing import IO, Any
 
 from tensortach.measure.loop import BlockTimer, Pace, Preparation, PreparedTimer
@@ -18,7 +21,7 @@ class Line:
     """The pipes to the parent, which a child that a test forks must neither use nor hold open."""
 
     def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
-        self._requests, self._replies, self._pid = requests, replies, os.getpid()
+        self._requests, self._replies, self._pid = requests, replies, getpid()
         self.forks = 0
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_parent=self._count_fork, after_in_child=self._let_go)
@@ -41,7 +44,7 @@ class Line:
             self.end_if_forked()
 
     def end_if_forked(self) -> None:
-        if os.getpid() != self._pid:
+        if getpid() != self._pid:
             error = sys.exc_info()[1]
             code = error.code if isinstance(error, SystemExit) else error
             os._exit(code if isinstance(code, int) else int(code is not None))
@@ -70,25 +73,25 @@ class Turns:
 
     def serve_again(self, function: Callable[[], object], first_call_s: float) -> None:
         """For a function that pytest has just called."""
-        self.has_begun = True
         if self._line.forks != self._forks:
             function = partial(self._line.in_parent_only, function)
         timer = BlockTimer(function, (), self._pace)
-        self._answer(timer, lambda: nullcontext(function), first_call_s)
+        self.answer(timer, lambda: nullcontext(function), first_call_s)
 
     def serve_prepared(self, prepared: Preparation) -> Any:
         result, first_call_s = self._first_call(prepared)
-        self._answer(PreparedTimer(prepared, self._pace), prepared, first_call_s)
+        self.answer(PreparedTimer(prepared, self._pace), prepared, first_call_s)
         return result
 
     def _first_call(self, prepared: Preparation) -> tuple[Any, float]:
-        self.has_begun, start = True, time.perf_counter()
+        self.has_begun, start = True, perf_counter()
         with prepared() as function:
             result = self._line.in_parent_only(function)
-        return result, time.perf_counter() - start
+        return result, perf_counter() - start
 
-    def _answer(self, timer: BlockTimer, prepared: Preparation, first_call_s: float) -> None:
-        self.passed_once, watch = True, RegionWatch(prepared)
+    def answer(self, timer: BlockTimer, prepared: Preparation, first_call_s: float) -> None:
+        self.has_begun = self.passed_once = True
+        watch = RegionWatch(prepared)
         answer: object = first_call_s
         while True:
             self._line.tell("ready", answer)

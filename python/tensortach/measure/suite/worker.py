@@ -8,10 +8,10 @@ import json
 import os
 import pickle
 import sys
-import time
 import traceback
 from collections.abc import Generator, Iterator
 from functools import partial, wraps
+from time import perf_counter
 from typing import Any
 
 import pytest
@@ -24,9 +24,10 @@ from tensortach.measure.suite.fixture import BenchmarkFixture
 from tensortach.measure.suite.imports import OwnCode
 from tensortach.measure.suite.orders import Ending, Epilogue, Orders, empty_listing
 from tensortach.measure.suite.regions import PROFILING
+from tensortach.measure.suite.reruns import Reruns
 from tensortach.measure.suite.turns import Line, Turns
 
-_AGAIN = "passes once, but not when it is called again with the same fixtures: "
+_AGAIN = "passes once, but not when it is called again: "
 _MAX_EXTRA_INFO = 100_000
 
 
@@ -59,6 +60,7 @@ class Server:
         self._line, self._own_code = line, own_code
         self._listing = empty_listing()
         self._turns = Turns(line, self._pace)
+        self._reruns: Reruns | None = None
         self._fixture: BenchmarkFixture | None = None
         self._ending: Ending = {"status": "ok", "reason": None}
         self.has_listed = False
@@ -111,35 +113,40 @@ class Server:
         self._listing["names"], self.has_listed = list(items), True
         self._line.tell("listing", self._listing)
         while (request := self._line.listen())[0] == "enter":
-            _, name, following = request
-            self._line.tell("ended", self._run(items[name], items.get(following)))
+            _, name, following, is_rerun = request
+            self._line.tell("ended", self._run(items[name], items.get(following), is_rerun))
         return True
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Function) -> Generator[None, Any, Any]:
+        if self._reruns:
+            with self._reruns.timing_the_body():
+                return (yield)
         unittest = sys.modules.get("unittest")
         if unittest and isinstance(case := item.instance, unittest.TestCase):
             if inspect.iscoroutinefunction(item.obj):
                 case._callTestMethod = self._between_set_up_and_tear_down(case._callTestMethod)
             else:
                 item.obj = self._between_set_up_and_tear_down(item.obj)
-        start = time.perf_counter()
+        start = perf_counter()
         result = yield
         # What is left is a coroutine, which only its own plugin can run.
         if not self._turns.has_begun and not getattr(item, "_excinfo", None):
-            self._turns.serve_again(item.runtest, time.perf_counter() - start)
+            self._turns.serve_again(item.runtest, perf_counter() - start)
         return result
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, Any, Any]:
-        start = time.perf_counter()
+        start = perf_counter()
         try:
             result = yield
         finally:
             self._line.end_if_forked()
-        if not self._turns.has_begun and not inspect.iscoroutinefunction(pyfuncitem.obj):
+        if not (
+            self._turns.has_begun or self._reruns or inspect.iscoroutinefunction(pyfuncitem.obj)
+        ):
             given = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-            self._turns.serve_again(partial(pyfuncitem.obj, **given), time.perf_counter() - start)
+            self._turns.serve_again(partial(pyfuncitem.obj, **given), perf_counter() - start)
         return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -150,43 +157,54 @@ class Server:
             reason = self._describe(error) if error else one_line(Exception(report.longreprtext))
             if call.when != "call":
                 reason = f"in {call.when}: {reason}"
-            elif self._turns.passed_once and not self._turns.is_over:
+            elif self._reruns or (self._turns.passed_once and not self._turns.is_over):
                 reason = _AGAIN + reason
             self._ending = {"status": "failed", "reason": reason}
-        elif report.skipped and self._ending["status"] == "ok":
+        elif report.skipped and self._is_passing():
             is_xfail = hasattr(report, "wasxfail")
             reason = "expected to fail" if is_xfail else one_line(error or Exception("skipped"))
             self._ending = {"status": "skipped", "reason": reason}
         return report
 
-    def _run(self, item: pytest.Function, following: pytest.Function | None) -> Epilogue:
+    def _run(
+        self, item: pytest.Function, following: pytest.Function | None, is_rerun: bool
+    ) -> Epilogue:
         self._turns, self._fixture = Turns(self._line, self._pace), None
         self._ending = {"status": "ok", "reason": None}
+        self._reruns = Reruns(item, self._line, self._pace, self._is_passing) if is_rerun else None
+        can_rerun = not (is_rerun or inspect.iscoroutinefunction(item.obj))
         try:
+            if self._reruns:
+                self._reruns.serve(self._turns)
             # Not through the hook, where plugins rerun a test, fork it or set an alarm.
             runtestprotocol(item, log=False, nextitem=following)
         except BaseException as error:
             # Such as pytest.exit, after which no other test can run in this session.
             os.write(2, f"\n{self._describe(error)}\n".encode(errors="replace"))
             os._exit(1)
-        if self._ending["status"] == "ok" and not self._turns.passed_once:
+        if self._is_passing() and not self._turns.passed_once:
             self._ending = {"status": "skipped", "reason": "the call to be timed did not return"}
+        failed_again = str(self._ending["reason"]).startswith(_AGAIN)
         group = getattr(self._fixture, "group", None)
         return {
             **self._ending,
             "group": None if group is None else str(group),
             "extra_info": _as_json(getattr(self._fixture, "extra_info", {})),
             "uses_tensortach": PROFILING in sys.modules,
+            "needs_reruns": failed_again and can_rerun and self._fixture is None,
             "strays": self._own_code.strays(),
         }
+
+    def _is_passing(self) -> bool:
+        return self._ending["status"] == "ok"
 
     def _between_set_up_and_tear_down(self, method: Any) -> Any:
         @wraps(method)
         def served(*args: Any, **kwargs: Any) -> None:
-            call, start = partial(method, *args, **kwargs), time.perf_counter()
+            call, start = partial(method, *args, **kwargs), perf_counter()
             self._line.in_parent_only(call)
             if not self._turns.has_begun:
-                self._turns.serve_again(call, time.perf_counter() - start)
+                self._turns.serve_again(call, perf_counter() - start)
 
         return served
 

@@ -1,0 +1,78 @@
+"""What git ignores, such as data and generated code, which the gate's copies need as well."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+_COMPILED = {".so", ".pyd", ".dylib", ".dll"}
+_BUILT_FOLDERS = {"build", "dist", "target", "node_modules"}
+_FILES_LOOKED_AT = 2000
+
+
+@dataclass
+class Loan:
+    """Copies while that is cheap, so that what a benchmark writes is its side's own, else links.
+
+    The lists have the compiled code left out, the Python code that the base did not build itself,
+    and what was linked.
+    """
+
+    root: Path
+    bytes_left: int = 256 * 2**20
+    entries_left: int = 10_000
+    left_out: list[str] = field(default_factory=list)
+    code: list[str] = field(default_factory=list)
+    linked: list[str] = field(default_factory=list)
+
+    def is_wanted(self, name: str, base: Path) -> bool:
+        source = self.root / name
+        if _is_cache_or_environment(source):
+            return False
+        contents = [source, *islice(source.rglob("*"), _FILES_LOOKED_AT)]
+        if any(_COMPILED.intersection(file.suffixes) for file in contents):
+            self.left_out.append(name)
+            return False
+        if source.name in _BUILT_FOLDERS:
+            return False
+        if any(file.suffix == ".py" for file in contents) and not os.path.lexists(base / name):
+            self.code.append(name)
+        return True
+
+    def lend(self, source: Path, targets: Sequence[Path]) -> None:
+        is_plain = not source.is_symlink() and os.access(source, os.R_OK)
+        if is_plain and source.is_file() and (size := source.stat().st_size) <= self.bytes_left:
+            self.bytes_left -= size
+            for target in targets:
+                shutil.copy2(source, target)
+        elif is_plain and source.is_dir() and (inside := self._entries(source)) is not None:
+            for target in targets:
+                target.mkdir()
+            for entry in inside:
+                self.lend(entry, [target / entry.name for target in targets])
+        else:
+            self.linked += [source.relative_to(self.root).as_posix()] * is_plain
+            for target in targets:
+                target.symlink_to(source)
+
+    def _entries(self, folder: Path) -> list[Path] | None:
+        """The smallest first, since logs and caches are small. None for too many."""
+        entries = list(islice(folder.iterdir(), self.entries_left + 1))
+        if len(entries) > self.entries_left or not os.access(folder, os.X_OK):
+            return None
+        self.entries_left -= len(entries)
+        return by_size([entry for entry in entries if entry.name != "__pycache__"])
+
+
+def by_size(paths: list[Path]) -> list[Path]:
+    """Files before folders."""
+    return sorted(paths, key=lambda path: (os.path.isdir(path), path.lstat().st_size))  # noqa: PTH112
+
+
+def _is_cache_or_environment(path: Path) -> bool:
+    is_hidden = path.is_dir() and path.name.startswith(".")
+    markers = (path / name for name in ("pyvenv.cfg", "conda-meta"))
+    is_cache = path.name == "__pycache__" or path.suffix in (".egg-info", ".pyc")
+    return is_hidden or is_cache or any(map(os.path.exists, markers))
