@@ -74,7 +74,7 @@ class CudaTrainer {
 } // namespace
 
 void bind_cuda_train(py::module_ module) {
-    py::class_<CudaTrainer>(module, "Trainer")
+    py::class_<CudaTrainer>(std::move(module), "Trainer")
         .def(py::init<const std::vector<LayerArrays> &, const TrainOptions &, int>())
         .def("run", &CudaTrainer::run)
         .def("step", &CudaTrainer::step)

@@ -52,7 +52,7 @@ static void test_following_the_cpu(const test_layers *model, const tach_dataset 
     CHECK_OK(tach_trainer_evaluate(cpu, on_host, &expected));
     CHECK_OK(tach_cuda_trainer_evaluate(gpu, on_gpu, &score));
     CHECK(fabs(score.loss / expected.loss - 1) < tolerance);
-    CHECK(fabs(score.accuracy - expected.accuracy) < 2.5 / ROWS);
+    CHECK(fabs(score.accuracy - expected.accuracy) < 2.5 / (double)ROWS);
     tach_cuda_trainer_free(twin);
     tach_cuda_trainer_free(gpu);
     tach_trainer_free(cpu);

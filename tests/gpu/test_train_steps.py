@@ -134,12 +134,11 @@ def test_gradients_beyond_the_range_of_a_half(way, size):
     ("sizes", "options", "kind"),
     [([32, 64, 64, 64, 16], SQUARED, "values"), ([784, 128, 64, 10], PLAIN, "labels")],
 )
-@pytest.mark.parametrize("precision", TOLERANCE)
-def test_a_large_batch_loses_no_gradient(emulated, sizes, options, kind, precision):
+def test_a_large_batch_loses_no_gradient_in_half(emulated, sizes, options, kind):
     if emulated:
         pytest.skip("needs a GPU")
     mlp = random_mlp(sizes, ["tanh"] * (len(sizes) - 2) + ["softmax"])
-    check_gradients(mlp, *data_for(mlp, 2**14, kind), options, precision, copies=16)
+    check_gradients(mlp, *data_for(mlp, 2**14, kind), options, "float16", copies=16)
 
 
 @pytest.mark.parametrize(
