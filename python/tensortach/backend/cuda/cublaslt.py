@@ -3,9 +3,8 @@
 import functools
 import os
 import sys
+from pathlib import Path
 from typing import Any
-
-from tensortach.base.cuda_driver import driver_version
 
 # The files of nvidia-cublas and nvidia-cublas-cu12, by the version of CUDA that they need.
 _WHEEL_FILES = {
@@ -17,16 +16,18 @@ _WHEEL_FILES = {
 def find_in_wheels(driver: int) -> str | None:
     """The newest copy that a driver of this version can run."""
     paths = (
-        os.path.abspath(os.path.join(folder, file))
+        Path(folder, file).absolute()
         for needed, file in _WHEEL_FILES.items()
         if needed <= driver
         for folder in sys.path
     )
-    return next(filter(os.path.isfile, paths), None)
+    return next(map(str, filter(os.path.isfile, paths)), None)
 
 
 @functools.cache
-def point_to_wheel(cuda: Any) -> None:
-    """Tells the extension's `cuda` module, which loads nothing before its first product."""
+def point_to_wheel(cuda_ops: Any) -> None:
+    """Tells the extension's `cuda_ops`, which loads nothing before its first product."""
+    from tensortach.base.cuda_driver import driver_version  # it brings in ctypes
+
     if path := find_in_wheels(driver_version()):
-        cuda.set_cublaslt_path(os.fsencode(path))
+        cuda_ops.set_cublaslt_path(os.fsencode(path))

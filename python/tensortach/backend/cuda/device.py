@@ -6,6 +6,7 @@ import importlib
 from typing import Any, Literal
 
 from tensortach import backend
+from tensortach.backend.cuda.cublaslt import point_to_wheel
 from tensortach.base.errors import DeviceError, InputError
 
 Device = Literal["cpu", "cuda"]
@@ -35,6 +36,7 @@ def require_gpu() -> Any:
         raise DeviceError(f"there is no usable GPU: the NumPy backend is running{why}")
     core = importlib.import_module("tensortach.backend._core")
     core.cuda.check()
+    point_to_wheel(core.cuda_ops)
     return core
 
 
