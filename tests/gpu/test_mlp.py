@@ -20,7 +20,6 @@ from tensortach.backend.cuda import mlp as cuda_mlp
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.base.errors import DeviceError, InputError, UnsupportedModelError
 from tensortach.mlp.readout import Readout
-from tensortach.nn._tensor import wrap
 
 X = random_rows(6, 4)
 
@@ -31,11 +30,12 @@ def mlp():
 
 
 def on_gpu(values):
-    return wrap(CudaArray.upload(np.asarray(values)))
+    return tt.Tensor(np.asarray(values)).to("cuda")
 
 
 def on_host(tensor):
-    return tensor._data.download()
+    assert tensor.device == "cuda"
+    return tensor.cpu().numpy()
 
 
 def assert_answers(mlp, y, x=X):
@@ -65,12 +65,13 @@ def test_each_shape_on_the_host_and_on_the_gpu(mlp, precision, x):
 
 
 def test_a_strided_tensor(mlp):
-    transposed = wrap(CudaArray.upload(X.T).transpose((1, 0)))
+    transposed = on_gpu(X.T.copy()).T
     assert_answers(mlp, on_host(mlp(transposed, "float16")))
 
 
-def test_another_librarys_array_is_borrowed(mlp):
-    array = CudaArray.upload(X)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_another_librarys_array_is_borrowed(mlp, dtype):
+    array = CudaArray.upload(X.astype(dtype))
     foreign = SimpleNamespace(
         __dlpack__=array.__dlpack__, __dlpack_device__=array.__dlpack_device__
     )
@@ -85,7 +86,19 @@ def test_out(mlp):
     assert_answers(mlp, host)
     assert mlp(x, "float16", out=x) is x
     assert_answers(mlp, on_host(x))
-    assert x._writes.count == 1
+
+
+def test_a_graph_notices_that_out_was_written(mlp):
+    factor, x = on_gpu(X).requires_grad_(), on_gpu(X)
+    loss = (factor * x).sum()
+    mlp(on_gpu(X), out=x)
+    with pytest.raises(RuntimeError, match="in place"):
+        loss.backward()
+
+
+def test_a_model_on_the_cpu_refuses_a_tensor_on_the_gpu(mlp):
+    with pytest.raises(InputError, match=r"to\(.cpu.\)"):
+        mlp.cpu()(on_gpu(X))
 
 
 def test_a_clean_call_is_one_launch_and_nothing_else(mlp, emulator):
@@ -99,7 +112,7 @@ def test_a_clean_call_is_one_launch_and_nothing_else(mlp, emulator):
 
 def test_bad_arguments(mlp):
     x, needs_gradient, read_only = on_gpu(X), on_gpu(X), on_gpu(X)
-    needs_gradient._requires_grad, read_only._data.writeable = True, False
+    needs_gradient.requires_grad, read_only._data.writeable = True, False
     for arguments, words in [
         ((on_gpu(X[:, :3]),), "takes rows of 4 values"),
         ((on_gpu(X[0, 0]),), "takes rows of 4 values"),
@@ -109,7 +122,7 @@ def test_bad_arguments(mlp):
         ((x, "float16", X.copy()), "x is on the GPU, but out is on the host"),
         ((X, "float16", x), "x is on the host, but out is on the GPU"),
         ((x, "float16", on_gpu(X[1:])), r"of shape \(6, 4\)"),
-        ((x, "float16", wrap(CudaArray.upload(X.T).transpose((1, 0)))), "in C order"),
+        ((x, "float16", on_gpu(X.T.copy()).T), "in C order"),
         ((x, "float16", read_only), "writable"),
         ((x, "float16", on_gpu(X > 0)), "out holds bool"),
         ((x, "float16", needs_gradient), "requires a gradient"),

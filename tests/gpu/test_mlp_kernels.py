@@ -14,7 +14,6 @@ import tensortach as tt
 import test_conformance as cpu_cases
 from float64_reference import ACTIVATIONS, layer_output, mlp_output, random_mlp, random_rows
 from tensortach.backend.cuda.array import CudaArray
-from tensortach.nn._tensor import wrap
 
 HALF, SINGLE = np.float16, np.float32
 MARGIN = 64
@@ -47,7 +46,7 @@ def guarded_forward(mlp, x, precision="float16", y_type=SINGLE, shift=0):
     shape = (len(x), mlp.layer_sizes[-1])
     (all_x, gpu_x), (all_y, y) = fenced(x, shift), fenced(np.full(shape, 7, y_type), shift)
     before = all_x.download()
-    mlp.to("cuda").forward(wrap(gpu_x), precision, out=wrap(y))
+    mlp.to("cuda").forward(gpu_x, precision, out=y)
     np.testing.assert_array_equal(all_x.download(), before)
     after = all_y.download()
     assert np.isnan(after[: MARGIN + shift]).all()

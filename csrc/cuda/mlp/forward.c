@@ -150,7 +150,7 @@ static tach_status run_in_pieces(const tach_cuda_mlp *mlp, matrix x, size_t rows
                                                                 converts_y(mlp, y) ? y.stride : 0));
     const size_t row_bytes = widest * (mlp->precision == TACH_FLOAT16 ? 2 : 4);
     size_t piece = rows;
-    if (room_count) {
+    if (room_count && row_bytes) {
         /* Pieces of eight rows keep the alignment of x and y. */
         const size_t most_rows =
             tach_round_up(tach_max(1, MOST_SCRATCH_BYTES / room_count / row_bytes), 8);
