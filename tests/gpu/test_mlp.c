@@ -45,11 +45,7 @@ static void check_alike(tach_mlp *on_cpu, tach_cuda_mlp *on_gpu, tach_precision 
     CHECK(tach_cuda_mlp_input_size(on_gpu) == tach_mlp_input_size(on_cpu));
     CHECK(tach_cuda_mlp_output_size(on_gpu) == tach_mlp_output_size(on_cpu));
     float *x = random_values(ROWS * tach_mlp_input_size(on_cpu), 1);
-    float *expected = random_values(ROWS * tach_mlp_output_size(on_cpu), 1);
-    tach_workspace *ws = NULL;
-    CHECK_OK(tach_workspace_create(on_cpu, 0, &ws));
-    CHECK_OK(tach_mlp_forward(on_cpu, ws, x, ROWS, expected));
-    tach_workspace_free(ws);
+    float *expected = new_outputs(on_cpu, 0, x, ROWS);
     tach_mlp_free(on_cpu);
     trial shared = {on_gpu, x, expected, precision == TACH_FLOAT16 ? 2e-3f : 1e-5f};
     pthread_t threads[THREADS];
