@@ -63,8 +63,10 @@ def received(value):
 
 
 @pytest.fixture
-def ops(request, emulated):
-    # The two other cases of attention have no mask and both.
-    if emulated and request.node.name.endswith(("gradient[True-False]", "gradient[False-True]")):
-        pytest.skip("needs a GPU")
+def ops(request, emulated, monkeypatch):
+    if emulated:
+        name = request.node.name
+        if name.startswith("test_attention_and") and not name.endswith("[True-True]"):
+            pytest.skip("needs a GPU; the emulator runs the case with both masks")
+        monkeypatch.setattr(test_ops, "WIDTHS", [1, 2, 3, 4, 5, 7, 16, 31, 32, 33, 64, 65, 1031])
     return OnNumpyArrays(CudaOps())

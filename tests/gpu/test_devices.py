@@ -50,6 +50,14 @@ def test_gradients_flow_across_devices():
     assert (scale.grad.device, scale.grad.item()) == ("cpu", 5)
 
 
+def test_single_numbers_join_tensors_on_the_gpu():
+    there, here = Tensor(3.0, device="cuda"), Tensor(1.0, requires_grad=True)
+    results = nn.stack([here, there, 2]), nn.mse_loss(here, there), here**there
+    assert [(x.device, x.tolist()) for x in results] == [("cuda", y) for y in ([1, 3, 2], 4, 1)]
+    sum(x.sum() for x in results).backward()
+    assert here.grad.item() == 1 - 4 + 3
+
+
 @pytest.mark.parametrize(
     "statement", ["x.data", "x.numpy()", "np.asarray(x)", "np.sum(x.T.data)", "Tensor([x, x])"]
 )

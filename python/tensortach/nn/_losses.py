@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tensortach.backend.cuda.array import mixed_devices
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.nn._checks import Array, class_labels, first_not_finite
 from tensortach.nn._devices import full, moved, ops_for, result_array, zeros
 from tensortach.nn._functional import as_rows
 from tensortach.nn._recording import is_recording, record
-from tensortach.nn._tensor import Tensor, as_tensors, wrap
+from tensortach.nn._tensor import Tensor, on_one_device, wrap
 from tensortach.nn._variable import floats
 
 
@@ -23,7 +22,7 @@ def cross_entropy(logits: Any, target: Any, *, ignore_index: int = -100) -> Tens
     is `ignore_index` are left out.
     """
     name = "cross_entropy"
-    logits, target = _on_one_device(name, logits, target)
+    logits, target = on_one_device(name, (logits, target))
     if not logits.ndim or target.shape not in (logits.shape, logits.shape[:-1]):
         raise InputError(
             f"{name}: logits of shape {logits.shape} have their classes last, and need a target "
@@ -50,7 +49,7 @@ def cross_entropy(logits: Any, target: Any, *, ignore_index: int = -100) -> Tens
 def mse_loss(output: Any, target: Any) -> Tensor:
     """The mean of `(output - target) ** 2`. The shapes must be equal."""
     name = "mse_loss"
-    output, target = _on_one_device(name, output, target)
+    output, target = on_one_device(name, (output, target))
     if output.shape != target.shape:
         raise InputError(f"{name}: the output has shape {output.shape}, the target {target.shape}")
     if is_recording((target,)):
@@ -58,15 +57,6 @@ def mse_loss(output: Any, target: Any) -> Tensor:
     arrays = [as_rows(np.atleast_1d(x._data)) for x in (_not_empty(name, output), target)]
     loss, grad = ops_for(name, *arrays).squared_error(arrays[0], arrays[1], is_recording((output,)))
     return _loss(name, loss, grad, output, target)
-
-
-def _on_one_device(name: str, output: Any, target: Any) -> tuple[Tensor, Tensor]:
-    output, target = as_tensors(name, (output, target))
-    if output.device != target.device:
-        if output.device == "cpu" or target.ndim:
-            raise mixed_devices(name)
-        target = target.to(output.device)
-    return output, target
 
 
 def _not_empty(name: str, x: Tensor) -> Tensor:

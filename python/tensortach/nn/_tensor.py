@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensortach.backend.cuda.array import mixed_devices
 from tensortach.backend.cuda.device import Device, parse_device
 from tensortach.backend.cuda.dlpack import borrow, is_off_host
 from tensortach.backend.ops_protocol import BinaryOp
@@ -34,6 +35,16 @@ def as_tensors(name: str, given: Sequence[Any]) -> list[Tensor]:
     """Lists and NumPy's arrays go to the GPU if any of the tensors is there."""
     beside = next((x for x in given if isinstance(x, Tensor) and on_gpu(x._data)), None)
     return [as_tensor(values, name, beside) for values in given]
+
+
+def on_one_device(name: str, given: Sequence[Any]) -> list[Tensor]:
+    """As `as_tensors`, where single numbers go along too, and any other mix is refused."""
+    tensors = as_tensors(name, given)
+    if not any(on_gpu(tensor._data) for tensor in tensors):
+        return tensors
+    if any(tensor.ndim and not on_gpu(tensor._data) for tensor in tensors):
+        raise mixed_devices(name)
+    return [tensor.cuda() for tensor in tensors]
 
 
 def wrap(array: Array, writes: Writes | None = None) -> Tensor:
@@ -329,10 +340,10 @@ def where(condition: Any, a: Any, b: Any) -> Tensor:
 
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Join along an axis that the tensors have."""
-    parts = as_tensors("cat", list(tensors))
+    parts = on_one_device("cat", list(tensors))
     return derive("cat", _shaping.concatenate([part._data for part in parts], dim), *parts)
 
 
 def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Join along a new axis."""
-    return cat([tensor.unsqueeze(dim) for tensor in as_tensors("stack", list(tensors))], dim)
+    return cat([tensor.unsqueeze(dim) for tensor in on_one_device("stack", list(tensors))], dim)

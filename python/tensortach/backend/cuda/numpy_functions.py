@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensortach.backend.cuda import elementwise, indexing, reductions
-from tensortach.backend.cuda.array import CudaArray, mixed_devices
+from tensortach.backend.cuda.array import CudaArray
 from tensortach.backend.cuda.elementwise import apply
 
 _IN_THE_KERNEL = """add subtract multiply floor_divide remainder power maximum less less_equal equal
@@ -37,9 +37,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
     return out
 
 
-def _concatenate(arrays: Sequence[Any], axis: int) -> CudaArray:
-    if not all(isinstance(array, CudaArray) for array in arrays):
-        raise mixed_devices("cat")
+def _concatenate(arrays: Sequence[CudaArray], axis: int) -> CudaArray:
     if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in arrays}) > 1:
         raise ValueError(f"the shapes differ outside axis {axis}")
     shape = list(arrays[0].shape)
