@@ -190,7 +190,7 @@ static void test_tf32_is_asked_for(void) {
     twin *a = TWIN(SIDE, SIDE), *identity = TWIN(SIDE, SIDE), *y = TWIN(SIDE, SIDE);
     for (size_t i = 0; i < SIZE; i++) {
         a->values[i] = y->values[i] = 1 + 0x1p-20f;
-        identity->values[i] = i % (SIDE + 1) == 0;
+        identity->values[i] = i % (SIDE + 1) ? 0.0f : 1.0f;
     }
     CHECK(!tach_cuda_tf32());
     for (int turn = 0; turn < 3; turn++) {

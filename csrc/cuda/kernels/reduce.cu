@@ -7,7 +7,7 @@ TACH_DEVICE float combine(tach_reduction op, float a, float b) {
 }
 
 TACH_KERNEL(tach_reduce_pass, tach_reduce_parameters, TACH_REDUCE_THREADS, 6) {
-    const size_t team = grid_index() / (p.along * p.across);
+    const size_t team = grid_index() / (size_t(p.along) * p.across);
     const size_t strips = (p.inner + p.across - 1) / p.across, line = team / strips;
     const size_t column = team % strips * p.across + threadIdx.x % p.across;
     const unsigned place = threadIdx.x / p.across % p.along;

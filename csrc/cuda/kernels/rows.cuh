@@ -18,9 +18,11 @@ TACH_DEVICE Row own_row(const tach_rows &rows) {
     return {index, index < rows.count ? rows.width : 0, rows.team, threadIdx.x % rows.team};
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a declaration
 #define FOR_OWN_COLUMNS(column, row)                                                               \
     _Pragma("unroll 4") for (size_t column = (row).place; column < (row).width;                    \
                              column += (row).team)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Every thread of the team gets the same result.
 template <typename T, typename Combine>

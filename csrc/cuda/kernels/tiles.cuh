@@ -8,6 +8,7 @@
 
 constexpr unsigned tile_side = TACH_TILE_SIDE, tile_depth = TACH_TILE_DEPTH;
 constexpr unsigned tile_pitch = TACH_TILE_PITCH;
+constexpr size_t operand_values = TACH_TILE_OPERAND_BYTES / 2 / sizeof(float);
 constexpr unsigned row_lanes = tile_side / 4; // neighbours that hold the same rows
 
 using Patch = float[4][4];
@@ -15,6 +16,7 @@ using Patch = float[4][4];
 TACH_DEVICE unsigned patch_row() { return threadIdx.x / row_lanes * 4; }
 TACH_DEVICE unsigned patch_column() { return threadIdx.x % row_lanes * 4; }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration
 #define FOR_FOUR(i) _Pragma("unroll") for (unsigned i = 0; i < 4; i++)
 
 // How many of `length` the tile that starts at `first` holds.
@@ -74,7 +76,7 @@ TACH_DEVICE void accumulate(Patch &sums, const float *left, unsigned rows, const
 // sums += left * right. Those past the operands' counts mean nothing.
 TACH_DEVICE void multiply_tile(Patch &sums, const Operand &left, const Operand &right,
                                size_t depth) {
-    float *left_lines = shared_memory<float>(), *right_lines = left_lines + tile_depth * tile_pitch;
+    float *left_lines = shared_memory<float>(), *right_lines = left_lines + operand_values;
     for (size_t first = 0; first < depth; first += tile_depth) {
         const unsigned steps = unsigned(min(size_t(tile_depth), depth - first));
         stage(left_lines, left, first, steps);
@@ -90,7 +92,7 @@ template <bool transposed>
 TACH_DEVICE void multiply_held_tile(Patch &sums, const Patch &left, unsigned rows,
                                     const Operand &right, unsigned depth) {
     float *right_lines = shared_memory<float>();
-    float *left_lines = right_lines + TACH_TILE_OPERAND_BYTES / sizeof(float);
+    float *left_lines = right_lines + 2 * operand_values;
     const unsigned line = transposed ? patch_row() : patch_column();
     const unsigned place = transposed ? patch_column() : patch_row();
     if (line < depth && place < rows) {
@@ -105,7 +107,8 @@ TACH_DEVICE void multiply_held_tile(Patch &sums, const Patch &left, unsigned row
         const unsigned steps = min(tile_depth, depth - first);
         stage(right_lines, right, first, steps);
         __syncthreads();
-        accumulate(sums, left_lines + first * tile_pitch, rows, right_lines, right.count, steps);
+        accumulate(sums, left_lines + size_t(first) * tile_pitch, rows, right_lines, right.count,
+                   steps);
         __syncthreads();
     }
 }
