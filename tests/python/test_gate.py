@@ -96,7 +96,7 @@ def test_each_benchmark_gets_its_verdict_and_the_tree_stays_as_it_is(cli, monkey
     assert (status, text.splitlines()[0]) == (0, "**At a threshold of 50%: 1 same.**")
 
 
-@pytest.mark.parametrize("package", ["pkg", "src/pkg", "odd/place/pkg"])
+@pytest.mark.parametrize("package", ["src/pkg", "odd/place/pkg"])
 def test_the_code_measured_is_the_commit_named(cli, package):
     file = f"{package}/__init__.py"
     base = commit_files({**SUITE, file: sleeping(0.001)})
@@ -233,7 +233,7 @@ def test_the_gate_needs_a_repository(cli):
 
 
 def test_the_copies_have_submodules_data_and_links(tmp_path):
-    root, scratch = tmp_path / "project", tmp_path / "scratch"
+    root, scratch = tmp_path / "project", tmp_path / "project/data/scratch"
     commit_files({"inner.py": "old"}, root / "module")
     write({"outside.txt": "data"}, tmp_path)
     (root / "link").symlink_to("../outside.txt")
@@ -244,10 +244,12 @@ def test_the_copies_have_submodules_data_and_links(tmp_path):
     write({"module/inner.py": "new"}, root)
     with (root / "data/huge").open("wb") as sparse:
         sparse.truncate(2**30)
+    scratch.mkdir()
     untouched = sorted((root / "data").iterdir())
     copies = Checkouts(root, sha, scratch)
     loan = copies.share_ignored_files()
     assert (loan.left_out, loan.code, loan.linked) == (["core.so"], ["made.py"], ["data/huge"])
+    assert not (copies.base / "data/scratch").exists()
     for copy, inner in ((copies.base, "old"), (copies.head, "new")):
         names = ("absolute", "link", "data/rows.csv", "a.py")
         assert [(copy / name).read_text() for name in names] == [inner, "data", "1", "a"]

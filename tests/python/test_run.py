@@ -1,9 +1,11 @@
 """`tensortach run`, on real workers whose clock is fake."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
 
+import psutil
 import pytest
 
 from suite_helpers import FAKE_CLOCK, READ_S, Workbench, commit_files, write
@@ -50,7 +52,9 @@ def test_an_ordinary_file_is_timed_without_its_set_up(cli):
 
         class TestPlain:
             def setup_method(self): time.sleep(5)
-            def test_four(self): time.sleep(0.004)
+            def test_four(self):
+                assert not vars(self)
+                self.nap = time.sleep(0.004)
 
         class Case(unittest.TestCase):
             def setUp(self): time.sleep(5)
@@ -109,7 +113,7 @@ def test_an_ordinary_file_is_timed_without_its_set_up(cli):
 
 def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
     suite = """
-        import os, time, unittest, pytest
+        import os, subprocess, time, unittest, pytest
         calls = []
 
         @pytest.fixture
@@ -129,7 +133,8 @@ def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
         def test_after(benchmark): assert benchmark(int) == 1
         def test_twice(benchmark): benchmark(int), benchmark(int)
         def test_exit(): raise SystemExit(0)
-        def test_crash(): os._exit(7)
+        def test_crash():
+            os.symlink(str(subprocess.Popen(["sleep", "600"]).pid), "child"), os._exit(7)
         def test_stop(): pytest.exit("enough")
         class Case(unittest.TestCase):
             def test_case(self): self.assertEqual(1, 2)
@@ -154,7 +159,7 @@ def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
         "test_after": "benchmark(int) == 1",
         "test_twice": "only once",
         "test_exit": "SystemExit",
-        "test_crash": "exit status 7",
+        "test_crash": "(exit status 7)",
         "test_stop": "enough",
         "test_case": "1 != 2",
         "test_b.py": "No module named 'absent'",
@@ -164,6 +169,9 @@ def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
         assert (rows[name]["status"], rows[name]["samples_s"]) == ("failed", [])
         assert words in rows[name]["reason"]
     assert [rows[name]["status"] for name in ("test_skip", "test_xfail")] == ["skipped"] * 2
+    assert rows["test_crash"]["reason"].endswith(")")
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(str(Path("child").readlink()))).status() == psutil.STATUS_ZOMBIE
 
 
 def test_a_hang_is_ended(cli):

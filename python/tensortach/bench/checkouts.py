@@ -47,7 +47,7 @@ class Checkouts:
     def share_ignored_files(self) -> Loan:
         """Give both copies the files that git ignores, unless they have built their own."""
         options = ("--others", "--ignored", "--exclude-standard", "--directory")
-        loan = Loan(self._root)
+        loan = Loan(self._root, self.base.parent)
         for source in by_size([self._root / name for name in _list(self._root, *options)]):
             name = source.relative_to(self._root).as_posix()
             lacking = [copy for copy in (self.base, self.head) if not os.path.lexists(copy / name)]

@@ -21,6 +21,7 @@ class Loan:
     """
 
     root: Path
+    scratch: Path
     bytes_left: int = 256 * 2**20
     entries_left: int = 10_000
     left_out: list[str] = field(default_factory=list)
@@ -29,9 +30,10 @@ class Loan:
 
     def is_wanted(self, name: str, base: Path) -> bool:
         source = self.root / name
-        if _is_cache_or_environment(source):
+        if source == self.scratch or _is_cache_or_environment(source):
             return False
-        contents = [source, *islice(source.rglob("*"), _FILES_LOOKED_AT)]
+        inside = (path for path in source.rglob("*") if not path.is_relative_to(self.scratch))
+        contents = [source, *islice(inside, _FILES_LOOKED_AT)]
         if any(_COMPILED.intersection(file.suffixes) for file in contents):
             self.left_out.append(name)
             return False
@@ -63,7 +65,8 @@ class Loan:
         if len(entries) > self.entries_left or not os.access(folder, os.X_OK):
             return None
         self.entries_left -= len(entries)
-        return by_size([entry for entry in entries if entry.name != "__pycache__"])
+        # TMPDIR can lie in the project, and the copies with it.
+        return by_size([e for e in entries if e.name != "__pycache__" and e != self.scratch])
 
 
 def by_size(paths: list[Path]) -> list[Path]:

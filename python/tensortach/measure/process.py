@@ -110,6 +110,9 @@ class Child:
             code = self._process.wait(timeout=5)
         except subprocess.TimeoutExpired:
             return f"sent an unreadable answer while {activity}"
+        # Its children outlive it, and `close` signals no group whose leader has been waited for.
+        with contextlib.suppress(OSError, AttributeError):
+            os.killpg(self._process.pid, signal.SIGKILL)
         how = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4096))
         lines = self._log.read().decode(errors="replace").strip().splitlines()

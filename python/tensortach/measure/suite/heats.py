@@ -142,9 +142,9 @@ class Heats:
         ending = ending_of_file(listing, name)
         reason = ending["reason"] if ending else listing["refusal"]
         is_skipped = ending is not None and ending["status"] == "skipped"
-        trial.end(
-            TaskError("skipped" if is_skipped else "failed", reason or "pytest does not collect it")
-        )
+        hint = "; if its id differs between processes, give it a fixed one" * name.endswith("]")
+        reason = reason or f"pytest does not collect it{hint}"
+        trial.end(TaskError("skipped" if is_skipped else "failed", reason))
         return False
 
     def _start(self, side: int) -> Session:

@@ -1,6 +1,7 @@
 """Timing a test that uses up its fixtures: pytest runs it whole for each sample."""
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from time import perf_counter
@@ -57,7 +58,16 @@ class Reruns(BlockTimer):
         return self._samples_s[:]
 
     def _rerun(self) -> None:
-        # pytest tears down whatever `nextitem` does not descend from.
-        runtestprotocol(self._item, log=False, nextitem=cast(pytest.Item, self._item.parent))
+        # pytest tears down whatever the following item does not descend from.
+        run_once(self._item, cast(pytest.Item, self._item.parent))
         if not self._is_passing():
             raise _Ended
+
+
+def run_once(item: pytest.Function, following: pytest.Item | None) -> None:
+    """Not through the hook, where plugins rerun a test, fork it or set an alarm."""
+    runtestprotocol(item, log=False, nextitem=following)
+    if inspect.ismethod(vars(item).get("_obj")):
+        # Another run then gets a new instance of the test's class.
+        vars(item).pop("_instance", None)
+        item.obj = None

@@ -53,6 +53,8 @@ def arguments(scratch: Path) -> list[str]:
         "--capture=no",
         "--assert=plain",
         "--tb=no",
+        # pytest's banner would pass for the last words of a test that crashes.
+        "--verbosity=-2",
         # These take a fifth of a short worker's life, to say what nobody reads.
         "--no-summary",
         "-pno:unraisableexception",

@@ -15,7 +15,6 @@ from time import perf_counter
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from tensortach.base.errors import one_line
 from tensortach.measure.pipes import connect
@@ -24,7 +23,7 @@ from tensortach.measure.suite.fixture import BenchmarkFixture
 from tensortach.measure.suite.imports import OwnCode
 from tensortach.measure.suite.orders import Ending, Epilogue, Orders, empty_listing
 from tensortach.measure.suite.regions import PROFILING
-from tensortach.measure.suite.reruns import Reruns
+from tensortach.measure.suite.reruns import Reruns, run_once
 from tensortach.measure.suite.turns import Line, Turns
 
 _AGAIN = "passes once, but not when it is called again: "
@@ -176,8 +175,7 @@ class Server:
         try:
             if self._reruns:
                 self._reruns.serve(self._turns)
-            # Not through the hook, where plugins rerun a test, fork it or set an alarm.
-            runtestprotocol(item, log=False, nextitem=following)
+            run_once(item, following)
         except BaseException as error:
             # Such as pytest.exit, after which no other test can run in this session.
             os.write(2, f"\n{self._describe(error)}\n".encode(errors="replace"))
