@@ -42,7 +42,7 @@ lint: build
 	$(with_tools) mypy
 	$(with_tools) lint-imports
 	$(with_tools) clang-format --dry-run --Werror $(C_FILES)
-	$(with_tools) python -c "import json; [print(unit['file']) for unit in json.load(open('build/dev/compile_commands.json'))]" \
+	$(with_tools) python tests/list_c_units.py build/dev \
 		| $(with_tools) xargs -d '\n' -P 2 -n 1 clang-tidy --quiet -p build/dev
 
 format: .venv/test/installed

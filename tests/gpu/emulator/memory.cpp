@@ -128,6 +128,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     return CUDA_SUCCESS;
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): as cuda.h has it
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
                                 CUdeviceptr address) {
     BEGIN_CALL(false);

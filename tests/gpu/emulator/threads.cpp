@@ -80,6 +80,7 @@ void run_warp(unsigned first) {
         unsigned waiting = 0;
         for (unsigned i = 0; i < lanes; i++) {
             const unsigned lane = backwards ? lanes - 1 - i : i;
+            // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): launches check the block's size
             if (warp[lane].state == State::ready) resume(first + lane);
             waiting += warp[lane].state == State::at_warp;
         }
