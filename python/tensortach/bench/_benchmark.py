@@ -21,7 +21,7 @@ from tensortach.models.model import Model
 from tensortach.models.samples import copied, first_row, leading_sizes, to_device, warn_of_copies
 from tensortach.results import statistics
 from tensortach.runtimes.adapter import Call, Session, Setup
-from tensortach.runtimes.as_given import AsGiven, Transfer, device_of, kind_of
+from tensortach.runtimes.as_given import AsGiven, GpuBytes, Transfer, device_of, kind_of
 
 _log = logging.getLogger("tensortach.bench").info
 _STAGES = {"to_gpu": "cpu_to_gpu", "compute": "on_device_inference", "to_cpu": "gpu_to_cpu"}
@@ -39,7 +39,7 @@ class _Ready:
     stages: Callable[[], Mapping[str, Callable[[], object]]]
     running: Callable[[], AbstractContextManager[object]]
     count: Callable[[], Count]
-    gpu_bytes_around: Callable[[Call], tuple[int, int, int] | None] = lambda call: None
+    gpu_bytes_around: Callable[[Call], GpuBytes | None] = lambda call: None
 
 
 def benchmark(
@@ -223,10 +223,10 @@ def _memory(ready: _Ready, device: str) -> dict[str, Any]:
     if device == "cpu":
         held, source = passes.resident_around_call(*ready.call), "the process's resident memory"
     elif on_gpu := ready.gpu_bytes_around(ready.call):
-        held, source = on_gpu, "PyTorch's CUDA allocator"
+        held, source = on_gpu
     else:
         unknown = dict.fromkeys(f"{when}_inference_bytes" for when in _MOMENTS)
-        return unknown | {"source": "not measured: only PyTorch tells what it holds on CUDA"}
+        return unknown | {"source": "not measured: this runtime does not tell what it holds on CUDA"}
     memory: dict[str, Any] = {"source": source}
     for when, size in zip(_MOMENTS, held, strict=True):
         memory[f"{when}_inference_bytes"] = size

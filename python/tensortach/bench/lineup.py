@@ -117,12 +117,10 @@ def _usual(device: str, own_form: Form) -> list[Runtime]:
     own = RUNTIMES[OWN_RUNTIME[own_form]]
     if own_form == "callable":
         return [own]
-    # Our engine's row is there on a GPU too, to say why it is not racing.
     return [
         runtime
         for runtime in RUNTIMES.values()
         if runtime is own
-        or runtime.name == "tensortach"
         or (runtime.races_by_default and runtime.precisions_on(device))
     ]
 

@@ -20,7 +20,7 @@ def info_command(
         bool, typer.Option("--cmake-dir", help="Print only the folder of its CMake package.")
     ] = False,
 ) -> None:
-    """Show the version, the backend, and the runtimes that are installed."""
+    """Show the version, the backend, the GPU, and the runtimes that are installed."""
     from tensortach.backend import c_library
 
     if cmake_dir and (cflags or libs):
@@ -55,6 +55,7 @@ def _print_overview() -> None:
         "tensortach": tensortach.__version__,
         "backend": f"{backend.active.name} ({choice.reason()})",
         "ISA": backend.active.isa or "NumPy's own choice",
+        "GPU": _gpu(),
         "NVTX": _nvtx(recording.implementation().has_nvtx()),
         "library": str(c_library.folder() or "none for C programs"),
     }
@@ -64,6 +65,19 @@ def _print_overview() -> None:
         )
     for label, value in lines.items():
         print(f"{label:<12} {value}")
+
+
+def _gpu() -> str:
+    from tensortach.backend.cuda.device import require_gpu
+    from tensortach.base.cuda_driver import visible_gpu
+    from tensortach.base.errors import DeviceError
+
+    try:
+        require_gpu()
+    except DeviceError as error:
+        return f"none ({str(error).removeprefix('there is no usable GPU: ')})"
+    gpu = visible_gpu()
+    return f"{gpu.name}, {gpu.memory_bytes / 2**30:.0f} GiB"
 
 
 def _nvtx(is_there: bool) -> str:

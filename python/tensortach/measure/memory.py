@@ -24,8 +24,13 @@ def load_and_track(workload: Workload, device: str) -> Findings:
         with workload.running(), MemoryTracker() as calls:
             for _ in range(_CALLS):
                 workload.function(*workload.arguments)
-    found.memory["peak_bytes"], found.memory["call_peak_bytes"] = whole.peak(), calls.peak()
+    found.memory["peak_bytes"], found.memory["call_peak_bytes"] = map(_host_peak, (whole, calls))
     return found
+
+
+def _host_peak(tracker: MemoryTracker) -> int:
+    """The tracker sees our own GPU pool but no other runtime's, so NVML speaks for them all."""
+    return max(p["peak_bytes"] for name, p in tracker.report()["parts"].items() if name != "gpu")
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from tensortach.models.model import (
     OnnxModel,
     TorchModel,
 )
+from tensortach.models.placing import placed
 from tensortach.models.shapes import Shapes, batch_size_of, parse_shapes
 from tensortach.models.sources import Data, open_data
 
@@ -104,11 +105,11 @@ def _from_object(source: Any, name: str, hints: Hints) -> Model:
     if is_instance(source, "sklearn.base", "BaseEstimator"):
         source = MLP.from_model(source)
     if isinstance(source, MLP):
-        return MlpModel(source, name, hints)
+        return MlpModel(placed(source, "cpu"), name, hints)
     if is_instance(source, "torch.nn", "Module"):
         return TorchModel(source, name, hints)
     if isinstance(source, nn.Module):
-        return NnModel(source, name, hints)
+        return NnModel(placed(source, "cpu"), name, hints)
     if callable(source):
         return EagerModel(source, name, hints)
     raise InputError(

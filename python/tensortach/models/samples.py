@@ -51,9 +51,11 @@ def first_row(sample: Any, batch_size: int) -> Any:
 
 
 def to_device(sample: Any, device: Any) -> Any:
-    return map_leaves(
-        lambda leaf: leaf.to(device) if is_instance(leaf, "torch", "Tensor") else leaf, sample
-    )
+    def move(leaf: Any) -> Any:
+        is_tensor = isinstance(leaf, nn.Tensor) or is_instance(leaf, "torch", "Tensor")
+        return leaf.to(device) if is_tensor else leaf
+
+    return map_leaves(move, sample)
 
 
 def copied(sample: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensortach import nn
+from tensortach import backend, nn
 from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.optional import is_instance, require
@@ -16,6 +16,7 @@ from tensortach.mlp import MLP
 from tensortach.models.eager import Eager, as_numpy, leaves
 from tensortach.models.macs import Count
 from tensortach.models.modules import evaluating, sized
+from tensortach.models.placing import own_device, placed
 from tensortach.models.samples import (
     call_on_copies,
     call_spread,
@@ -25,15 +26,20 @@ from tensortach.models.samples import (
     map_leaves,
 )
 from tensortach.models.torch_module import placement, tensors_for
+from tensortach.profiling import MemoryTracker
 from tensortach.runtimes.adapter import Call
 from tensortach.runtimes.counting import count_form, count_torch_call
 
 Transfer = Callable[[Any, Any], Any]
 """`transfer(value, device)` gives the value on that device."""
+GpuBytes = tuple[tuple[int, int, int], str]
+"""What is allocated before a call, at its peak and after it; and who says so."""
 
 
 def device_of(model: Any) -> Any:
     module = _owner(model)
+    if isinstance(module, MLP | nn.Module):
+        return own_device(module)
     return placement(module)[0] if is_instance(module, "torch.nn", "Module") else "cpu"
 
 
@@ -68,6 +74,9 @@ class AsGiven:
     def fitted(self, sample: Any, name: str) -> Any:
         """The sample on the host, once the model has run on it. Modules get NumPy's as tensors."""
         sample = self._transfer(sample, "cpu")
+        if isinstance(self._module, MLP) and kind_of(self._device) == "cuda":
+            # It takes NumPy's too, but its copies would then count as computing.
+            sample = map_leaves(self._as_tensor, sample)
         try:
             try:
                 self._try(sample)
@@ -91,11 +100,11 @@ class AsGiven:
     def stages(self, sample: Any) -> Mapping[str, Callable[[], object]]:
         if kind_of(self._device) == "cpu":
             return {}
-        placed = self._transfer(sample, self._device)
-        result = self._function(placed)
+        moved = self._transfer(sample, self._device)
+        result = self._function(moved)
         return {
             "to_gpu": partial(self._waiting, self._transfer, sample, self._device),
-            "compute": partial(self._waiting, self._function, placed),
+            "compute": partial(self._waiting, self._function, moved),
             "to_cpu": partial(self._waiting, self._transfer, result, "cpu"),
         }
 
@@ -111,8 +120,14 @@ class AsGiven:
         count.params = count.params if params is None else params
         return count
 
-    def gpu_bytes_around(self, call: Call) -> tuple[int, int, int] | None:
-        """What PyTorch has allocated before a call, at its peak, and after it."""
+    def gpu_bytes_around(self, call: Call) -> GpuBytes | None:
+        if isinstance(self._module, MLP | nn.Module) and kind_of(self._device) == "cuda":
+            with MemoryTracker() as tracker:
+                before, _ = backend.active.gpu_memory()
+                call.function(*call.arguments)
+            growth = tracker.report()["parts"]["gpu"]
+            held = before, before + growth["peak_bytes"], before + growth["current_bytes"]
+            return held, "tensortach's GPU pool"
         torch = sys.modules.get("torch")
         if not (torch and kind_of(self._device) == "cuda" and torch.cuda.is_initialized()):
             return None
@@ -120,14 +135,15 @@ class AsGiven:
         cuda.reset_peak_memory_stats(device)
         before = cuda.memory_allocated(device)
         call.function(*call.arguments)
-        return before, cuda.max_memory_allocated(device), cuda.memory_allocated(device)
+        held = before, cuda.max_memory_allocated(device), cuda.memory_allocated(device)
+        return held, "PyTorch's CUDA allocator"
 
     def _count(self, sample: Any) -> Count:
         if isinstance(self._module, MLP | nn.Module):
             feed = {str(place): as_numpy(leaf) for place, leaf in enumerate(leaves(sample))}
             if isinstance(self._module, MLP):
                 return count_form("mlp", self._module, feed)
-            return count_form("nn", Eager(self._module), feed)
+            return count_form("nn", Eager(placed(self._module, "cpu")), feed)
         if self._is_torch or any(is_instance(x, "torch", "Tensor") for x in leaves(sample)):
             return count_torch_call(self._function, (self._transfer(sample, self._device),))
         return count_form("callable", Eager(self._model), {})

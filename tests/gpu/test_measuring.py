@@ -1,0 +1,61 @@
+"""Our engine in `race`, `profile` and `benchmark`, on the GPU."""
+
+import json
+
+import numpy as np
+import pytest
+
+import tensortach as tt
+
+pytest.importorskip("pydantic")
+
+from tensortach import bench
+from tensortach.bench._race import run_race
+from tensortach.bench.lineup import choose_entries
+from tensortach.measure.schedule import Plan
+from tensortach.measure.task import Survey
+from tensortach.models.loading import load_subject
+
+STAGES = {"to_gpu", "compute", "to_cpu"}
+
+
+def small_module():
+    return tt.nn.Sequential(tt.Linear(4, 8), tt.GELU(), tt.Linear(8, 3))
+
+
+def test_a_race_has_our_rows_with_their_stages_and_leaves_the_model_where_it_was():
+    model = small_module().to("cuda")
+    entries = choose_entries(["tensortach"], None, "cuda")
+    plan = Plan(heats=1, min_heats=1, rounds=2)
+    rows = run_race(load_subject(model), [2], 1, entries, plan, Survey("cuda"))["measurements"]
+    assert [(row["precision"], row["device"], row["status"]) for row in rows] == [
+        ("float32", "cuda", "ok"),
+        ("float16", "cuda", "ok"),
+    ]
+    assert all(set(row["stages_s"]) == STAGES for row in rows)
+    assert 0 < rows[1]["error"]["relative"] < 4e-3
+    assert {parameter.device for parameter in model.parameters()} == {"cuda"}
+
+
+@pytest.mark.parametrize("make", [lambda: tt.MLP([4, 8, 3]), small_module])
+def test_benchmark_finds_the_models_device(make):
+    results = bench.benchmark(make().to("cuda"), np.ones((2, 4), np.float32), num_runs=2)
+    assert (results["device"], results["flops"]) == ("cuda", 4 * 8 + 8 * 3)
+    timing, memory = results["timing"]["batch_size_2"], results["memory"]["batch_size_2"]
+    assert set(timing) == {"cpu_to_gpu", "on_device_inference", "gpu_to_cpu", "total"}
+    assert memory["source"] == "tensortach's GPU pool"
+    assert memory["max_inference_bytes"] >= memory["pre_inference_bytes"] + 2 * (4 + 3) * 4
+
+
+def test_profile_gives_the_kernels_time(exit_status, capsys):
+    tt.MLP([4, 8, 3]).save("model.safetensors")
+    arguments = "model.safetensors", "--device", "cuda", "--runtime", "tensortach", "--json"
+    assert exit_status("profile", *arguments) == 0
+    (row,) = json.loads(capsys.readouterr().out)["measurements"]
+    assert (row["device"], row["status"]) == ("cuda", "ok")
+    assert row["operators"]
+
+
+def test_info_names_the_card(exit_status, capsys):
+    assert exit_status("info") == 0
+    assert " GiB\n" in capsys.readouterr().out
