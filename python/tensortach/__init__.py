@@ -10,6 +10,7 @@ from tensortach.profiling import MemoryTracker, Profiler, Timer, get_profiler, t
 
 if TYPE_CHECKING:
     from tensortach import nn
+    from tensortach.backend.cuda.controls import allow_tf32, has_gpu, trim_gpu_pool, wait_for_gpu
     from tensortach.nn import GELU, AdamW, Linear, Tensor, Transformer, manual_seed, no_grad
 
 __version__ = "0.1.0"
@@ -30,22 +31,28 @@ __all__ = [
     "Timer",
     "Transformer",
     "__version__",
+    "allow_tf32",
     "get_num_threads",
     "get_profiler",
+    "has_gpu",
     "manual_seed",
     "nn",
     "no_grad",
     "set_num_threads",
     "timeit",
+    "trim_gpu_pool",
+    "wait_for_gpu",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """The public names not defined above are nn's, which loads at its first use."""
+        """The public names not defined above are the GPU's and nn's, which load at first use."""
         if name not in __all__:
             raise AttributeError(f"module 'tensortach' has no attribute {name!r}")
-        module = importlib.import_module("tensortach.nn")
+        module = importlib.import_module("tensortach.backend.cuda.controls")
+        if not hasattr(module, name):
+            module = importlib.import_module("tensortach.nn")
         return globals().setdefault(name, module if name == "nn" else getattr(module, name))
 
     def __dir__() -> list[str]:

@@ -101,8 +101,10 @@ def compiled(function: Any) -> Any:
 def forward(mlp: tt.MLP, batch_size: int, device: str, compiles: bool) -> Contest:
     x = torch.randn(batch_size, mlp.layer_sizes[0], device=device).half()
     twin = twin_of(mlp, device).half().requires_grad_(False)
-    ours_x: Any = x if device == "cuda" else CudaArray.upload(x.numpy())
-    y: Any = mlp(ours_x, "float16")
+    ours_x: Any = x
+    y: Any = x.new_empty(batch_size, mlp.layer_sizes[-1])
+    if device == "cpu":
+        ours_x, y = CudaArray.upload(x.numpy()), CudaArray.upload(y.numpy())
     calls: dict[str, Call] = {"ours": lambda: mlp(ours_x, "float16", y), "eager": lambda: twin(x)}
     if device == "cuda":
         calls["graph"] = graph_of(calls["eager"])
@@ -162,12 +164,11 @@ def training(mlp: tt.MLP, batch_size: int, device: str, compiles: bool) -> Conte
 
 
 def seconds_per_call(call: Call, count: int) -> float:
-    wait = require_gpu().cuda.synchronize  # PyTorch's default stream is ours too.
-    wait()
+    tt.wait_for_gpu()  # PyTorch's default stream is ours too.
     start = time.perf_counter()
     for _ in range(count):
         call()
-    wait()
+    tt.wait_for_gpu()
     return (time.perf_counter() - start) / count
 
 

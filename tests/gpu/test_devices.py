@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+import tensortach as tt
 from tensortach import Tensor, nn
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.base.errors import DeviceError, InputError
@@ -169,11 +170,11 @@ def test_a_frozen_model_moves_and_stays_frozen():
 def test_products_are_float32_unless_tf32_is_allowed(torch_cuda):
     x = np.random.default_rng(0).standard_normal((512, 512), np.float32)
     there, exact = Tensor(x).cuda(), x.astype(np.float64) @ x
-    nn.allow_tf32()
+    tt.allow_tf32()
     try:
         assert 1e-5 < relative_error(there @ there, exact) < 2e-3
     finally:
-        nn.allow_tf32(False)
+        tt.allow_tf32(False)
     assert relative_error(there @ there, exact) < 2e-6
 
 

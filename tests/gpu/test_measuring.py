@@ -51,11 +51,11 @@ def test_profile_gives_the_kernels_time(exit_status, capsys):
     tt.MLP([4, 8, 3]).save("model.safetensors")
     arguments = "model.safetensors", "--device", "cuda", "--runtime", "tensortach", "--json"
     assert exit_status("profile", *arguments) == 0
-    (row,) = json.loads(capsys.readouterr().out)["measurements"]
-    assert (row["device"], row["status"]) == ("cuda", "ok")
-    assert row["operators"]
+    profile = json.loads(capsys.readouterr().out)
+    assert profile["measurement"]["device"] == "cuda"
+    assert [operator["name"] for operator in profile["operators"]] == ["MatMul"]
 
 
 def test_info_names_the_card(exit_status, capsys):
     assert exit_status("info") == 0
-    assert " GiB\n" in capsys.readouterr().out
+    assert " GiB, " in capsys.readouterr().out

@@ -4,10 +4,12 @@ import ctypes
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import tensortach as tt
 from tensortach.base.errors import DeviceError
 
 CHECK = "from tensortach.backend import _core; _core.cuda.check()"
@@ -32,6 +34,23 @@ def test_running_out_of_memory_leaves_the_gpu_usable(core, size):
         core.cuda.Buffer(size)
     assert core.cuda.memory_in_use() == before
     assert core.cuda.Buffer(8).address
+
+
+def test_the_controls_reach_the_driver(emulator):
+    assert tt.has_gpu()
+    for control, call in [
+        (tt.wait_for_gpu, "cuStreamSynchronize"),
+        (tt.trim_gpu_pool, "cuMemPoolTrimTo"),
+    ]:
+        before = emulator.call_count(call)
+        control()
+        assert emulator.call_count(call) == before + 1
+
+
+def test_the_manuals_example():
+    page = (Path(__file__).parents[2] / "docs/gpu.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["on_gpu"].shape == (100, 16)
 
 
 def test_a_forked_child_is_told_why_it_has_no_gpu():

@@ -109,7 +109,10 @@ def test_a_kernel_that_returns_at_once_is_waited_for(driver, monkeypatch):
 def test_the_lineup_on_a_gpu():
     entries = choose_entries(None, None, "cuda", "torch")
     assert {e.runtime.name for e in entries} == {"tensortach", "onnxruntime", "tensorrt", "torch"}
-    assert [e.precision for e in entries if e.runtime.name == "tensortach"] == ["float32", "float16"]
+    assert [e.precision for e in entries if e.runtime.name == "tensortach"] == [
+        "float32",
+        "float16",
+    ]
     with pytest.raises(UnsupportedModelError, match="only at float32, float16 on cuda"):
         choose_entries(["tensortach"], ["int8"], "cuda")[0].check_available("cuda")
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 
+import tensortach as tt
 from tensortach import Tensor, backend, nn
 from tensortach.backend.cuda.device import parse_device
 from tensortach.backend.numpy_backend import NumpyBackend
@@ -18,7 +19,9 @@ ASKS = [
     "Tensor([1], device='cuda:0')",
     "nn.ReLU().cuda()",
     "model.to('cuda')",
-    "nn.allow_tf32()",
+    "tt.allow_tf32()",
+    "tt.wait_for_gpu()",
+    "tt.trim_gpu_pool()",
 ]
 
 
@@ -47,10 +50,12 @@ def test_the_numpy_backend_has_no_gpu(ask, monkeypatch):
     with pytest.raises(DeviceError, match="no usable GPU: the NumPy backend"):
         eval(ask)
     assert model([1, 2]).device == "cpu"
+    assert not tt.has_gpu()
 
 
 def test_without_a_card_each_way_to_it_is_an_error():
     script = f"""
+import tensortach as tt
 from tensortach import Tensor, nn
 model = nn.Linear(2, 2)
 for ask in {ASKS}:

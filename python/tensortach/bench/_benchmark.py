@@ -226,7 +226,9 @@ def _memory(ready: _Ready, device: str) -> dict[str, Any]:
         held, source = on_gpu
     else:
         unknown = dict.fromkeys(f"{when}_inference_bytes" for when in _MOMENTS)
-        return unknown | {"source": "not measured: this runtime does not tell what it holds on CUDA"}
+        return unknown | {
+            "source": "not measured: this runtime does not tell what it holds on CUDA"
+        }
     memory: dict[str, Any] = {"source": source}
     for when, size in zip(_MOMENTS, held, strict=True):
         memory[f"{when}_inference_bytes"] = size

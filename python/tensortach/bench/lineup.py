@@ -120,8 +120,7 @@ def _usual(device: str, own_form: Form) -> list[Runtime]:
     return [
         runtime
         for runtime in RUNTIMES.values()
-        if runtime is own
-        or (runtime.races_by_default and runtime.precisions_on(device))
+        if runtime is own or (runtime.races_by_default and runtime.precisions_on(device))
     ]
 
 

@@ -73,11 +73,12 @@ def _gpu() -> str:
     from tensortach.base.errors import DeviceError
 
     try:
-        require_gpu()
+        version = require_gpu().cuda_ops.cublaslt_version()
     except DeviceError as error:
         return f"none ({str(error).removeprefix('there is no usable GPU: ')})"
     gpu = visible_gpu()
-    return f"{gpu.name}, {gpu.memory_bytes / 2**30:.0f} GiB"
+    blas = f"cuBLASLt {version // 10_000}.{version // 100 % 100}" if version else "no cuBLASLt"
+    return f"{gpu.name}, {gpu.memory_bytes / 2**30:.0f} GiB, {blas}"
 
 
 def _nvtx(is_there: bool) -> str:

@@ -1,6 +1,5 @@
 """Tensors with autograd, layers, losses and optimizers, with PyTorch's habits."""
 
-from tensortach.backend.cuda.device import allow_tf32
 from tensortach.nn._graph import no_grad
 from tensortach.nn._layers import (
     GELU,
@@ -43,7 +42,6 @@ __all__ = [
     "Tanh",
     "Tensor",
     "Transformer",
-    "allow_tf32",
     "cat",
     "cross_entropy",
     "manual_seed",

@@ -8,7 +8,6 @@ from typing import Any
 
 import tensortach
 from tensortach.backend import PRECISIONS
-from tensortach.backend.cuda.device import require_gpu
 from tensortach.backend.recording.protocol import GPU_PREFIX
 from tensortach.base.errors import UnsupportedModelError, UserError
 from tensortach.mlp import MLP
@@ -43,12 +42,12 @@ class EngineSession(Session):
     def stages(self, feed: Feed) -> Mapping[str, Callable[[], object]]:
         if self._setup.device == "cpu":
             return {}
-        arrays, wait = self._arrays(feed), require_gpu().cuda.synchronize
+        arrays = self._arrays(feed)
         tensors = self._to_device(arrays)
 
         def waiting(function: Callable[..., object], *arguments: object) -> None:
             function(*arguments)
-            wait()
+            tensortach.wait_for_gpu()
 
         return {
             "to_gpu": partial(waiting, self._to_device, arrays),
@@ -127,7 +126,9 @@ def _load(model: MLP | Eager, setup: Setup) -> Session:
         return EngineSession(placed(model, setup.device), setup)
     if setup.precision == "float32":
         module: Any = model.function
-        return ModuleSession(dataclasses.replace(model, function=placed(module, setup.device)), setup)
+        return ModuleSession(
+            dataclasses.replace(model, function=placed(module, setup.device)), setup
+        )
     try:
         mlp = MLP.from_model(model.function)
     except UserError as error:
@@ -135,4 +136,6 @@ def _load(model: MLP | Eager, setup: Setup) -> Session:
     return EngineSession(mlp.to(setup.device), setup)
 
 
-RUNTIME = Runtime("tensortach", ("mlp", "nn"), PRECISIONS, (), _load, cuda_precisions=("float32", "float16"))
+RUNTIME = Runtime(
+    "tensortach", ("mlp", "nn"), PRECISIONS, (), _load, cuda_precisions=("float32", "float16")
+)

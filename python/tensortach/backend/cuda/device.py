@@ -38,8 +38,3 @@ def require_gpu() -> Any:
     core.cuda.check()
     point_to_wheel(core.cuda_ops)
     return core
-
-
-def allow_tf32(allowed: bool = True) -> None:
-    """Let the GPU's float32 products round their inputs to TF32's 11 bits. It is off at first."""
-    require_gpu().cuda_ops.set_tf32(bool(allowed))
