@@ -32,7 +32,7 @@ from tensortach.measure.station import Station
 from tensortach.measure.task import Survey, Task
 from tensortach.models.loading import load_subject
 from tensortach.report.operators import print_profile
-from tensortach.report.terminal import print_race
+from tensortach.report.race import print_race
 from tensortach.runtimes import RUNTIMES
 
 MODELS = Path(torch_models.__file__)

@@ -6,8 +6,7 @@ import pytest
 import tensortach as tt
 from tensortach import bench
 from tensortach.base.errors import InputError
-from tensortach.base.files import write_atomically
-from tensortach.results.storage import check_writable
+from tensortach.base.files import check_writable, write_atomically
 
 
 def test_folders_are_made_and_links_and_modes_are_kept(tmp_path):

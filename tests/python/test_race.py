@@ -17,7 +17,8 @@ from race_helpers import by_name, faulty, quick_race
 from tensortach import bench
 from tensortach.base.errors import InputError, MissingExtraError
 from tensortach.bench import lineup
-from tensortach.bench._race import busy_machine_notes
+from tensortach.bench.checks import checked_amount
+from tensortach.bench.notes import busy_machine_notes
 from tensortach.bench.referee import Referee
 from tensortach.models.loading import load_subject
 from tensortach.results import storage
@@ -177,7 +178,7 @@ def test_a_worker_that_had_to_share_its_cpu_is_reported(percent, device, version
 
 
 def test_a_budget_may_be_a_numpy_number():
-    assert lineup.checked_amount(np.float32(0.5), "the budget") == 0.5
+    assert checked_amount(np.float32(0.5), "the budget") == 0.5
 
 
 def test_masked_logits_race(tmp_path):

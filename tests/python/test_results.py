@@ -9,7 +9,7 @@ from rich.console import Console
 from scipy import stats
 
 from tensortach.measure.machine import describe_machine
-from tensortach.report.terminal import print_race, work_of
+from tensortach.report.race import print_race, work_of
 from tensortach.results import statistics, units
 from tensortach.results.measurement import add_timings, blocks_of, new_measurement, speedup_over
 from tensortach.results.verdict import decide, misses_budget

@@ -10,7 +10,8 @@ import pytest
 
 import tensortach as tt
 from tensortach import bench
-from tensortach.bench import _sweep
+from tensortach.bench import sweep_case
+from tensortach.results import sweep_csv
 
 COLUMNS = (
     "seed,layer_sizes,precision_mode,batch_size,epochs,n_samples,train_time_per_epoch_s,"
@@ -69,7 +70,7 @@ def test_latency_is_a_mean_pass_over_the_rows(monkeypatch):
         assert (arguments[1], count) == ("int8", 2)
         return [1.0, 3.0]
 
-    monkeypatch.setattr(_sweep, "time_calls", clocked)
+    monkeypatch.setattr(sweep_case, "time_calls", clocked)
     given = tt.MLP([3, 2]), np.ones((8, 3)), "int8", 2
     assert bench.measure_inference_latency_per_sample(*given) == 0.25
     assert bench.measure_batch_throughput(*given) == 4
@@ -80,8 +81,8 @@ def test_latency_is_a_mean_pass_over_the_rows(monkeypatch):
 
 
 def test_small_figures_keep_three_digits():
-    assert _sweep.cell("train_time_per_epoch_s", 0.125) == "0.125000"
-    assert _sweep.cell("inference_latency_per_sample_s", 2.3456e-9) == "0.00000000235"
+    assert sweep_csv.cell("train_time_per_epoch_s", 0.125) == "0.125000"
+    assert sweep_csv.cell("inference_latency_per_sample_s", 2.3456e-9) == "0.00000000235"
 
 
 @pytest.mark.parametrize(
@@ -106,14 +107,14 @@ def test_bad_input_is_named_and_keeps_the_earlier_file(bad, tmp_path):
 
 
 def test_a_failed_row_or_ctrl_c_loses_no_other(monkeypatch):
-    measure, troubles = _sweep._Case.measure, {2: MemoryError("full"), 4: KeyboardInterrupt()}
+    measure, troubles = sweep_case.Case.measure, {2: MemoryError("full"), 4: KeyboardInterrupt()}
 
     def troubled(case, report):
         if case.batch_size in troubles:
             raise troubles[case.batch_size]
         return measure(case, report)
 
-    monkeypatch.setattr(_sweep._Case, "measure", troubled)
+    monkeypatch.setattr(sweep_case.Case, "measure", troubled)
     with pytest.warns(RuntimeWarning, match="4x8x3_batch2_float32 failed: full"):
         bench.run_benchmarks(**SMALL | {"batch_sizes": [1, 2, 3]})
     assert [row["batch_size"] for row in saved()] == ["1", "3"]

@@ -6,7 +6,6 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from threadpoolctl import threadpool_limits
 from torch.nn import functional
 
 import tensortach as tt
@@ -29,7 +28,6 @@ def without_key_bias(name, values):
 
 
 # On a busy machine the peers' spinning threads make this ten times slower.
-@threadpool_limits.wrap(1)
 def check_training(sizes, shape, causal, padded, device, steps=10):
     ours, theirs = twins(sizes, causal, device)
     optimizers = nn.AdamW(ours.parameters()), torch.optim.AdamW(theirs.parameters())

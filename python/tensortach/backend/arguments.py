@@ -5,13 +5,12 @@ import numpy.typing as npt
 
 from tensortach.backend.protocol import PRECISIONS
 from tensortach.base.arrays import FloatArray, as_float32
+from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError
 
 
 def precision_index(precision: object) -> int:
-    if not isinstance(precision, str) or precision not in PRECISIONS:
-        raise InputError(f"unknown precision {precision!r}: choose from {', '.join(PRECISIONS)}")
-    return PRECISIONS.index(precision)
+    return PRECISIONS.index(one_of("precision", precision, PRECISIONS))
 
 
 def check_width(shape: tuple[int, ...], inputs: int) -> None:

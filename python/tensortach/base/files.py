@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -64,3 +65,29 @@ def _write(path: Path, content: bytes) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_writable(path: StrPath, inputs: Sequence[StrPath] = ()) -> None:
+    """Refuse now a path that could not be written after the long work, or that is an input."""
+    names = [os.fspath(source) for source in inputs]
+    # A Python file is named together with its attribute.
+    names += [name.rpartition(":")[0] for name in names if ":" in name]
+    try:
+        _probe(expanded(path), [expanded(name) for name in names])
+    except OSError as error:
+        raise InputError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
+
+
+def _probe(target: Path, inputs: Sequence[Path]) -> None:
+    if target.is_dir():
+        raise OSError("it is a folder")
+    if target.exists():
+        if any(source.exists() and source.samefile(target) for source in inputs):
+            raise OSError("it is an input of this run")
+        if not target.is_file():
+            return
+    folder = next(parent for parent in target.resolve().parents if parent.exists())
+    # Permission bits do not tell of read-only mounts, or of what root may do.
+    probe = folder / f".{os.urandom(8).hex()}.tmp"
+    probe.touch(exist_ok=False)
+    probe.unlink()

@@ -6,14 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tensortach.bench._benchmark import benchmark
 from tensortach.bench._count import count
 from tensortach.bench._race import race
-from tensortach.bench._sweep import (
-    benchmark_one_setup,
-    make_synthetic_data,
-    measure_batch_throughput,
-    measure_inference_latency_per_sample,
-    measure_training_time_per_epoch,
-    run_benchmarks,
-)
+from tensortach.bench._sweep import benchmark_one_setup, run_benchmarks
 from tensortach.bench.backend_runners import (
     FACTORY,
     BackendRunner,
@@ -24,6 +17,12 @@ from tensortach.bench.backend_runners import (
 )
 from tensortach.bench.lineup import register_runtime
 from tensortach.bench.side_by_side import BackendBenchmark, Backends, Benchmark
+from tensortach.bench.sweep_case import (
+    make_synthetic_data,
+    measure_batch_throughput,
+    measure_inference_latency_per_sample,
+    measure_training_time_per_epoch,
+)
 
 if TYPE_CHECKING:
     from tensortach.bench.dataset_runner import BenchmarkRunner

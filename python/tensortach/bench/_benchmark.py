@@ -12,6 +12,7 @@ from typing import Any
 from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.bench import lineup, readable
+from tensortach.bench.checks import checked_device
 from tensortach.bench.in_process import count_here, located, open_session, rows_for, subject_of
 from tensortach.measure import passes
 from tensortach.measure.loop import time_calls
@@ -164,7 +165,7 @@ def _prepared(
                 loaded = subject_of(model, samples[max(samples)]).model
             except InputError as error:
                 raise InputError(f"cannot load model for sample: {error}") from error
-            prepare = partial(_on_its_runtime, loaded, lineup.checked_device(kind_of(device)))
+            prepare = partial(_on_its_runtime, loaded, checked_device(kind_of(device)))
         else:
             session = AsGiven(model, device, transfer)
             stack.enter_context(session.running())

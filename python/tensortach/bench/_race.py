@@ -3,34 +3,38 @@
 import contextlib
 import tempfile
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timezone
 from pathlib import Path
 
 from tensortach.base.errors import InputError, UserError
 from tensortach.base.optional import is_installed
 from tensortach.bench import lineup
+from tensortach.bench.checks import (
+    checked_amount,
+    checked_batch_sizes,
+    checked_device,
+    checked_threads,
+)
 from tensortach.bench.contest import Contest
 from tensortach.bench.lineup import Entry
+from tensortach.bench.notes import describe_model, input_notes, race_notes
 from tensortach.bench.workshop import Workshop
 from tensortach.measure.cpus import choose_cpus
-from tensortach.measure.machine import describe_git, describe_machine
+from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Progress, Schedule
 from tensortach.measure.task import Survey
 from tensortach.models.data import Labels
-from tensortach.models.inputs import Rows
+from tensortach.models.inputs import check_batch_fits
 from tensortach.models.loading import Subject, load_subject
 from tensortach.models.shapes import Shapes
 from tensortach.models.sources import Data
 from tensortach.report.notebook import shown_in_notebooks
 from tensortach.report.progress import progress_on_terminal
-from tensortach.results.record import FORMAT, VERSION, Budget, Measurement, Model, Record
+from tensortach.results.record import FORMAT, VERSION, Budget, Measurement, Record
 from tensortach.results.verdict import decide
 from tensortach.runtimes import RUNTIMES
 
-_MAX_BATCH_BYTES = 2**31
 _MAX_IDLE_S = 60
 _FIRST_LOOK_S = 6.0
-_LEAST_CPU_PERCENT = 70
 
 
 def race(
@@ -59,14 +63,14 @@ def race(
     """
     # The default is told by its type, so that an explicit [1] wins over the shapes.
     is_default = isinstance(batch_sizes, tuple) and batch_sizes == (1,)
-    sizes = None if is_default else lineup.checked_batch_sizes(batch_sizes)
-    threads, device = lineup.checked_threads(threads), lineup.checked_device(device)
-    survey = Survey(device, lineup.checked_amount(idle_s, "the idle gap in seconds", _MAX_IDLE_S))
+    sizes = None if is_default else checked_batch_sizes(batch_sizes)
+    threads, device = checked_threads(threads), checked_device(device)
+    survey = Survey(device, checked_amount(idle_s, "the idle gap in seconds", _MAX_IDLE_S))
     budget: Budget | None = None
     if max_latency_s is not None or max_error is not None:
         budget = {
-            "max_latency_s": lineup.checked_amount(max_latency_s, "the latency budget"),
-            "max_error": lineup.checked_amount(max_error, "the error budget"),
+            "max_latency_s": checked_amount(max_latency_s, "the latency budget"),
+            "max_error": checked_amount(max_error, "the error budget"),
         }
     subject = load_subject(model, data, shapes, labels)
     entries = lineup.choose_entries(runtimes, precisions, device, subject.model.own_form)
@@ -100,7 +104,7 @@ def run_race(
     record: Record = {
         "format": FORMAT,
         "version": VERSION,
-        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "created": timestamp(),
         "machine": describe_machine(cpus, device),
         "git": describe_git(),
         "model": describe_model(subject),
@@ -121,34 +125,9 @@ def run_race(
             record["verdicts"].append(decide(size, measurements, used, budget))
             record["notes"] += contest.notes
     _check_something_ran(record["measurements"], subject.model.name)
-    notes = _notes(record, subject, reference, threads)
+    notes = race_notes(record, subject, reference, threads)
     record["notes"] = list(dict.fromkeys([*record["notes"], *notes]))
     return record
-
-
-def check_batch_fits(rows: Rows, batch_size: int) -> None:
-    size = batch_size * sum(array[:1].nbytes for array in rows.arrays.values())
-    if size > _MAX_BATCH_BYTES:
-        raise InputError(
-            f"a batch of {batch_size} rows takes {size / 2**30:.1f} GiB in every worker, "
-            f"and the limit is {_MAX_BATCH_BYTES // 2**30} GiB"
-        )
-
-
-def describe_model(subject: Subject) -> Model:
-    return {
-        "name": subject.model.name,
-        "random_weights": subject.is_built_in,
-        "inputs": [
-            {"name": name, "dtype": array.dtype.name, "row_shape": list(array.shape[1:])}
-            for name, array in subject.rows.arrays.items()
-        ],
-        "data": None if subject.dataset is None else subject.dataset.name,
-    }
-
-
-def input_notes(subject: Subject) -> list[str]:
-    return [*subject.model.notes, *([] if subject.dataset is None else subject.dataset.notes)]
 
 
 def _reference(subject: Subject, entries: Sequence[Entry], device: str) -> Entry:
@@ -183,55 +162,3 @@ def _part_of(progress: Progress, position: int, sizes: Sequence[int]) -> Progres
     return lambda activity, fraction: progress(
         f"batch {sizes[position]}: {activity}", (position + fraction) / len(sizes)
     )
-
-
-def busy_machine_notes(rows: Sequence[Measurement]) -> list[str]:
-    """The built-in runtimes never wait on a CPU. The user's code, which has no version, may."""
-    shares = [
-        row["cpu_percent"]
-        for row in rows
-        if row["cpu_percent"] is not None and row["device"] == "cpu" and row["runtime_version"]
-    ]
-    if not shares or min(shares) >= _LEAST_CPU_PERCENT:
-        return []
-    return [
-        f"The machine was busy: a worker got only {min(shares):.0f}% of a CPU. "
-        "Trust the speed-ups more than p99, items/s and load times, or race again when it is idle."
-    ]
-
-
-def _notes(record: Record, subject: Subject, reference: Entry, threads: int) -> list[str]:
-    """What the reader must know to weigh the figures."""
-    notes, dataset, machine = [], subject.dataset, record["machine"]
-    errors = [row["error"] for row in record["measurements"] if row["error"]]
-    checked = min((error["rows"] for error in errors), default=0)
-    if errors and dataset is None:
-        notes.append(
-            f"Error is measured on {checked:,} random inputs, which can mislead: "
-            "give real ones with --data."
-        )
-    elif errors and dataset is not None:
-        notes.append(
-            f"Error is measured on {checked:,} of the {len(dataset):,} rows of {dataset.name}."
-        )
-    has_top1 = any(error["top1_agreement"] is not None for error in errors)
-    if subject.model.classifier is None and has_top1:
-        notes.append("The model does not say what its outputs are; they are taken as class scores.")
-    if subject.rows.labels is not None:
-        notes += [
-            f"There is no accuracy: {row['unmeasured']['accuracy']}."
-            for row in record["measurements"]
-            if row["error"] and row["accuracy"] is None
-        ]
-    notes += [
-        f"At batch {verdict['batch_size']}, {verdict['reference']} is the reference, "
-        f"in place of {reference.name}: nothing has checked its own outputs."
-        for verdict in record["verdicts"]
-        if verdict["reference"] and not verdict["reference"].startswith(reference.name)
-    ]
-    notes += busy_machine_notes(record["measurements"])
-    if machine["pinned_cpus"] is None:
-        notes.append("This system cannot pin workers to CPUs, so expect wider intervals.")
-    if machine["cpu_quota"] is not None and machine["cpu_quota"] < threads:
-        notes.append(f"A quota of {machine['cpu_quota']:g} CPUs throttles the {threads} threads.")
-    return notes

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensortach.base.errors import InputError
+from tensortach.bench.checks import checked_device
 from tensortach.bench.in_process import located, open_session, rows_for, subject_of
-from tensortach.bench.lineup import checked_device
 from tensortach.models.inputs import Array
 from tensortach.runtimes.adapter import Session, Setup
 

@@ -13,7 +13,6 @@ from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.base.files import expanded
 from tensortach.base.optional import is_instance
-from tensortach.bench._race import check_batch_fits
 from tensortach.bench.in_process import located, subject_of
 from tensortach.bench.serialization import (
     BatchBenchmarkResult,
@@ -24,7 +23,7 @@ from tensortach.bench.serialization import (
     FrameworkInfo,
 )
 from tensortach.bench.steps import counting_steps
-from tensortach.models.inputs import Feed
+from tensortach.models.inputs import Feed, check_batch_fits
 from tensortach.models.loading import Subject
 from tensortach.models.shapes import Shapes
 

@@ -1,16 +1,12 @@
 """Who races: the caller's choices, checked before any long work."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 
-from tensortach.base import cuda_driver
-from tensortach.base.checks import one_of, whole_number
+from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError, MissingExtraError, UnsupportedModelError
 from tensortach.base.optional import install_hint, is_installed
-from tensortach.measure.cpus import usable_cpus
 from tensortach.models import parcel
 from tensortach.models.model import Form
 from tensortach.runtimes import RUNTIMES, Runtime
@@ -82,35 +78,6 @@ def choose_entries(
             offered = [wanted[0]]
         entries += [Entry(runtime, precision) for precision in offered]
     return entries
-
-
-def checked_device(device: str) -> str:
-    if one_of("device", device, DEVICES) == "cuda":
-        cuda_driver.visible_gpu()
-    return device
-
-
-def checked_batch_sizes(batch_sizes: Iterable[int] | int) -> list[int]:
-    given = list(batch_sizes) if isinstance(batch_sizes, Iterable) else [batch_sizes]
-    if not given:
-        raise InputError("no batch size was given")
-    return list(dict.fromkeys(whole_number("a batch size", size) for size in given))
-
-
-def checked_threads(threads: int) -> int:
-    count, cpus = whole_number("the number of threads", threads), len(usable_cpus())
-    if count > cpus:
-        raise InputError(f"{count} threads were asked for, but the usable CPUs number {cpus}")
-    return count
-
-
-def checked_amount(value: float | None, what: str, most: float = math.inf) -> float | None:
-    if value is None:
-        return None
-    if not (isinstance(value, Real) and 0 <= float(value) <= most and math.isfinite(value)):
-        bound = "0 or more" if most == math.inf else f"from 0 to {most:g}"
-        raise InputError(f"{what} must be a number, {bound}, not {value!r}")
-    return float(value)
 
 
 def _usual(device: str, own_form: Form) -> list[Runtime]:

@@ -4,22 +4,23 @@ import dataclasses
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime, timezone
 from pathlib import Path
 
 from tensortach.base.errors import InputError, UserError
 from tensortach.bench import lineup
-from tensortach.bench._race import check_batch_fits, describe_model, input_notes
+from tensortach.bench.checks import checked_batch_sizes, checked_device, checked_threads
 from tensortach.bench.contest import add_cost, measurement_of
 from tensortach.bench.lineup import Entry
+from tensortach.bench.notes import describe_model, input_notes
 from tensortach.bench.peak import measure_peak
 from tensortach.bench.referee import refuse_unusable
 from tensortach.bench.workshop import Workshop
 from tensortach.measure.cpus import choose_cpus
-from tensortach.measure.machine import describe_git, describe_machine
+from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.measure.task import Task
 from tensortach.mlp import MLP
+from tensortach.models.inputs import check_batch_fits
 from tensortach.models.loading import Subject, load_subject
 from tensortach.results import units
 from tensortach.results.record import PROFILE_FORMAT, PROFILE_VERSION, Operator, Profile
@@ -41,11 +42,11 @@ def profile_operators(
 ) -> Profile:
     """The plain call is timed first, since a profiler slows what it watches."""
     model = subject.model
-    (size,) = lineup.checked_batch_sizes(subject.batch_size if batch_size is None else batch_size)
-    threads, device = lineup.checked_threads(threads), lineup.checked_device(device)
+    (size,) = checked_batch_sizes(subject.batch_size if batch_size is None else batch_size)
+    threads, device = checked_threads(threads), checked_device(device)
     (entry,) = lineup.choose_entries([runtime or lineup.OWN_RUNTIME[model.own_form]], [precision])
     check_batch_fits(subject.rows, size)
-    cpus, created = choose_cpus(threads), datetime.now(timezone.utc)
+    cpus, created = choose_cpus(threads), timestamp()
     with tempfile.TemporaryDirectory(prefix="tensortach-") as scratch:
         workshop = Workshop(model, subject.rows, size, threads, device, Path(scratch))
         kit = workshop.kit(entry)
@@ -89,7 +90,7 @@ def profile_operators(
     return {
         "format": PROFILE_FORMAT,
         "version": PROFILE_VERSION,
-        "created": created.isoformat(timespec="seconds"),
+        "created": created,
         "machine": describe_machine(cpus, device),
         "git": describe_git(),
         "model": describe_model(subject),

@@ -8,6 +8,7 @@ from typing import Any
 from tensortach.base.checks import one_of, whole_number
 from tensortach.base.errors import InputError
 from tensortach.bench import lineup
+from tensortach.bench.checks import checked_device
 from tensortach.bench.dataset_runner import BenchmarkRunner
 from tensortach.bench.in_process import located, open_session, rows_for, subject_of
 from tensortach.bench.serialization import (
@@ -61,7 +62,7 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
         self._provider, place = _provider_and_device(provider, device)
         self._asked_runtime = _runtime_for(framework, self._provider)
         self._arguments = dict(framework_args or {})
-        self._setup = _setup_from(self._arguments, lineup.checked_device(place))
+        self._setup = _setup_from(self._arguments, checked_device(place))
         self._subject: Subject | None = None
         self._session: Session | None = None
         self._layout: object = None

@@ -10,10 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from tensortach.base.errors import InputError, one_line
-from tensortach.base.files import StrPath, open_regular, size_of, write_atomically
+from tensortach.base.files import StrPath, check_writable, open_regular, size_of, write_atomically
 from tensortach.bench.runtime_runner import RuntimeBenchmarkRunner
 from tensortach.bench.serialization import BenchmarkInfo
-from tensortach.results.storage import check_writable
 
 _MAX_BYTES = 2**30
 

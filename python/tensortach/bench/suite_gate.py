@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
 from pathlib import Path
 
 from tensortach.base import git
@@ -18,7 +17,7 @@ from tensortach.bench.suite import (
     strays_of,
 )
 from tensortach.measure.cpus import choose_cpus
-from tensortach.measure.machine import describe_git, describe_machine
+from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.measure.suite.heats import Heats, Trial, Trials
 from tensortach.measure.suite.orders import Listing, Tree
@@ -35,7 +34,7 @@ _PROFILED_HEATS = 2
 def gate(request: Request, revision: str, threshold: float, setup: str | None) -> Comparison:
     root = request.root(needs_git=True)
     sha, cpus = git.resolve(revision, root), choose_cpus(request.threads)
-    created = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    created = timestamp()
     machine = describe_machine(cpus)
     result = comparison.new_comparison(
         {

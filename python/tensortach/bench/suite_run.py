@@ -1,14 +1,13 @@
 """`tensortach run`: a pytest suite, timed in several fresh processes."""
 
 from dataclasses import replace
-from datetime import datetime, timezone
 from pathlib import Path
 
 from tensortach.base.errors import InputError
 from tensortach.bench.suite import UNPINNED, Request, check_accepted, notes_on_reruns, strays_of
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.loop import Pace
-from tensortach.measure.machine import describe_git, describe_machine
+from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.measure.suite.heats import Heats, Trial, Trials
 from tensortach.measure.suite.orders import Listing
@@ -34,7 +33,7 @@ def run_suite(request: Request, root: Path, repeat: int | None, warm_up: int | N
             raise InputError(f"{flag} takes {least} to {MAX_CALLS:,}, not {count}")
     plan = PLAN if repeat is None else replace(PLAN, rounds=repeat, min_rounds=repeat)
     cpus, git = choose_cpus(request.threads), describe_git(root)
-    created = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    created = timestamp()
     with progress_on_terminal() as progress:
         schedule = Schedule(plan, cpus, progress)
         heats = Heats([request.tree(root)], request.terms(plan.pace, warm_up), schedule)

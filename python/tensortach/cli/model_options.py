@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tensortach.base.files import check_writable
+
 if TYPE_CHECKING:
     from tensortach.results.record import Profile, Run
 
@@ -42,10 +44,8 @@ Save = Annotated[
 
 
 def check_save(save: str | None, inputs: Sequence[str | None]) -> None:
-    from tensortach.results import storage
-
     if save is not None:
-        storage.check_writable(save, [path for path in inputs if path])
+        check_writable(save, [path for path in inputs if path])
 
 
 def deliver(

@@ -51,8 +51,8 @@ def race_command(
 ) -> None:
     """Race a model on each runtime and precision, and say what to ship."""
     from tensortach.bench import race
+    from tensortach.report.race import print_race
     from tensortach.report.sections.race import race_section
-    from tensortach.report.terminal import print_race
     from tensortach.results.units import parse_duration, parse_share
     from tensortach.results.verdict import misses_budget
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tensortach.base.errors import InputError
-from tensortach.base.files import expanded
+from tensortach.base.files import check_writable, expanded, write_atomically
 from tensortach.cli.regression_options import Threshold
 
 if TYPE_CHECKING:
@@ -44,10 +44,8 @@ def report_command(
     ] = None,
 ) -> None:
     """Make one page of saved results: HTML with charts, or Markdown."""
-    from tensortach.base.files import write_atomically
     from tensortach.report.files import sections_of
     from tensortach.report.rendering import to_markdown
-    from tensortach.results.storage import check_writable
     from tensortach.results.units import parse_threshold
 
     suffix, fraction = Path(output).suffix.lower(), parse_threshold(threshold)
@@ -71,7 +69,6 @@ def check_html(
     if html is None:
         return
     from tensortach.base.optional import require
-    from tensortach.results.storage import check_writable
 
     if Path(html).suffix.lower() not in _HTML:
         # So that `--html model.onnx`, with the file's name forgotten, overwrites nothing.
@@ -83,14 +80,13 @@ def check_html(
 
 
 def save_html(sections: Sequence[Section], path: str) -> None:
-    from tensortach.base.files import write_atomically
     from tensortach.report.rendering import to_html
 
     write_atomically(path, to_html(sections).encode())
 
 
 def _peak(threads: int) -> Peak:
-    from tensortach.bench.lineup import checked_threads
+    from tensortach.bench.checks import checked_threads
     from tensortach.bench.peak import measure_peak
     from tensortach.measure.cpus import choose_cpus
     from tensortach.measure.machine import describe_machine

@@ -51,8 +51,9 @@ def sweep_command(
     html: Html = None,
 ) -> None:
     """Train and time MLPs over sizes, batches and precisions, and save a CSV file."""
-    from tensortach.bench._sweep import Sweep, cell
+    from tensortach.bench._sweep import Sweep
     from tensortach.report.terminal import printable
+    from tensortach.results.sweep_csv import cell
 
     sweep = Sweep(
         [_number(text, "--batch-size") for text in _split(batch_size or ["16,32"])],

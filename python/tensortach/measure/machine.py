@@ -1,4 +1,4 @@
-"""Where a measurement was taken: the machine and the commit."""
+"""Where and when a measurement was taken: the machine, the commit and the time."""
 
 import contextlib
 import importlib.metadata
@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 
 import numpy as np
@@ -104,3 +105,7 @@ def _cpu_model() -> str | None:
             return " + ".join(dict.fromkeys(names))
     name = platform.processor()
     return None if name in ("", platform.machine()) else name
+
+
+def timestamp() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")

@@ -15,11 +15,12 @@ from tensortach.backend.cuda.dlpack import borrow, is_off_host
 from tensortach.backend.ops_protocol import IndexArray
 from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
 from tensortach.base.arrays import FloatArray
+from tensortach.base.checks import number_below, one_of, whole_number
 from tensortach.base.errors import InputError
 from tensortach.mlp.layers import checked_layers
 from tensortach.mlp.readout import Readout
 from tensortach.mlp.targets import encoded, finite_float32, readout_for, target_array
-from tensortach.nn._checks import Array, first_where, number_below, whole_number
+from tensortach.nn._checks import Array, first_where
 
 History = dict[str, list[float]]
 Layers = tuple[Layer, ...]
@@ -40,11 +41,8 @@ class Data(NamedTuple):
 def checked_options(last: Layer, loss: Any, optimizer: Any, **given: Any) -> TrainOptions:
     if loss is None:
         loss = "cross_entropy" if last.activation == "softmax" else "squared_error"
-    if not isinstance(loss, str) or loss not in _LOSSES:
-        raise InputError(f"fit: unknown loss {loss!r}: choose from {', '.join(_LOSSES)}")
-    loss = _LOSSES[loss]
-    if optimizer not in ("sgd", "adamw"):
-        raise InputError(f"fit: unknown optimizer {optimizer!r}: choose from sgd, adamw")
+    loss = _LOSSES[one_of("loss", loss, _LOSSES, "fit: ")]
+    one_of("optimizer", optimizer, ("sgd", "adamw"), "fit: ")
     if loss == "cross_entropy" and last.activation not in ("softmax", "identity"):
         raise InputError(
             f"fit: cross-entropy needs softmax or identity last, not {last.activation}"

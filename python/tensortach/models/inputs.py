@@ -19,6 +19,7 @@ MAX_BYTES = 256 * 2**20
 _GENERATED_ROWS = 1024
 _GENERATED_BYTES = 32 * 2**20
 _LARGEST_ROW_BYTES = 2**32
+_MAX_BATCH_BYTES = 2**31
 _IMAGE_CHANNELS, _IMAGE_SIDE, _SEQUENCE_LENGTH = 3, 224, 32
 
 
@@ -103,3 +104,12 @@ def _values(spec: InputSpec, shape: tuple[int, ...], generator: np.random.Genera
         return np.broadcast_to(np.arange(shape[-1]) % (spec.id_limit or shape[-1]), shape)
     # Where no table bounds the values, 0 and 1 are the likeliest to be valid.
     return generator.integers(0, spec.id_limit or (256 if spec.dtype == "uint8" else 2), shape)
+
+
+def check_batch_fits(rows: Rows, batch_size: int) -> None:
+    size = batch_size * sum(array[:1].nbytes for array in rows.arrays.values())
+    if size > _MAX_BATCH_BYTES:
+        raise InputError(
+            f"a batch of {batch_size} rows takes {size / 2**30:.1f} GiB in every worker, "
+            f"and the limit is {_MAX_BATCH_BYTES // 2**30} GiB"
+        )

@@ -10,8 +10,6 @@ import numpy as np
 from tensortach.backend.cuda.elementwise import all_finite
 from tensortach.backend.ops_protocol import IndexArray
 from tensortach.base.arrays import FloatArray
-from tensortach.base.checks import number_below as number_below
-from tensortach.base.checks import whole_number as whole_number
 from tensortach.base.errors import InputError
 from tensortach.nn._devices import Array as Array
 from tensortach.nn._devices import moved, on_gpu, row_major

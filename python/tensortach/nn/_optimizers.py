@@ -6,8 +6,9 @@ from typing import Any
 from tensortach.backend.cuda.elementwise import all_finite
 from tensortach.backend.ops_protocol import AdamWStep, SgdStep
 from tensortach.base.arrays import FloatArray
+from tensortach.base.checks import number_below
 from tensortach.base.errors import InputError
-from tensortach.nn._checks import first_not_finite, number_below
+from tensortach.nn._checks import first_not_finite
 from tensortach.nn._devices import moved, on_gpu, ops_for, row_major, zeros
 from tensortach.nn._tensor import Tensor
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from tensortach.backend.cuda import elementwise
 from tensortach.backend.cuda.device import Device
-from tensortach.nn._checks import Array, whole_number
+from tensortach.base.checks import whole_number
+from tensortach.nn._checks import Array
 
 _generator: np.random.Generator | None = None
 

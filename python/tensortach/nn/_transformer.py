@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.nn import _functional
-from tensortach.nn._checks import whole_number
 from tensortach.nn._layers import (
     Dropout,
     Embedding,

@@ -8,9 +8,10 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from tensortach.backend.cuda.array import mixed_devices
+from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn import _shaping
-from tensortach.nn._checks import axis_of, integers, whole_number
+from tensortach.nn._checks import axis_of, integers
 from tensortach.nn._devices import on_gpu
 from tensortach.nn._graph import AutogradError
 from tensortach.nn._recording import derive

@@ -2,7 +2,8 @@
 
 from rich.console import Console
 
-from tensortach.report.terminal import heading, new_table, plain, work_of
+from tensortach.report.race import heading, work_of
+from tensortach.report.terminal import new_table, plain
 from tensortach.results import units
 from tensortach.results.record import Operator, Profile
 

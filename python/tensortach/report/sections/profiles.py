@@ -22,8 +22,8 @@ from tensortach.report.page import (
     counted,
     shown_of,
 )
+from tensortach.report.race import work_of
 from tensortach.report.sections.common import facts_of
-from tensortach.report.terminal import work_of
 from tensortach.results import units
 from tensortach.results.record import Profile
 

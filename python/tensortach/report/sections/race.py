@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tensortach.report import terminal
 from tensortach.report.page import (
     MOST_CHART_ROWS,
     Axis,
@@ -17,6 +16,14 @@ from tensortach.report.page import (
     Series,
     Table,
     counted,
+)
+from tensortach.report.race import (
+    HEADINGS,
+    footnotes_of,
+    remarks_of,
+    speed_cells,
+    survey_cells,
+    usual_threads,
 )
 from tensortach.report.sections.common import batch_charts, facts_of, key_at, spread_chart
 from tensortach.results import units
@@ -71,7 +78,7 @@ def _batch_charts(rows: Sequence[Measurement], keys: _Keys) -> list[Chart]:
 
 
 def _batch(rows: Sequence[Measurement], verdict: Verdict, keys: _Keys) -> Part:
-    timed, threads = _timed(rows), terminal.usual_threads(rows)
+    timed, threads = _timed(rows), usual_threads(rows)
     heading = f"Batch {verdict['batch_size']:,}"
     part = Part(heading + (f", {counted(threads, 'thread')}" if threads else ""))
     if timed:
@@ -80,13 +87,13 @@ def _batch(rows: Sequence[Measurement], verdict: Verdict, keys: _Keys) -> Part:
         part.charts += [*_error_chart(timed, verdict, keys), *_memory_chart(timed, keys)]
     speeds = [
         Row(
-            [row["name"], *terminal.speed_cells(row, verdict)],
+            [row["name"], *speed_cells(row, verdict)],
             "good" if row["name"] == verdict["recommended"] else "",
         )
         for row in (*timed, *(row for row in rows if row["status"] != "ok"))
     ]
-    part.tables = [Table(("runtime", *terminal.HEADINGS), "lrrrrrr", speeds), *_survey(timed)]
-    part.notes = [*terminal.remarks_of(rows, verdict), *terminal.footnotes_of(timed)]
+    part.tables = [Table(("runtime", *HEADINGS), "lrrrrrr", speeds), *_survey(timed)]
+    part.notes = [*remarks_of(rows, verdict), *footnotes_of(timed)]
     return part
 
 
@@ -133,7 +140,7 @@ def _memory_chart(rows: Sequence[Measurement], keys: _Keys) -> list[Chart]:
 
 
 def _survey(rows: Sequence[Measurement]) -> list[Table]:
-    cells = [terminal.survey_cells(row) for row in rows]
+    cells = [survey_cells(row) for row in rows]
     shown = [name for name in cells[0] if any(row[name] != "-" for row in cells)] if rows else []
     lines = [
         Row([row["name"], *(figures[name] for name in shown)])
