@@ -21,24 +21,26 @@ from tensortach.cli import (
     run,
     sweep,
 )
+from tensortach.cli.help import Command
 
 app = typer.Typer(
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("race")(race.race_command)
-app.command("profile")(profile.profile_command)
+app.command("race", cls=Command)(race.race_command)
+app.command("profile", cls=Command)(profile.profile_command)
 app.command("bench", cls=bench.BenchCommand)(bench.bench_command)
-app.command("sweep")(sweep.sweep_command)
-app.command("run")(run.run_command)
-app.command("compare")(compare.compare_command)
-app.command("gate")(gate.gate_command)
-app.command("history")(history.history_command)
-app.command("report")(report.report_command)
-app.command("convert")(convert.convert_command)
-app.command("info")(info.info_command)
+app.command("sweep", cls=Command)(sweep.sweep_command)
+app.command("run", cls=Command)(run.run_command)
+app.command("compare", cls=Command)(compare.compare_command)
+app.command("gate", cls=Command)(gate.gate_command)
+app.command("history", cls=Command)(history.history_command)
+app.command("report", cls=Command)(report.report_command)
+app.command("convert", cls=Command)(convert.convert_command)
+app.command("info", cls=Command)(info.info_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -68,5 +70,7 @@ def main() -> None:
         sys.exit(app(prog_name="tensortach", standalone_mode=not sys.argv[1:]) or 0)
     except (UserError, typer.TyperException) as error:
         message = getattr(error, "format_message", error.__str__)()
+        if context := getattr(error, "ctx", None):
+            message += f"{'.' * (message[-1] not in '.?')} See `{context.command_path} -h`."
         print("tensortach:", *message.splitlines(), file=sys.stderr)
         sys.exit(2)

@@ -3,17 +3,17 @@
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from tensortach.base.errors import InputError
 from tensortach.cli import model_options as options
+from tensortach.cli.help import Command
 
 _PROGRESS = "--show-progress"
 _SWITCH = dict.fromkeys(("true", "1", "yes", "on"), True)
 _SWITCH |= dict.fromkeys(("false", "0", "no", "off", ""), False)
 
 
-class BenchCommand(TyperCommand):
+class BenchCommand(Command):
     """Lets --show-progress stand bare or take a value, which typer cannot declare."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -30,39 +30,60 @@ def _choice(text: str) -> Any:
 
 def bench_command(
     model: Annotated[
-        str, typer.Option("--model", metavar="MODEL", help=f"{options.MODEL_HELP} Or its folder.")
-    ],
+        str | None, typer.Argument(metavar="MODEL", help=f"{options.MODEL_HELP} Or its folder.")
+    ] = None,
+    named_model: Annotated[
+        str | None, typer.Option("--model", metavar="MODEL", help="The same, as an option.")
+    ] = None,
     data: options.Data = None,
-    batch_size: Annotated[int, typer.Option(metavar="N", help="Samples in a batch.")] = 1,
+    batch_size: Annotated[int, typer.Option(metavar="N", help="Rows a call.")] = 1,
     iterations: Annotated[
         int, typer.Option(metavar="N", help="Timed batches; 0 is one pass over the data.")
     ] = 0,
-    warmup_iterations: Annotated[int, typer.Option(metavar="N", help="Untimed batches.")] = 0,
+    warmup_iterations: Annotated[
+        int, typer.Option("--warmup", "--warmup-iterations", metavar="N", help="Untimed batches.")
+    ] = 0,
     framework: Annotated[
         str | None, _choice("onnx, pytorch, openvino or tensortach. Default: the model's own.")
     ] = None,
-    provider: Annotated[str | None, _choice("cpu, cuda, or a runtime such as tensorrt.")] = None,
-    device: Annotated[str | None, _choice("cpu or gpu. Default: the provider's.")] = None,
-    precision: Annotated[str | None, _choice(f"{options.PRECISION_HELP}.")] = None,
+    provider: Annotated[
+        str | None,
+        typer.Option(
+            "--runtime",
+            "--provider",
+            metavar="NAME",
+            help="A runtime, as for race; or cpu or cuda.",
+        ),
+    ] = None,
+    device: Annotated[str | None, _choice("cpu or cuda. Default: the runtime's, else cpu.")] = None,
+    precision: Annotated[
+        str | None, _choice(f"{options.PRECISION_HELP}. Default: float32.")
+    ] = None,
     threads: Annotated[
-        int | None, typer.Option(metavar="N", help="Default: the runtime chooses.")
+        int | None,
+        typer.Option(metavar="N", help="Threads for the runtime. Default: its own choice."),
     ] = None,
     shape: options.Shapes = None,
     save_path: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write the JSON here, not to stdout.")
+        str | None,
+        typer.Option(
+            "--save", "--save-path", metavar="FILE", help="Write the JSON here, not to stdout."
+        ),
     ] = None,
     show_progress: Annotated[
         str, typer.Option(_PROGRESS, metavar="[true|false]", help="Show progress on stderr.")
     ] = "false",
 ) -> None:
-    """Time a model batch by batch over a data set, and give the result as JSON."""
+    """Time a model over a data set, batch by batch, and give JSON."""
     from tensortach.bench.saved import save_benchmark_results
 
+    if (model is None) == (named_model is None):
+        raise InputError("give one model, as MODEL or with --model")
     if show_progress.lower() not in _SWITCH:
         raise InputError(f"{_PROGRESS} takes true or false, not {show_progress!r}")
     arguments = {"precision": precision, "threads": threads, "shapes": shape or None}
     save_benchmark_results(
-        model,
+        model or named_model,
         data,
         batch_size,
         iterations,

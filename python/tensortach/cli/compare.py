@@ -20,7 +20,7 @@ def compare_command(
     unit: options.Unit = None,
     html: Html = None,
 ) -> None:
-    """Compare two saved runs or two commits, and exit 1 on a regression."""
+    """Compare two saved runs or commits; exit 1 on a regression."""
     from tensortach.report.comparison import print_comparison, to_markdown
     from tensortach.report.sections.regressions import comparison_section
     from tensortach.results.comparison import exit_status

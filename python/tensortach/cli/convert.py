@@ -47,7 +47,6 @@ def convert_command(
     print(f"{out}: {mlp!r} at {precision}")
     if precision != "float32":
         print(
-            f"Rounding can change answers. `tensortach race MODEL --data FILE` checks {precision} "
-            "on your own rows.",
+            "Rounding can change answers: check with `tensortach race MODEL --data FILE`.",
             file=sys.stderr,
         )

@@ -6,6 +6,7 @@ import typer
 
 from tensortach.cli import regression_options as options
 from tensortach.cli import suite_options
+from tensortach.cli.report import Html, check_html, save_html
 
 
 def gate_command(
@@ -23,15 +24,20 @@ def gate_command(
     as_json: options.AsJson = False,
     as_markdown: options.AsMarkdown = False,
     unit: options.Unit = None,
+    html: Html = None,
 ) -> None:
-    """Time a commit and the working tree in turns, and exit 1 on a regression."""
+    """Time a commit and the working tree; exit 1 on a regression."""
     from tensortach.bench.suite_gate import gate
     from tensortach.report.comparison import print_comparison, to_markdown
+    from tensortach.report.sections.regressions import comparison_section
     from tensortach.results.comparison import exit_status
     from tensortach.results.units import parse_threshold
 
     view = options.View(as_json, as_markdown, unit)
     request = suite_options.request(paths, pattern, threads, timeout)
+    check_html(html)
     comparison = gate(request, base, parse_threshold(threshold), setup)
     view.show(comparison, print_comparison, to_markdown)
+    if html:
+        save_html([comparison_section(comparison, unit)], html)
     raise typer.Exit(exit_status(comparison, strict))

@@ -8,13 +8,11 @@ import typer
 from tensortach.base.errors import InputError
 from tensortach.cli import regression_options as options
 from tensortach.cli.report import Html, check_html, save_html
+from tensortach.cli.suite_options import Filter
 
 
 def history_command(
-    pattern: Annotated[
-        str | None,
-        typer.Option("--filter", metavar="REGEX", help="Only benchmarks whose name has a match."),
-    ] = None,
+    pattern: Filter = None,
     machine: Annotated[
         str, typer.Option(metavar="TEXT", help="Only machines whose description has this text.")
     ] = "",
@@ -30,7 +28,7 @@ def history_command(
     unit: options.Unit = None,
     html: Html = None,
 ) -> None:
-    """List the stored runs by commit, with each benchmark's trend and its regressions."""
+    """List the stored runs by commit, with trends and regressions."""
     from tensortach.base import git
     from tensortach.report.history import print_history, to_markdown
     from tensortach.report.sections.regressions import history_sections

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import tensortach
+from tensortach.base.errors import InputError
 
 
 def info_command(
@@ -20,11 +21,11 @@ def info_command(
         bool, typer.Option("--cmake-dir", help="Print only the folder of its CMake package.")
     ] = False,
 ) -> None:
-    """Show the version, the backend, the GPU, and the runtimes that are installed."""
+    """Show the version, the backend, the GPU and the runtimes."""
     from tensortach.backend import c_library
 
     if cmake_dir and (cflags or libs):
-        raise typer.BadParameter("--cmake-dir goes with neither --cflags nor --libs")
+        raise InputError("--cmake-dir goes with neither --cflags nor --libs")
     if cmake_dir:
         print(c_library.cmake_folder())
     elif cflags or libs:

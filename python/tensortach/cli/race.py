@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tensortach.cli import model_options as options
+from tensortach.cli.lists import several, split, whole_number
 from tensortach.cli.report import Html, check_html, save_html
 
 
@@ -16,15 +17,14 @@ def race_command(
         typer.Argument(metavar="MODEL", help=f"{options.MODEL_HELP} Default: a random MLP."),
     ] = None,
     batch_size: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Rows a call; repeatable. Default: 1.")
+        list[str] | None, several("--batch-size", "N", "Rows a call", "1")
     ] = None,
     threads: options.Threads = 1,
     runtime: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help=f"{options.RUNTIME_HELP}; repeatable.")
+        list[str] | None, several("--runtime", "NAME", options.RUNTIME_HELP, "all that apply")
     ] = None,
     precision: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help=f"{options.PRECISION_HELP}; repeatable. Default: all."),
+        list[str] | None, several("--precision", "NAME", options.PRECISION_HELP, "all")
     ] = None,
     device: options.Device = "cpu",
     shape: options.Shapes = None,
@@ -56,17 +56,22 @@ def race_command(
     from tensortach.results.units import parse_duration, parse_share
     from tensortach.results.verdict import misses_budget
 
-    options.check_save(save, [model, data, labels, *(runtime or [])])
+    sizes = [whole_number(text, "--batch-size") for text in split(batch_size)]
+    # A loader's path may hold a comma.
+    runtimes = [
+        name for text in runtime or () for name in ([text] if ":" in text else split([text]))
+    ]
+    options.check_save(save, [model, data, labels, *runtimes])
     check_html(html, [model, data, labels], save)
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
         record = race(
             model,
             data,
-            batch_sizes=batch_size or (1,),
+            batch_sizes=sizes or (1,),
             threads=threads,
-            runtimes=runtime or None,
-            precisions=precision or None,
+            runtimes=runtimes or None,
+            precisions=split(precision) or None,
             device=device,
             shapes=shape,
             labels=labels,

@@ -11,7 +11,10 @@ import typer
 from tensortach.base.errors import InputError
 
 Threshold = Annotated[
-    str, typer.Option("--threshold", metavar="PERCENT", help="The smallest change that counts.")
+    str,
+    typer.Option(
+        "--threshold", metavar="PERCENT", help="The smallest change that counts, in percent."
+    ),
 ]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 3 if a benchmark is inconclusive or not comparable.")
@@ -20,7 +23,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the
 AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
 Unit = Annotated[
     str | None,
-    typer.Option("--unit", metavar="s|ms|us", help="The tables' unit. Default: what suits a time."),
+    typer.Option("--unit", metavar="UNIT", help="s, ms, us or ns. Default: what suits each time."),
 ]
 
 

@@ -14,9 +14,7 @@ Paths = Annotated[
 ]
 Filter = Annotated[
     str | None,
-    typer.Option(
-        "--filter", metavar="REGEX", help="Only the benchmarks whose node id has a match."
-    ),
+    typer.Option("--filter", metavar="REGEX", help="Only benchmarks whose name has a match."),
 ]
 Threads = Annotated[
     int, typer.Option("--threads", metavar="N", help="The CPUs that a benchmark may use.")
