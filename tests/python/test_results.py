@@ -87,6 +87,14 @@ def test_a_tie_is_called_a_tie_and_goes_to_the_more_accurate_row():
     assert "as fast as" not in verdict["summary"]
 
 
+def test_the_least_median_is_no_tie_if_it_loses_round_by_round():
+    steady, lucky = row("ours int8", [1], relative=0.01), row("ours float32", [1])
+    add_timings(steady, [[[9e-6], [18e-6]]] * 3)
+    add_timings(lucky, [[[10e-6] * 9, [20e-6]]] * 3)
+    verdict = decide(1, [steady, lucky], lucky)
+    assert (verdict["recommended"], verdict["tied_with"]) == ("ours int8", [])
+
+
 def test_no_accurate_row_means_no_recommendation():
     verdict = decide(1, [row("ours int8", [1e-6] * 3, relative=0.5)], None)
     assert verdict["recommended"] is None

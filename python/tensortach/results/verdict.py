@@ -36,7 +36,9 @@ def decide(
     }
     if not fit:
         return verdict
-    leaders = [row for row in fit if not is_faster(speedup_over(fit[0], row))]
+    # The least median may lose round by round, so every row gets to beat every other.
+    beaten = [row for row in fit if any(is_faster(speedup_over(other, row)) for other in fit)]
+    leaders = [row for row in fit if row not in beaten] or fit[:1]
     choice = min(leaders, key=lambda row: (_loss(row), row is not reference))
     ties = [row for row in leaders if row is not choice]
     verdict["recommended"] = choice["name"]
