@@ -1,30 +1,71 @@
-/* The call tree as a table. Names come last, so that none can disturb the columns. */
+/* The call tree as a table of 80 columns. */
 #include <inttypes.h>
 
 #include "core/error.h"
 #include "core/sizes.h"
 #include "profiler/summary.h"
 
-#define MAX_INDENT ((size_t)40)
+#define MAX_INDENT ((size_t)20)
+enum { NAME_WIDTH = 39, GPU_WIDTH = 7 };
+
+/* A list of these ends with a NULL name. */
+typedef struct unit {
+    const char *name;
+    double step;
+} unit;
+static const unit TIMES[] = {{"h", 3600}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"ns", 1e-9}, {0}};
+static const unit COUNTS[] = {{"T", 1e12}, {"G", 1e9}, {"M", 1e6}, {"k", 1e3}, {0}};
+static const unit PLAIN[] = {{"", 1}, {0}};
+
+/* Three digits, in the first unit that the value reaches. */
+static void print_scaled(FILE *stream, int width, double value, const unit *units) {
+    while (units[1].name && value < 0.9995 * units->step) units++;
+    const double number = value / units->step;
+    char text[32] = "0";
+    if (value > 0) {
+        (void)snprintf(text, sizeof text, "%.*f%s", (number < 9.995) + (number < 99.95), number,
+                       units->name);
+    }
+    (void)fprintf(stream, " %*s", width, text);
+}
+
+/* A name is never cut: one that leaves no room for its figures gets a line of its own. */
+static void print_name(FILE *stream, const tach_path *path, int room) {
+    int used = 2 * (int)tach_min(path->depth - 1, MAX_INDENT);
+    (void)fprintf(stream, "%*s", used, "");
+    for (const unsigned char *c = (const unsigned char *)path->name; *c; c++) {
+        const bool is_control = *c < 0x20 || *c == 0x7f;
+        (void)fprintf(stream, is_control ? "\\x%02x" : "%c", *c);
+        /* A character counts at its first byte. From U+3000 on, most take two columns. */
+        used += is_control ? 4 : ((*c & 0xc0) != 0x80) + (*c >= 0xe3);
+    }
+    (void)fprintf(stream, "%s%*s", used > room ? "\n" : "", used > room ? room : room - used, "");
+}
+
+static int name_room(double gpu_s) { return NAME_WIDTH - (gpu_s > 0 ? GPU_WIDTH : 0); }
 
 static void print_row(FILE *stream, const tach_path *path, double host_s, double gpu_s) {
     const double whole_s = path->is_on_gpu ? gpu_s : host_s;
     tach_summary summary;
     tach_summarize_path(path, &summary);
     const tach_region_stats stats = tach_stats_of(&summary);
-    (void)fprintf(stream, "%10" PRIu64 " %5.1f%%", stats.calls,
-                  whole_s > 0 ? 100 * stats.total_s / whole_s : 0);
-    (void)fprintf(stream, " %11.3f %11.3f %11.2f %11.2f", stats.total_s * 1e3, stats.self_s * 1e3,
-                  stats.p50_s * 1e6, stats.p99_s * 1e6);
-    if (stats.flops && stats.total_s > 0) {
-        (void)fprintf(stream, " %8.2f", (double)stats.flops / stats.total_s / 1e9);
+    const double share = whole_s > 0 ? stats.total_s / whole_s : 0;
+    print_name(stream, path, name_room(gpu_s));
+    if (stats.calls < 100000) {
+        (void)fprintf(stream, " %5" PRIu64, stats.calls);
     } else {
-        (void)fprintf(stream, " %8s", "");
+        print_scaled(stream, 5, (double)stats.calls, COUNTS);
     }
-    if (gpu_s > 0) (void)fprintf(stream, " %11.3f", stats.gpu_s * 1e3);
-    (void)fprintf(stream, "%*s", 2 * (int)tach_min(path->depth, MAX_INDENT), "");
-    for (const unsigned char *c = (const unsigned char *)path->name; *c; c++)
-        (void)fprintf(stream, *c < 0x20 || *c == 0x7f ? "\\x%02x" : "%c", *c);
+    (void)fprintf(stream, " %4.*f%%", share < 0.9995 ? 1 : 0, 100 * share);
+    print_scaled(stream, 6, stats.total_s, TIMES);
+    print_scaled(stream, 6, stats.p50_s, TIMES);
+    print_scaled(stream, 6, stats.p99_s, TIMES);
+    if (stats.flops && stats.total_s > 0) {
+        print_scaled(stream, 7, (double)stats.flops / stats.total_s / 1e9, PLAIN);
+    } else {
+        (void)fprintf(stream, " %7s", "-");
+    }
+    if (gpu_s > 0) print_scaled(stream, GPU_WIDTH - 1, stats.gpu_s, TIMES);
     (void)fputc('\n', stream);
 }
 
@@ -45,17 +86,16 @@ tach_status tach_profiler_print(const tach_profiler *profiler, FILE *stream) {
     TACH_TRY(tach_begin_report(profiler, stream));
     const double host_s = whole_seconds(profiler);
     const double gpu_s = (double)tach_gpu_ns(&profiler->root) / 1e9;
-    (void)fprintf(stream, "%10s %6s %11s %11s %11s %11s %8s%s  region\n", "calls", "share",
-                  "total ms", "self ms", "p50 us", "p99 us", "GFLOP/s",
-                  gpu_s > 0 ? "      GPU ms" : "");
+    (void)fprintf(stream, "%-*s calls share  total    p50    p99 GFLOP/s%s\n", name_room(gpu_s),
+                  "region", gpu_s > 0 ? "    GPU" : "");
     for (const tach_path *path = tach_next_used_path(&profiler->root); path;
          path = tach_next_used_path(path))
         print_row(stream, path, host_s, gpu_s);
     const tach_profiler_drops drops = tach_profiler_dropped(profiler);
     if (drops.too_deep || drops.too_many_paths || drops.trace_events) {
         (void)fprintf(stream,
-                      "dropped: %" PRIu64 " calls nested too deep, %" PRIu64
-                      " calls on too many paths, %" PRIu64 " trace events\n",
+                      "dropped: %" PRIu64 " calls too deep, %" PRIu64 " on too many paths, %" PRIu64
+                      " trace events\n",
                       drops.too_deep, drops.too_many_paths, drops.trace_events);
     }
     return tach_flush_report(stream);

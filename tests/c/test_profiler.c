@@ -86,7 +86,7 @@ static void test_kernels(tach_profiler *profiler) {
     CHECK(stats.calls == 1 && named(profiler, layer).calls == 1 && stats.total_s > 0);
     CHECK(stats.flops == 2UL * ROWS * 37 * 70);
     CHECK(stats.bytes == 37UL * 70 + 4UL * (70 + ROWS * (37 + 70)));
-    CHECK(report_holds(profiler, tach_profiler_print, "    mlp layer 2: 19x10 softmax int8\n"));
+    CHECK(report_holds(profiler, tach_profiler_print, "\n  mlp layer 2: 19x10 softmax int8 "));
     tach_workspace_free(ws);
     tach_mlp_free(mlp);
 }
@@ -111,7 +111,7 @@ static void test_limits(tach_profiler *profiler) {
     CHECK(tach_profiler_dropped(profiler).too_many_paths == 256 + 8000 - 8192);
     recurse(profiler, 1);
     CHECK(named(profiler, "recurse").calls == 257 && named(profiler, "name 7935").calls == 1);
-    CHECK(report_holds(profiler, tach_profiler_print, "dropped: 44 calls nested too deep, 64 "));
+    CHECK(report_holds(profiler, tach_profiler_print, "dropped: 44 calls too deep, 64 "));
 }
 
 static void test_names_in_json(tach_profiler *profiler) {

@@ -1,9 +1,11 @@
 """The figures, the JSON, the table and the trace. test_profiling_fallback.py runs these again."""
 
 import asyncio
+import ctypes
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -11,9 +13,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.cells import cell_len
 
 import tensortach as tt
 from profiling_helpers import ROOT, built, calls_by_path, strict_json
+from tensortach.backend import c_library
 
 AWKWARD = 'a "quote", a \\, a\nnewline, \x1b[0m, 日本語, עברית, 🙂'
 
@@ -80,10 +84,10 @@ def test_the_summary_shows_shares_of_what_has_ended(capsys):
         profiler.record("score", 0.25)
         profiler.print_summary()
     assert capsys.readouterr().out.splitlines() == [
-        "     calls  share    total ms     self ms      p50 us      p99 us  GFLOP/s  region",
-        "         0   0.0%       0.000       0.000        0.00        0.00           still open",
-        "         1  75.0%     750.000     750.000   750000.00   750000.00             load",
-        "         1  25.0%     250.000     250.000   250000.00   250000.00             score",
+        "region                                  calls share  total    p50    p99 GFLOP/s",
+        "still open                                  0  0.0%      0      0      0       -",
+        "  load                                      1 75.0%  750ms  750ms  750ms       -",
+        "  score                                     1 25.0%  250ms  250ms  250ms       -",
     ]
 
 
@@ -96,8 +100,35 @@ def test_a_c_programs_profile_reads_back_as_the_same_json_and_table(tmp_path, ca
     profiler.print_summary()
     assert capsys.readouterr().out == table
     layer = profiler.get("mlp layer 0: 64x32 relu float32")
-    assert f" {100 * 2 * 8 * 64 * 32 / layer.total_s / 1e9:.2f}      {layer.name}\n" in table
+    (line,) = (line for line in table.splitlines() if layer.name in line)
+    speed = 100 * 2 * 8 * 64 * 32 / layer.total_s / 1e9
+    assert float(line.split()[-1]) == pytest.approx(speed, rel=0.005, abs=0.005)
     assert len(strict_json(trace.read_text())["traceEvents"]) == 301
+
+
+TIMES = [0, 1e-9, 9.996e-7, 9.994e-6, 0.09996, 0.9994, 3598, 3600, 1e8]
+NAMES = ["a", "gpu: b", "größe", "日本語", "x" * 32, "x" * 33, "y" * 39, "y" * 40, "tab\there"]
+
+
+@pytest.mark.parametrize("skipped", ["", "gpu: b"])
+def test_both_tables_fit_80_columns_with_whole_names(skipped, core, tmp_path, capsys):
+    library = ctypes.CDLL(c_library.folder() / "lib/libtensortach.so.0")
+    libc, twin, profiler = ctypes.CDLL(None), ctypes.c_void_p(), tt.Profiler()
+    assert library.tach_profiler_create(ctypes.c_size_t(0), ctypes.byref(twin)) == 0
+    for name, seconds in zip(NAMES, TIMES, strict=True):
+        for _ in range(0 if name == skipped else 100_000 if name == "größe" else 1):
+            profiler.record(name, seconds)
+            library.tach_profiler_record(twin, name.encode(), ctypes.c_double(seconds))
+    libc.fopen.restype = ctypes.c_void_p
+    stream = ctypes.c_void_p(libc.fopen(bytes(tmp_path / "table"), b"w"))
+    assert library.tach_profiler_print(twin, stream) == libc.fclose(stream) == 0
+    library.tach_profiler_free(twin)
+    profiler.print_summary()
+    table = capsys.readouterr().out
+    assert table == (tmp_path / "table").read_text(encoding="utf-8")
+    alone = {line for line in table.splitlines() if cell_len(line) != 80}
+    assert alone == ({"y" * 40} if skipped else {"x" * 33, "y" * 39, "y" * 40})
+    assert re.search(r"größe +100k +0.0% +100ms +1.00us", table)
 
 
 def test_overlapping_tasks_get_tracks_that_nest(tmp_path):
@@ -167,5 +198,5 @@ def test_a_damaged_profile_is_refused_whole(damage, words):
 def test_the_example(tmp_path):
     example = ROOT / "docs/examples/profile_requests.py"
     output = subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True)
-    assert "      mlp layer 1: 128x10 softmax float32\n" in output
+    assert "\n    mlp layer 1: 128x10 softmax float32 " in output
     assert strict_json((tmp_path / "trace.json").read_text())["traceEvents"]

@@ -433,7 +433,7 @@ def test_a_races_record_in_a_notebook(monkeypatch):
 def test_a_profiler_and_a_tracker_in_a_notebook():
     profiler, tracker = tt.Profiler(), tt.MemoryTracker()
     profiler.merge(json.dumps(samples.regions_profile("<i>")))
-    assert Page(profiler._repr_html_()).rows[2][:4] == ["  kernel<i>", "1", "60.0%", "6.000"]
+    assert Page(profiler._repr_html_()).rows[2][:4] == ["  kernel<i>", "1", "60.0%", "6.00ms"]
     assert tracker._repr_html_() is None
     with tracker:
         held = np.ones(2**20)

@@ -6,22 +6,32 @@ from tensortach.backend.recording.protocol import Drops
 from tensortach.profiling.figures import PathSummary
 from tensortach.profiling.notebook import table_html
 
-_MAX_INDENT = 40
-# Names come last, so that none can disturb the columns.
-_WIDTHS = (10, 6, 11, 11, 11, 11, 8, 11)
+_COLUMNS = 80
+_MAX_INDENT = 20
+_WIDTHS = {"calls": 5, "share": 5, "total": 6, "p50": 6, "p99": 6, "GFLOP/s": 7, "GPU": 6}
+_TIMES = (("h", 3600), ("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
+_COUNTS = (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3))
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)}
 
 
 def table_lines(paths: Sequence[PathSummary], drops: Drops) -> Iterator[str]:
-    for name, *figures in (_headings(paths), *(cells for cells, _ in _rows(paths))):
-        columns = (figure.rjust(width) for figure, width in zip(figures, _WIDTHS, strict=False))
-        yield f"{' '.join(columns)}  {name}"
+    """A name is never cut: one that leaves no room for its figures gets a line of its own."""
+    headings = _headings(paths)
+    widths = [_WIDTHS[heading] + 1 for heading in headings[1:]]
+    room = _COLUMNS - sum(widths)
+    for name, *figures in (headings, *(cells for cells, _, _ in _rows(paths))):
+        # From U+3000 on, most characters take two columns.
+        gap = room - len(name) - sum(ord(letter) >= 0x3000 for letter in name)
+        start = name + " " * gap if gap >= 0 else f"{name}\n{'':{room}}"
+        yield start + "".join(map(str.rjust, figures, widths))
     if any(drops):
         yield _dropped(drops)
 
 
 def table_for_notebook(paths: Sequence[PathSummary], drops: Drops) -> str:
-    return table_html(_headings(paths), _rows(paths), _dropped(drops) if any(drops) else "")
+    """It has room for the time outside a region's children too."""
+    rows = (([*cells, _scaled(self_s, _TIMES)], share) for cells, share, self_s in _rows(paths))
+    return table_html([*_headings(paths), "self"], rows, _dropped(drops) if any(drops) else "")
 
 
 def wholes_s(paths: Sequence[PathSummary]) -> tuple[float, float]:
@@ -30,33 +40,38 @@ def wholes_s(paths: Sequence[PathSummary]) -> tuple[float, float]:
 
 
 def _headings(paths: Sequence[PathSummary]) -> list[str]:
-    titles = ["region", "calls", "share", "total ms", "self ms", "p50 us", "p99 us", "GFLOP/s"]
-    return titles + ["GPU ms"] * bool(wholes_s(paths)[1])
+    return ["region", *(title for title in _WIDTHS if title != "GPU" or wholes_s(paths)[1])]
 
 
-def _rows(paths: Sequence[PathSummary]) -> Iterator[tuple[Sequence[str], float]]:
-    """Each path's cells, and its share of the whole."""
+def _rows(paths: Sequence[PathSummary]) -> Iterator[tuple[Sequence[str], float, float]]:
+    """Each path's cells, its share of the whole, and its own seconds."""
     host_s, gpu_s = wholes_s(paths)
     for path in paths:
         stats, whole_s = path.stats(), gpu_s if path.tally.is_on_gpu else host_s
+        share = stats.total_s / whole_s if whole_s else 0
+        speed = stats.flops / stats.total_s / 1e9 if stats.total_s else 0
         cells = (
-            "  " * min(path.tally.depth, _MAX_INDENT - 1) + stats.name.translate(_ESCAPES),
-            str(stats.calls),
-            f"{100 * stats.total_s / whole_s if whole_s else 0:.1f}%",
-            f"{stats.total_s * 1e3:.3f}",
-            f"{stats.self_s * 1e3:.3f}",
-            f"{stats.p50_s * 1e6:.2f}",
-            f"{stats.p99_s * 1e6:.2f}",
-            f"{stats.flops / stats.total_s / 1e9:.2f}" if stats.flops and stats.total_s else "",
-            *([f"{stats.gpu_s * 1e3:.3f}"] if gpu_s else []),
+            "  " * min(path.tally.depth, _MAX_INDENT) + stats.name.translate(_ESCAPES),
+            str(stats.calls) if stats.calls < 100_000 else _scaled(stats.calls, _COUNTS),
+            f"{100 * share:.{1 if share < 0.9995 else 0}f}%",
+            *(_scaled(seconds, _TIMES) for seconds in (stats.total_s, stats.p50_s, stats.p99_s)),
+            _scaled(speed, (("", 1),)) if speed else "-",
+            *([_scaled(stats.gpu_s, _TIMES)] if gpu_s else []),
         )
-        yield cells, stats.total_s / whole_s if whole_s else 0
+        yield cells, share, stats.self_s
+
+
+def _scaled(value: float, units: Sequence[tuple[str, float]]) -> str:
+    """Three digits, in the first unit that the value reaches."""
+    name, step = next((unit for unit in units if value >= 0.9995 * unit[1]), units[-1])
+    number = value / step
+    return f"{number:.{(number < 9.995) + (number < 99.95)}f}{name}" if value else "0"
 
 
 def _dropped(drops: Drops) -> str:
     return (
-        f"dropped: {drops.too_deep} calls nested too deep, "
-        f"{drops.too_many_paths} calls on too many paths, {drops.trace_events} trace events"
+        f"dropped: {drops.too_deep} calls too deep, "
+        f"{drops.too_many_paths} on too many paths, {drops.trace_events} trace events"
     )
 
 
