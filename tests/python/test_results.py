@@ -171,6 +171,26 @@ def test_a_tie_is_called_at_each_batch_size_and_a_skip_is_explained_once():
     assert text.getvalue().count("not an MLP") == 1
 
 
+def test_a_gpu_races_many_columns_go_into_two_tables_with_whole_figures():
+    ours, latency = row("onnxruntime float16", [1e-5] * 3), {"median": 1.25e-3}
+    ours["startup_s"] = {"load": 1.25e-3, "first_call": 1.25e-3}
+    ours["idle"] = {"latency_s": latency}
+    ours["stages_s"] = dict.fromkeys(("to_gpu", "compute", "to_cpu"), latency)
+    ours["memory"] |= {"peak_bytes": 10**7, "gpu_peak_bytes": 10**9}
+    ours["cpu_percent"], ours["accuracy"], ours["unmeasured"]["energy"] = 99, 0.5, "no sensor"
+    record = {
+        "model": {"name": "m.onnx", "random_weights": False, "inputs": []},
+        "machine": describe_machine([0]),
+        "measurements": [ours],
+        "verdicts": [decide(1, [ours], ours)],
+        "notes": [],
+    }
+    print_race(record, Console(file=(text := io.StringIO()), width=80))
+    lines = [" ".join(line.split()) for line in text.getvalue().splitlines()]
+    assert "onnxruntime float16" + " 1.25 ms" * 6 + " 9.54 MiB" in lines
+    assert "onnxruntime float16 954 MiB 99% 50.0%" in lines
+
+
 def test_work_that_has_no_formula_is_not_called_zero():
     cost = {"params": 0, "macs": 0, "flops": 0, "uncounted": ["TreeEnsemble"]}
     assert work_of({"cost": cost}) == ["Work: unknown, with no formula for TreeEnsemble."]

@@ -118,7 +118,9 @@ def _reasons(changes: Sequence[Change], file: str) -> list[str]:
     lines = []
     for reason, names in names_by_reason.items():
         more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        lines.append(f"{', '.join(names[:_NAMED])}{more}: {reason}")
+        # A race's rows are named like "torch int8, batch 1".
+        separator = "; " if any(", " in name for name in names) else ", "
+        lines.append(f"{separator.join(names[:_NAMED])}{more}: {reason}")
     return lines
 
 

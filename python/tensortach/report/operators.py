@@ -25,7 +25,9 @@ def print_profile(profile: Profile, console: Console | None = None) -> None:
         for name, seconds in operator["parts"].items() if row["runtime"] == "tensortach" else ():
             if len(operator["parts"]) > 1:
                 share = f"{seconds / profile['operators_s']:.1%}"
-                table.add_row(*map(plain, ["", "", units.duration(seconds), share, "", name]))
+                flops = operator["part_flops"].get(name)
+                speed = units.three_digits(flops / seconds / 1e9) if flops and seconds else "-"
+                table.add_row(*map(plain, ["", "", units.duration(seconds), share, speed, name]))
     console.print(table)
     console.print()
     for line in (*work_of(row), *profile["notes"]):

@@ -1,6 +1,6 @@
 """A race's record as text for a terminal of 80 columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -25,8 +25,9 @@ def print_race(record: Record, console: Console | None = None) -> None:
         console.print()
         console.print(_table(rows, verdict))
         if any(row["startup_s"] for row in rows):
-            console.print()
-            console.print(_survey_table(by_speed(rows)))
+            for table in _survey_tables(by_speed(rows), console.width):
+                console.print()
+                console.print(table)
         footnotes = footnotes_of(by_speed(rows))
         for remark in (*remarks_of(rows, verdict), *footnotes):
             if remark not in said:
@@ -95,14 +96,25 @@ def speed_cells(row: Measurement, verdict: Verdict) -> list[str]:
     ]
 
 
-def _survey_table(rows: Sequence[Measurement]) -> Table:
-    """It has only the columns that some row has a figure for."""
+def _survey_tables(rows: Sequence[Measurement], width: int) -> Iterator[Table]:
+    """Only the columns that some row has a figure for, in as many tables as the width asks."""
     cells = [survey_cells(row) for row in rows]
-    headings = [name for name in cells[0] if any(row[name] != "-" for row in cells)]
-    table = new_table("", headings)
-    for row, figures in zip(rows, cells, strict=True):
-        table.add_row(*map(plain, [row["name"], *(figures[name] for name in headings)]))
-    return table
+    # A name may fold, but no figure.
+    room = width - min(width // 3, max(len(row["name"]) for row in rows))
+    groups: list[list[str]] = []
+    left = 0
+    for name in (name for name in cells[0] if any(row[name] != "-" for row in cells)):
+        needed = 1 + max(len(name), *(len(row[name]) for row in cells))
+        if needed > left:
+            groups.append([])
+            left = room
+        groups[-1].append(name)
+        left -= needed
+    for headings in groups:
+        table = new_table("", headings)
+        for row, figures in zip(rows, cells, strict=True):
+            table.add_row(*map(plain, [row["name"], *(figures[name] for name in headings)]))
+        yield table
 
 
 def survey_cells(row: Measurement) -> dict[str, str]:
