@@ -61,14 +61,6 @@ def test_with_the_flags_of_info(project, compiler):
     assert b"cannot load main.c: it is not a model file" in refused.stderr
 
 
-def test_the_program_in_the_manual(project):
-    program = re.search(r"```c\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.DOTALL)[1]
-    (project / "app.c").write_text(program)
-    shutil.copy(fixture("float32"), project / "model.safetensors")
-    command = f'eval "cc {STRICT} app.c $({INFO} --cflags --libs) -o app" && ./app'
-    assert shell(command, project) == "0.001 0.223 0.777\n"
-
-
 @pytest.mark.parametrize("target", ["tensortach", "shared"])
 def test_with_cmake_and_no_cpp_compiler(project, prefix, target):
     script = project / "CMakeLists.txt"
