@@ -35,8 +35,8 @@ def test_the_gpus_time_is_kept_apart_from_the_hosts(x):
     assert step.self_s == step.total_s
     assert kernel.flops == 3 * 2 * 24**3
     profiler.print_summary(table := io.StringIO())
-    assert "GPU ms" in table.getvalue()
-    assert table.getvalue().splitlines()[-1].split()[:2] == ["3", "100.0%"]
+    assert "GFLOP/s    GPU\n" in table.getvalue()
+    assert table.getvalue().splitlines()[-1].split()[:4] == ["gpu:", "matmul", "3", "100%"]
 
 
 def test_nothing_waits_for_a_kernel(x, emulator):

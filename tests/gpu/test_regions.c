@@ -30,7 +30,7 @@ int main(void) {
     CHECK_OK(tach_profiler_get(profiler, "gpu: matmul", &kernel));
     CHECK(kernel.calls == 4 && kernel.flops == 32768 && kernel.total_s > 0);
     CHECK(step.gpu_s == kernel.total_s && step.self_s == step.total_s);
-    CHECK(strstr(written(tach_profiler_print, profiler), "GPU ms"));
+    CHECK(strstr(written(tach_profiler_print, profiler), "GFLOP/s    GPU\n"));
     const char *trace = written(tach_profiler_write_trace, profiler);
     CHECK(strstr(trace, "\"GPU stream 0\"") && strstr(trace, "\"GPU stream 1\""));
 
