@@ -44,6 +44,7 @@ assert rows["infer"]["calls"] == 5
 """,
     "training.md": "assert np.mean(mlp.predict(X[800:]) == y[800:]) > 0.9",
     "tensors.md": "assert loss.item() < 0.1",
+    "regressions.md": "assert 'bench_sorted' in Path('gate.html').read_text('utf-8')",
     "operators.md": "assert work.macs == 4 * 16 + 16 * 3",
 }
 # What a page must print, in this order.
@@ -156,7 +157,7 @@ def test_the_examples_run(page, shell, exit_status, capfd, monkeypatch, tmp_path
         workbench.customize("")  # The real clock, to catch a real slowdown.
     else:
         make_what_readers_have(page)
-    exec(CHECKS.get(page.name, ""), run_examples(page, shell))
+    exec(CHECKS.get(page.name, ""), run_examples(page, shell) | {"Path": Path})
     printed = capfd.readouterr().out
     assert re.search("(?s)" + ".*".join(PRINTS.get(page.name, ())), printed), printed
     # JSON and Markdown are for programs, and `print_results` keeps another tool's wide headings.
