@@ -18,8 +18,17 @@ def encode(arrays: Mapping[str, npt.NDArray[Any]], metadata: dict[str, str]) -> 
     # safetensors writes memory as it lies, whatever the strides say.
     content = save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata)
     # It also writes the metadata in a random order. Sorting keeps the header's length.
-    length = int.from_bytes(content[:LENGTH_BYTES], "little")
-    fields = json.loads(content[LENGTH_BYTES : LENGTH_BYTES + length])
+    length, fields = _header(content)
     header = json.dumps(fields, ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode()
     data = memoryview(content)[LENGTH_BYTES + length :]
     return b"".join([content[:LENGTH_BYTES], header.ljust(length), data])
+
+
+def metadata_of(content: bytes) -> dict[str, str]:
+    """Of a file that is known to be whole."""
+    return _header(content)[1].get("__metadata__") or {}
+
+
+def _header(content: bytes) -> tuple[int, dict[str, Any]]:
+    length = int.from_bytes(content[:LENGTH_BYTES], "little")
+    return length, json.loads(content[LENGTH_BYTES : LENGTH_BYTES + length])

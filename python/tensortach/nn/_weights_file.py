@@ -6,10 +6,11 @@ import numpy as np
 
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, open_regular, write_atomically
-from tensortach.base.safetensors_file import encode
+from tensortach.base.safetensors_file import encode, metadata_of
 from tensortach.nn._checks import Array
 
-_METADATA = {"format": "pt", "tensortach.version": "1"}
+_VERSION_KEY, _VERSION = "tensortach.version", "1"
+_METADATA = {"format": "pt", _VERSION_KEY: _VERSION}
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "BOOL": "?"}
 
 
@@ -29,6 +30,12 @@ def read_weights(path: StrPath) -> dict[str, Array]:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is not a whole safetensors file: {one_line(error)}") from error
+    # PyTorch's files have no version.
+    if (version := metadata_of(content).get(_VERSION_KEY, _VERSION)) != _VERSION:
+        raise InputError(
+            f"{path} has format version {version[:40]!r}, and this tensortach reads {_VERSION}: "
+            "upgrade it"
+        )
     arrays = {}
     for name, entry in entries:
         if entry["dtype"] == "BF16":  # The upper half of a float32.
