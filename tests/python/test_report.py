@@ -21,7 +21,7 @@ from rich.console import Console
 
 import report_samples as samples
 import tensortach as tt
-from regression_helpers import commit, suite
+from regression_helpers import MACHINE, commit, suite
 from report_samples import HOSTILE, write
 from tensortach import bench
 from tensortach.base.errors import InputError
@@ -31,6 +31,7 @@ from tensortach.report.files import sections_of
 from tensortach.report.operators import print_profile
 from tensortach.report.page import Part, Section
 from tensortach.report.sections.profiles import Peak
+from tensortach.report.sections.series import series_section
 from tensortach.report.terminal import printable
 from tensortach.results import history
 
@@ -39,21 +40,8 @@ matplotlib = pytest.importorskip("matplotlib")
 FILES = Path(__file__).with_name("result_files")
 DOCUMENTS = samples.documents()
 OUR_TAGS = {
-    *(
-        "html",
-        "head",
-        "meta",
-        "link",
-        "title",
-        "style",
-        "body",
-        "div",
-        "nav",
-        "ol",
-        "ul",
-        "li",
-        "a",
-    ),
+    *("html", "head", "meta", "link", "title", "style", "body"),
+    *("div", "nav", "ol", "ul", "li", "a"),
     *("section", "h1", "h2", "p", "b", "i", "span", "figure", "figcaption", "img", "footer"),
     *("table", "thead", "tbody", "tr", "th", "td", "dl", "dt", "dd"),
 }
@@ -201,7 +189,50 @@ def test_files_are_followed_in_the_order_given(page):
     assert shown.texts[0] == "Slower in 2.json: b.py::test_parse, 1.30x (1.29-1.31) against 1.json."
     assert shown.text.count("▲  slower") == 1
     assert "test_sort, 2.00x" in sections_of(files[::-1], 0.05)[0].answers[0]
-    assert " 0 slower" in sections_of(files, 0.5)[0].answers[0]
+    assert " 0 slower" in sections_of(files, 0.5)[0].answers[1]
+
+
+@pytest.mark.parametrize(
+    ("new", "answer", "note"),
+    [
+        (suite({"a": 0.01, "b": 0.01}), "Nothing got slower", ""),
+        (suite({"a": 0.03, "b": 0.02}), "Slower in new: a, 3.00x", ""),
+        (suite({"a": 0.01, "b": "failed"}), "new has no time for b.", "a reason"),
+        (
+            suite({"a": 0.01, "b": 0.01}) | {"machine": MACHINE | {"cpu": "Z80"}},
+            "No slowdown",
+            "Z80",
+        ),
+        (
+            suite({"a": 0.01, "b": 0.01}) | {"created": "2001-01-01T00:00:00+00:00"},
+            "Nothing",
+            "new was measured before old",
+        ),
+    ],
+)
+def test_a_series_says_what_changed_and_why_it_cannot_tell(new, answer, note):
+    section = series_section([("old", suite({"a": 0.01, "b": 0.01})), ("new", new)], 0.05)
+    assert section.answers[0].startswith(answer)
+    notes = " ".join(section.parts[1].notes)
+    assert note in notes if note else not notes
+
+
+def test_many_files_leave_their_series_its_charts(tmp_path):
+    files = [write(tmp_path / f"{at}.json", DOCUMENTS["suite.json"]) for at in range(16)]
+    sections = rendering._within_limits(sections_of(files, 0.05), rendering.MOST_CHARTS)
+    assert [len(section.parts[0].charts) for section in sections] == [3] + [1] * 16
+
+
+def test_two_races_of_one_model_are_told_apart_and_their_notes_come_first(tmp_path):
+    files = [write(tmp_path / name, DOCUMENTS["race.json"]) for name in "ab"]
+    _, *races = sections_of(files, 0.05)
+    assert [race.title for race in races] == [f"Race: digits.onnx, in {file}" for file in files]
+    assert races[0].parts[0].notes == ["A note."]
+
+
+def test_a_small_share_of_the_peak_is_not_nothing(tmp_path):
+    (section,) = sections_of([write(tmp_path / "p", samples.operators_profile(peak=1e14))], 0.05)
+    assert "at under 1% of the machine's measured peak" in section.answers[0]
 
 
 @pytest.mark.parametrize(

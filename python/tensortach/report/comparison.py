@@ -1,6 +1,6 @@
 """A comparison as text for a terminal of 80 columns, and as Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 
@@ -110,18 +110,23 @@ def reason_of(change: Change) -> str:
 
 
 def _reasons(changes: Sequence[Change], file: str) -> list[str]:
-    """Rows that share a reason share a line."""
+    return by_reason((change["name"].removeprefix(file), reason_of(change)) for change in changes)
+
+
+def by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:
+    """From pairs of a name and its reason, if any. Names that share a reason share a line."""
     names_by_reason: dict[str, list[str]] = {}
-    for change in changes:
-        if reason := reason_of(change):
-            names_by_reason.setdefault(reason, []).append(change["name"].removeprefix(file))
-    lines = []
-    for reason, names in names_by_reason.items():
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        # A race's rows are named like "torch int8, batch 1".
-        separator = "; " if any(", " in name for name in names) else ", "
-        lines.append(f"{separator.join(names[:_NAMED])}{more}: {reason}")
-    return lines
+    for name, reason in reasons:
+        if reason:
+            names_by_reason.setdefault(reason, []).append(name)
+    return [f"{some_of(names)}: {reason}" for reason, names in names_by_reason.items()]
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED
+    # A race's rows are named like "torch int8, batch 1".
+    separator = "; " if any(", " in name for name in names) else ", "
+    return separator.join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def grown_regions(change: Change, unit: str | None) -> str:

@@ -1,6 +1,7 @@
 """From saved files of any kind to the sections that show them."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -31,7 +32,7 @@ def sections_of(
     """Runs of one kind that share benchmarks are also followed from file to file, first."""
     if len(paths) > MOST_FILES:
         raise InputError(f"a report takes up to {MOST_FILES} files, not {len(paths):,}")
-    sections: list[Section] = []
+    sections: list[tuple[str, Section]] = []
     kinds: dict[tuple[str, str | None], list[tuple[str, Run]]] = {}
     for path in paths:
         content, name = read_file(path), os.fspath(path)
@@ -45,9 +46,18 @@ def sections_of(
                 found = [_section_of_run(run, name, peak)]
             model = cast(Mapping[str, Any], run).get("model")
             kinds.setdefault((run["format"], model and model["name"]), []).append((name, run))
-        sections += found
+        sections += [(name, section) for section in found]
     followed = [runs for runs in kinds.values() if _share_benchmarks([run for _, run in runs])]
-    return [*(series_section(runs, threshold) for runs in followed), *sections]
+    return [*(series_section(runs, threshold) for runs in followed), *_told_apart(sections)]
+
+
+def _told_apart(sections: Sequence[tuple[str, Section]]) -> list[Section]:
+    """Two races of one model have the same title, until it names the file."""
+    titles = Counter(section.title for _, section in sections)
+    for name, section in sections:
+        if titles[section.title] > 1 and not section.title.endswith(name):
+            section.title += f", in {name}"
+    return [section for _, section in sections]
 
 
 def _sections_without_a_run(
@@ -67,7 +77,7 @@ def _sections_without_a_run(
         except (KeyError, TypeError) as error:
             raise InputError(f"it is not a whole profile: {error}") from error
         return [regions_section(summarize(tallies), drops, name, peak)]
-    if {"peak_bytes", "checkpoints"} <= content.keys():
+    if kind is None and {"peak_bytes", "checkpoints"} <= content.keys():
         return [memory_section(_memory_report(content), name)]
     if "traceEvents" in content:
         raise InputError("it is a trace, which Perfetto opens: a report takes Profiler.save_json")

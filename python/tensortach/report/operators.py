@@ -57,7 +57,7 @@ def summary_of(profile: Profile) -> str:
     if flops:
         text += f", at {units.three_digits(flops / call_s / 1e9)} GFLOP/s"
         if peak := profile["peak_flops_per_s"]:
-            text += f", which is {flops / call_s / peak:.0%} of the measured peak"
+            text += f", which is {units.percent(flops / call_s / peak)} of the measured peak"
     text += "."
     if overhead_s is not None:
         text += f" Call overhead: {units.duration(overhead_s)} ({min(1, overhead_s / call_s):.1%})."

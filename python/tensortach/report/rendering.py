@@ -78,8 +78,10 @@ def _within_limits(sections: Sequence[Section], most_charts: int) -> list[Sectio
     limited, charts_left = [], most_charts
     tables = sum(len(part.tables) for each in sections for part in each.parts[:_MOST_PARTS])
     most_rows = max(10, min(_MOST_TABLE_ROWS, MOST_ROWS // max(1, tables)))
-    for section in sections:
-        parts, room = [], min(charts_left, max(1, most_charts // len(sections)))
+    for at, section in enumerate(sections):
+        # The first follows the benchmarks across the files, where there are many.
+        share = max(1, charts_left // (len(sections) - at), most_charts // 2 if at == 0 else 0)
+        parts, room = [], min(charts_left, share)
         for part in section.parts[:_MOST_PARTS]:
             parts.append(kept := _cut(part, room, most_rows, says_charts=most_charts > 0))
             room, charts_left = room - len(kept.charts), charts_left - len(kept.charts)

@@ -84,6 +84,11 @@ def share(fraction: float) -> str:
     return "100%" if fraction == 1 else f"{math.floor(fraction * 1000 + 1e-9) / 10:.1f}%"
 
 
+def percent(fraction: float) -> str:
+    """Whole, but a little is not nothing."""
+    return "under 1%" if 0 < fraction <= 0.005 else f"{fraction:.0%}"
+
+
 def times(speedup: Speedup) -> str:
     ratio, low, high = speedup["ratio"], speedup["low"], speedup["high"]
     interval = "" if low is None or high is None else f" ({_factor(low)}-{_factor(high)})"

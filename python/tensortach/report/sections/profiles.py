@@ -142,7 +142,8 @@ def _answer(nodes: Sequence[_Node], whole_s: float, peak: Peak | None) -> str:
     text = f"The most time goes to {subject}: {seconds / whole_s:.0%} of {units.duration(whole_s)}"
     flops = sum(node.flops or 0 for node in nodes if node.name == name and node.own_s)
     if peak and flops:
-        text += f", at {flops / seconds / peak.flops_per_s:.0%} of the machine's measured peak"
+        share = units.percent(flops / seconds / peak.flops_per_s)
+        text += f", at {share} of the machine's measured peak"
     return f"{text}."
 
 
@@ -160,7 +161,7 @@ def _tree(
         speed = node.flops_per_s
         cells = [node.name, f"{node.seconds / whole_s:.1%}" if whole_s else "-"]
         if rated:
-            of_peak = f"{speed / peak.flops_per_s:.0%}" if speed and peak else "not measured"
+            of_peak = units.percent(speed / peak.flops_per_s) if speed and peak else "not measured"
             cells += [of_peak, _giga(speed)] if speed else ["", ""]
         rows.append(Row([*cells, units.duration(node.seconds), *node.more], depth=node.depth))
     headings = [names[0], "share", *(("of peak", "GFLOP/s") if rated else ()), *names[1:]]
@@ -192,7 +193,8 @@ def _tree(
 def _peak_chart(rated: Sequence[_Node], peak: Peak) -> Chart:
     shares = [(node.name, (node.flops_per_s or 0) / peak.flops_per_s) for node in rated]
     bars = [
-        Bar(name, f"{share:.0%}", COLOURS[2], share) for name, share in shares[:MOST_CHART_ROWS]
+        Bar(name, units.percent(share), COLOURS[2], share)
+        for name, share in shares[:MOST_CHART_ROWS]
     ]
     caption = f"100% is {_giga(peak.flops_per_s)} GFLOP/s. The costliest come first."
     return Chart(

@@ -33,11 +33,13 @@ from tensortach.results.verdict import MAX_RELATIVE_ERROR
 
 _Keys = dict[str, Key]
 
-_TERMS = (
-    "p99 is the time that 99% of calls stay within. A speed-up is over the reference, with its "
-    "interval in brackets. Error is the relative distance from the reference's outputs, and top-1 "
-    "the share of rows for which both choose the same class."
-)
+_TERMS = [
+    "p99 is the time that 99% of calls stay within.",
+    "items/s is the rows of a batch over the mean time, so a few slow calls lower it.",
+    "A speed-up is over the reference, with its interval in brackets.",
+    "Error is the relative distance from the reference's outputs, and top-1 the share of rows for "
+    "which both choose the same class.",
+]
 
 
 def race_section(record: Record) -> Section:
@@ -45,9 +47,10 @@ def race_section(record: Record) -> Section:
     keys, by_size = _keys(rows), dict[int, list[Measurement]]()
     for row in rows:
         by_size.setdefault(row["batch_size"], []).append(row)
-    parts = [Part("By batch size", _batch_charts(rows, keys))]
+    # What weakens the answer, such as a busy machine, belongs beside it.
+    parts = [Part(notes=record["notes"]), Part("By batch size", _batch_charts(rows, keys))]
     parts += [_batch(by_size.get(each["batch_size"], []), each, keys) for each in verdicts]
-    parts.append(Part("Worth knowing", notes=[*record["notes"], _TERMS]))
+    parts.append(Part("How to read the tables", notes=_TERMS))
     return Section(
         f"Race: {record['model']['name']}",
         [verdict["summary"] for verdict in verdicts],

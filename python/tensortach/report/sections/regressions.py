@@ -46,11 +46,7 @@ def comparison_section(comparison: Comparison, unit: str | None = None) -> Secti
         cells = [change["name"].removeprefix(file), *words.cells_of(change, unit)]
         rows.append((Row(cells, _TONES.get(change["verdict"], "")), why))
     headings = [file.removesuffix("::") or "benchmark", *words.headings_of(comparison)]
-    names_by_reason: dict[str, list[str]] = {}
-    for row, why in rows:
-        if why:
-            names_by_reason.setdefault(why, []).append(row.cells[0])
-    notes = [f"{_some(names)}: {why}" for why, names in names_by_reason.items()]
+    notes = words.by_reason((row.cells[0], why) for row, why in rows)
     part = Part(
         charts=_ratio_chart(changes, file, comparison["threshold"]),
         tables=[Table(headings, "lrrrl", [row for row, _ in rows])],
@@ -91,10 +87,6 @@ def trend_charts(labels: Sequence[str], results: Sequence[Sequence[Result]], ste
     return part
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
-
-
 def _judgement(comparison: Comparison, changes: Sequence[Change], file: str) -> tuple[str, Tone]:
     """`changes` have the gravest first."""
     found = counts(comparison)
@@ -109,7 +101,7 @@ def _judgement(comparison: Comparison, changes: Sequence[Change], file: str) -> 
         return f"{most}{name}{verb} at {words.ratio_of(first)} the time.", "bad"
     if first["verdict"] == "missing":
         lost = [change["name"].removeprefix(file) for change in changes[: found["missing"]]]
-        return f"The new run has no time for {_some(lost)}.", "bad"
+        return f"The new run has no time for {words.some_of(lost)}.", "bad"
     if doubts := found.get("inconclusive", 0) + found.get("not comparable", 0):
         total = counted(len(changes), "benchmark")
         return f"No slowdown is shown, but {doubts:,} of {total} cannot be judged.", ""

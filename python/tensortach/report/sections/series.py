@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tensortach.report.comparison import ratio_of, time_of
+from tensortach.report.comparison import by_reason, ratio_of, reason_of, some_of, time_of
 from tensortach.report.page import Part, Row, Section, Table, shortened
 from tensortach.report.sections.regressions import trend_charts
 from tensortach.results import timing
@@ -22,10 +22,12 @@ def series_section(runs: Sequence[tuple[str, Run]], threshold: float) -> Section
             for name, row in timing.named(runs[0][1]).items()
         ]
     ]
-    steps += [
-        compare(base, new, (before, after), threshold)["benchmarks"]
-        for (before, base), (after, new) in pairwise(runs)
-    ]
+    notes = _order_notes(runs)
+    for (before, base), (after, new) in pairwise(runs):
+        comparison = compare(base, new, (before, after), threshold)
+        steps.append(comparison["benchmarks"])
+        reasons = by_reason((change["name"], reason_of(change)) for change in steps[-1])
+        notes += [f"In {after}: {note}" for note in (*comparison["notes"], *reasons)]
     commits = [run["git"]["sha"] or "" for _, run in runs]
     has_commits = all(commits) and len(set(commits)) == len(runs)
     labels = [sha[:7] for sha in commits] if has_commits else [*map(str, range(1, len(runs) + 1))]
@@ -37,18 +39,42 @@ def series_section(runs: Sequence[tuple[str, Run]], threshold: float) -> Section
     lost = sum(change["verdict"] == "missing" for _, change in judged)
     doubts = sum(change["verdict"] in ("inconclusive", "not comparable") for _, change in judged)
     answers = [
-        f"Slower in {names[at]}: {change['name']}, {ratio_of(change)} against {names[at - 1]}."
-        for at, change in slower[-1:]
-    ]
-    answers.append(
+        _answer(judged, names),
         f"Across {len(runs)} runs, at a threshold of {100 * threshold:g}%: {len(slower):,} slower, "
-        f"{lost:,} missing and {doubts:,} undecided, of {len(judged):,} compared."
-    )
+        f"{lost:,} missing and {doubts:,} undecided, of {len(judged):,} compared.",
+    ]
     rows = [_row(change, names[at]) for at, change in judged]
     table = Table(("benchmark", "before", "after", "ratio", "verdict", "in"), "lrrrll", rows)
     facts = {label: shortened(name, 200) for label, name in zip(labels, names, strict=True)}
-    parts = [charts, Part(tables=[table])]
+    parts = [charts, Part(tables=[table], notes=notes)]
     return Section("Across the files", answers, parts, facts, "bad" if slower or lost else "")
+
+
+def _answer(judged: Sequence[tuple[int, Change]], names: Sequence[str]) -> str:
+    """Each change comes with the number of its file. The newest finding matters most."""
+    for verdict in ("slower", "missing"):
+        if not (found := [pair for pair in judged if pair[1]["verdict"] == verdict]):
+            continue
+        last = max(at for at, _ in found)
+        changes = [change for at, change in found if at == last]
+        if verdict == "missing":
+            return f"{names[last]} has no time for {some_of([each['name'] for each in changes])}."
+        worst = max(changes, key=lambda change: change["ratio"] or 0)
+        ratio = f"{ratio_of(worst)} against {names[last - 1]}"
+        return f"Slower in {names[last]}: {worst['name']}, {ratio}."
+    if all(change["verdict"] in ("same", "faster", "new") for _, change in judged):
+        return "Nothing got slower from one file to the next."
+    return "No slowdown is shown, but not every benchmark can be judged."
+
+
+def _order_notes(runs: Sequence[tuple[str, Run]]) -> list[str]:
+    """A shell lists run10 before run2. Only times in UTC compare as text."""
+    dated = [(name, run["created"]) for name, run in runs if run["created"].endswith("+00:00")]
+    return [
+        f"{after} was measured before {before}, but the files are followed in the order given."
+        for (before, then), (after, now) in pairwise(dated)
+        if now < then
+    ][:1]
 
 
 def _as_result(change: Change) -> Result:
