@@ -7,7 +7,7 @@ import pytest
 
 import tensortach as tt
 from model_files import FIXTURES
-from tensortach import nn
+from tensortach import bench, nn
 from tensortach.report.files import sections_of
 from tensortach.report.rendering import to_markdown
 
@@ -55,3 +55,11 @@ def test_a_modules_weights(tmp_path):
     later.write_bytes(WEIGHTS.read_bytes().replace(b'version":"1"', b'version":"2"'))
     with pytest.raises(ValueError, match=r"format version '2', .* upgrade it"):
         layer.load(later)
+
+
+def test_a_benchmarks_info():
+    path = FILES / "benchmark-info-v1.json"
+    assert bench.load_benchmark_info(path).benchmark.num_items == 6
+    assert "takes" in sections_of([path], 0.05)[0].answers[0]
+    with pytest.raises(ValueError, match=r"has version 2, .* upgrade it"):
+        bench.load_benchmark_info(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))

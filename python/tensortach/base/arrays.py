@@ -9,10 +9,11 @@ import numpy.typing as npt
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.optional import is_instance
 
+Array = npt.NDArray[Any]
 FloatArray = npt.NDArray[np.float32]
 
 
-def as_array(values: Any, name: str) -> npt.NDArray[Any]:
+def as_array(values: Any, name: str) -> Array:
     refuse_masked(values, name)
     try:
         array = np.asarray(values)

@@ -76,6 +76,10 @@ def load_benchmark_info(load: StrPath) -> BenchmarkInfo:
         return BenchmarkInfo.model_validate(json.loads(text))
     except ValidationError as error:
         first = error.errors()[0]
+        if first["loc"] == ("format_version",) and first["type"] == "less_than_equal":
+            raise InputError(
+                f"{name} has version {first['input']}, from a later tensortach: upgrade it"
+            ) from error
         place = ".".join(map(str, first["loc"])) or "its top level"
         raise InputError(f"{name} is not a benchmark's result: {place}: {first['msg']}") from error
     except (ValueError, RecursionError) as error:

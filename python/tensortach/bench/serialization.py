@@ -13,8 +13,7 @@ from pydantic import BaseModel, Field
 from tensortach.base.checks import number_below, whole_number
 from tensortach.base.errors import InputError
 from tensortach.results import statistics
-
-_VERSION = 1
+from tensortach.results.readers.interfaces import BENCHMARK_INFO_VERSION
 
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _AtLeastOne = Annotated[int, Field(ge=1)]
@@ -156,7 +155,7 @@ class BenchmarkInfo(_Model):
     package_versions: builtins.dict[str, str | None]
     benchmark: BenchmarkResult
     config: BenchmarkConfig
-    format_version: Annotated[int, Field(le=_VERSION)] = _VERSION
+    format_version: Annotated[int, Field(le=BENCHMARK_INFO_VERSION)] = BENCHMARK_INFO_VERSION
 
 
 def _rates(seconds: float, batches: int, items: int) -> dict[str, float]:

@@ -13,7 +13,7 @@ from tensortach.results import statistics
 from tensortach.results.measurement import no_energy
 from tensortach.results.record import Energy, Idle, Latency
 
-WATTS_PER_CORE = 10.0
+_WATTS_PER_CORE = 10.0
 
 _CPU_WINDOW_S = 0.05
 _STEPS_IN_A_WINDOW = 10
@@ -65,8 +65,8 @@ def usage_of_calls(
     cpu_percent = 100 * work.cpu_s / work.wall_s
     if lack and device != "cpu":
         return Usage(cpu_percent, no_energy(), {"energy": lack})
-    joules = WATTS_PER_CORE * work.cpu_s if lack else work.joules
-    estimate = f"estimate: CPU seconds x {WATTS_PER_CORE:g} W a core"
+    joules = _WATTS_PER_CORE * work.cpu_s if lack else work.joules
+    estimate = f"estimate: CPU seconds x {_WATTS_PER_CORE:g} W a core"
     energy: Energy = {
         "joules": joules / work.result,
         "source": sensor.source if sensor and not lack else estimate,

@@ -20,7 +20,7 @@ from tensortach.measure.pipes import GREETING, send
 from tensortach.measure.task import Task, TaskError
 from tensortach.results.measurement import Findings
 
-CAN_STOP = hasattr(signal, "SIGSTOP")
+_CAN_STOP = hasattr(signal, "SIGSTOP")
 
 # The path is replaced before any import, since -c puts the current folder first.
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[2:]; {}; main(int(sys.argv[1]))"
@@ -100,7 +100,7 @@ class Child:
         self._replies.put(None)
 
     def _signal(self, name: str) -> None:
-        if CAN_STOP and self._process.returncode is None:
+        if _CAN_STOP and self._process.returncode is None:
             # Until the worker has made its group there is nothing to stop or wake.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.Signals[name])

@@ -12,7 +12,7 @@ from tensortach.base.errors import UserError, one_line
 from tensortach.base.optional import require
 from tensortach.measure.poller import Poller
 
-SYSFS = Path("/sys")
+_SYSFS = Path("/sys")
 
 # These feed all the other rails, which would otherwise be counted twice.
 _WHOLE_BOARD = ("VDD_IN", "POM_5V_IN")
@@ -36,7 +36,7 @@ class Sensor:
 
 def find_sensor(device: str, root: Path | None = None) -> Sensor:
     """A Jetson's rails cover its GPU too, and its NVML has no energy counter."""
-    root = root or SYSFS
+    root = root or _SYSFS
     if rails := _jetson_rails(root):
         return rails
     return Nvml().sensor() if device == "cuda" else _rapl(root)

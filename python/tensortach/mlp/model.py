@@ -57,10 +57,7 @@ class MLP(Forwarder):
         activations: Sequence[str] | None = None,
     ) -> MLP:
         """A model with copies of these arrays; `weights[i]` has shape (inputs, outputs)."""
-        mlp = cls.__new__(cls)
-        mlp._readout = None
-        mlp._set_layers(checked_layers(weights, biases, activations))
-        return mlp
+        return cls._of(checked_layers(weights, biases, activations), None)
 
     @classmethod
     def from_model(cls, source: object) -> MLP:
@@ -72,20 +69,14 @@ class MLP(Forwarder):
         # Here, so that `import tensortach` does not pay for the importers.
         from tensortach.mlp.importers import import_model
 
-        mlp = cls.__new__(cls)
-        layers, mlp._readout = import_model(source)
-        mlp._set_layers(layers)
-        return mlp
+        return cls._of(*import_model(source))
 
     @classmethod
     def load(cls, path: StrPath) -> MLP:
         """From a file of `save` or `tensortach convert`. It runs at any precision."""
         from tensortach.mlp.model_file import read_model
 
-        mlp = cls.__new__(cls)
-        layers, mlp._readout = read_model(path)
-        mlp._set_layers(layers)
-        return mlp
+        return cls._of(*read_model(path))
 
     def save(self, path: StrPath, precision: str = "float32") -> None:
         """Write a safetensors file, atomically, for `load` and the C library. It keeps the labels.
@@ -225,6 +216,13 @@ class MLP(Forwarder):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._set_layers(checked_layers(*state["_layers"]))
+
+    @classmethod
+    def _of(cls, layers: tuple[Layer, ...], readout: Readout | None) -> MLP:
+        mlp = cls.__new__(cls)
+        mlp._readout = readout
+        mlp._set_layers(layers)
+        return mlp
 
     def _replace(self, weights: Sequence[npt.ArrayLike], biases: Sequence[npt.ArrayLike]) -> None:
         layers = checked_layers(weights, biases, self.activations)

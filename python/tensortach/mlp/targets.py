@@ -7,10 +7,10 @@ import numpy.typing as npt
 
 from tensortach.backend import Layer
 from tensortach.backend.ops_protocol import IndexArray
-from tensortach.base.arrays import FloatArray, as_float32, refuse_masked
+from tensortach.base.arrays import Array, FloatArray, as_float32, refuse_masked
 from tensortach.base.errors import InputError, one_line
 from tensortach.mlp.readout import Readout
-from tensortach.nn._checks import Array, class_labels, first_not_finite, first_where
+from tensortach.nn._checks import class_labels, first_not_finite, first_where
 
 _PROBABILITY_SLACK = 1e-2
 

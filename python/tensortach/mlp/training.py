@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +14,13 @@ from tensortach.backend import Layer
 from tensortach.backend.cuda.dlpack import borrow, is_off_host
 from tensortach.backend.ops_protocol import IndexArray
 from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
 from tensortach.base.checks import number_below, one_of, whole_number
 from tensortach.base.errors import InputError
 from tensortach.mlp.layers import checked_layers
 from tensortach.mlp.readout import Readout
 from tensortach.mlp.targets import encoded, finite_float32, readout_for, target_array
-from tensortach.nn._checks import Array, first_where
+from tensortach.nn._checks import first_where
 
 History = dict[str, list[float]]
 Layers = tuple[Layer, ...]
@@ -130,7 +130,7 @@ class Training:
             if self._validation is None:
                 raise InputError("fit: patience needs X_val and y_val")
         history: History = {"loss": [], "accuracy": [], "val_loss": []}
-        with _progress_bar(epochs, history) if progress else _no_bar() as show:
+        with _progress_bar(epochs, history) if progress else nullcontext(lambda: None) as show:
             try:
                 self._run_epochs(epochs, patience, history, show)
             except KeyboardInterrupt:
@@ -210,11 +210,6 @@ class Training:
 
     def _encoded(self, x: FloatArray, y: Array, name: str) -> Data:
         return Data(x, encoded(y, name, len(self.layers[-1].bias), self._task, self._is_entropy))
-
-
-@contextmanager
-def _no_bar() -> Iterator[Callable[[], None]]:
-    yield lambda: None
 
 
 @contextmanager

@@ -7,9 +7,9 @@ import numpy as np
 
 from tensortach.backend.ops_protocol import BinaryOp, UnaryOp
 from tensortach.backend.protocol import SAVES_INPUT
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
 from tensortach.base.errors import InputError
-from tensortach.nn._checks import Array, axis_of, broadcast_shape, integers
+from tensortach.nn._checks import axis_of, broadcast_shape, integers
 from tensortach.nn._devices import device_of, on_gpu, ops_for, result_array, zeros
 from tensortach.nn._variable import floats
 

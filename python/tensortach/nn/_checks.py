@@ -9,9 +9,8 @@ import numpy as np
 
 from tensortach.backend.cuda.elementwise import all_finite
 from tensortach.backend.ops_protocol import IndexArray
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
 from tensortach.base.errors import InputError
-from tensortach.nn._devices import Array as Array
 from tensortach.nn._devices import moved, on_gpu, row_major
 
 

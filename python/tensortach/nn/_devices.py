@@ -3,15 +3,14 @@
 from typing import Any, cast
 
 import numpy as np
-import numpy.typing as npt
 
 from tensortach import backend
 from tensortach.backend.cuda.array import CudaArray, mixed_devices
 from tensortach.backend.cuda.device import Device
 from tensortach.backend.cuda.ops import CudaOps
 from tensortach.backend.ops_protocol import Ops
+from tensortach.base.arrays import Array
 
-Array = npt.NDArray[Any]
 ARRAY_TYPES = (np.ndarray, CudaArray)
 
 _CUDA_OPS: Ops = CudaOps()

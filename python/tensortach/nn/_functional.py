@@ -7,9 +7,9 @@ import numpy as np
 
 from tensortach.backend.ops_protocol import Attention, Norm, PackedLinear
 from tensortach.backend.protocol import SAVES_INPUT
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
 from tensortach.base.errors import InputError
-from tensortach.nn._checks import Array, first_where
+from tensortach.nn._checks import first_where
 from tensortach.nn._devices import device_of, empty, moved, on_gpu, ops_for, result_array
 from tensortach.nn._recording import is_recording, record
 from tensortach.nn._tensor import Tensor, wrap

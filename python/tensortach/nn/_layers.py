@@ -9,10 +9,10 @@ import numpy as np
 
 from tensortach import backend
 from tensortach.backend.ops_protocol import Norm, Ops, PackedLinear
+from tensortach.base.arrays import Array
 from tensortach.base.checks import number_below, whole_number
 from tensortach.base.errors import InputError
 from tensortach.nn import _functional
-from tensortach.nn._checks import Array
 from tensortach.nn._devices import on_gpu, result_array
 from tensortach.nn._module import Module
 from tensortach.nn._random import generator, uniform

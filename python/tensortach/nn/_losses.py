@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
 from tensortach.base.errors import InputError
-from tensortach.nn._checks import Array, class_labels, first_not_finite
+from tensortach.nn._checks import class_labels, first_not_finite
 from tensortach.nn._devices import full, moved, ops_for, result_array, zeros
 from tensortach.nn._functional import as_rows
 from tensortach.nn._recording import is_recording, record

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensortach.backend.cuda.device import parse_device, require_gpu
+from tensortach.base.arrays import Array
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
-from tensortach.nn._checks import Array, first_not_finite
+from tensortach.nn._checks import first_not_finite
 from tensortach.nn._devices import moved
 from tensortach.nn._moving import move_in_place
 from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tensortach.backend.cuda.device import Device
-from tensortach.nn._devices import Array, immutable_copy, moved, on_gpu
+from tensortach.base.arrays import Array
+from tensortach.nn._devices import immutable_copy, moved, on_gpu
 from tensortach.nn._graph import Writes
 from tensortach.nn._tensor import Tensor
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tensortach.backend.cuda import elementwise
 from tensortach.backend.cuda.device import Device
+from tensortach.base.arrays import Array
 from tensortach.base.checks import whole_number
-from tensortach.nn._checks import Array
 
 _generator: np.random.Generator | None = None
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from tensortach.backend.cuda.array import mixed_devices
 from tensortach.backend.cuda.device import Device
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn._arithmetic import Derivative, Rule, summed_to
-from tensortach.nn._checks import Array, axis_of
+from tensortach.nn._checks import axis_of
 from tensortach.nn._devices import ARRAY_TYPES, device_of, moved, on_gpu, zeros
 from tensortach.nn._variable import as_array, floats
 

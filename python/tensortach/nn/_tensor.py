@@ -12,10 +12,11 @@ from tensortach.backend.cuda.array import mixed_devices
 from tensortach.backend.cuda.device import Device, parse_device
 from tensortach.backend.cuda.dlpack import borrow, is_off_host
 from tensortach.backend.ops_protocol import BinaryOp
+from tensortach.base.arrays import Array
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn import _arithmetic, _shaping
 from tensortach.nn._arithmetic import Dims
-from tensortach.nn._checks import Array, axis_of, broadcast_shape, integers
+from tensortach.nn._checks import axis_of, broadcast_shape, integers
 from tensortach.nn._devices import full, on_gpu, result_array, zeros
 from tensortach.nn._graph import Writes
 from tensortach.nn._random import generator
@@ -31,15 +32,15 @@ def as_tensor(values: Any, name: str, beside: Tensor | None = None) -> Tensor:
     return wrap(as_array(values, name, None if beside is None else beside._data))
 
 
-def as_tensors(name: str, given: Sequence[Any]) -> list[Tensor]:
+def _as_tensors(name: str, given: Sequence[Any]) -> list[Tensor]:
     """Lists and NumPy's arrays go to the GPU if any of the tensors is there."""
     beside = next((x for x in given if isinstance(x, Tensor) and on_gpu(x._data)), None)
     return [as_tensor(values, name, beside) for values in given]
 
 
 def on_one_device(name: str, given: Sequence[Any]) -> list[Tensor]:
-    """As `as_tensors`, where single numbers go along too, and any other mix is refused."""
-    tensors = as_tensors(name, given)
+    """As `_as_tensors`, where single numbers go along too, and any other mix is refused."""
+    tensors = _as_tensors(name, given)
     if not any(on_gpu(tensor._data) for tensor in tensors):
         return tensors
     if any(tensor.ndim and not on_gpu(tensor._data) for tensor in tensors):
@@ -334,7 +335,7 @@ class Parameter(Tensor):
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:
     """`a` where the condition holds, and `b` elsewhere. All three broadcast."""
-    condition, a, b = as_tensors("where", (condition, a, b))
+    condition, a, b = _as_tensors("where", (condition, a, b))
     return derive("where", _arithmetic.where(condition._data, a._data, b._data), a, b)
 
 

@@ -11,9 +11,8 @@ import numpy.typing as npt
 from tensortach.backend.cuda import dlpack
 from tensortach.backend.cuda.array import mixed_devices, not_on_host
 from tensortach.backend.cuda.device import Device, parse_device
-from tensortach.base.arrays import FloatArray, refuse_masked
+from tensortach.base.arrays import Array, FloatArray, refuse_masked
 from tensortach.base.errors import InputError, one_line
-from tensortach.nn._checks import Array
 from tensortach.nn._devices import device_of, full, immutable_copy, moved, on_gpu
 from tensortach.nn._graph import AutogradError, Node, Writes, grad_enabled, propagate
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tensortach.base.arrays import Array
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, open_regular, write_atomically
 from tensortach.base.safetensors_file import encode, metadata_of
-from tensortach.nn._checks import Array
 
 _VERSION_KEY, _VERSION = "tensortach.version", "1"
 _METADATA = {"format": "pt", _VERSION_KEY: _VERSION}

@@ -23,15 +23,15 @@ from tensortach.results.readers import building, explained, read_file, run_in, s
 from tensortach.results.readers.shape import conformed
 from tensortach.results.record import Profile, Record, Run
 
-MOST_FILES = 100
+_MOST_FILES = 100
 
 
 def sections_of(
     paths: Sequence[StrPath], threshold: float, peak: Peak | None = None
 ) -> list[Section]:
     """Runs of one kind that share benchmarks are also followed from file to file, first."""
-    if len(paths) > MOST_FILES:
-        raise InputError(f"a report takes up to {MOST_FILES} files, not {len(paths):,}")
+    if len(paths) > _MOST_FILES:
+        raise InputError(f"a report takes up to {_MOST_FILES} files, not {len(paths):,}")
     sections: list[tuple[str, Section]] = []
     kinds: dict[tuple[str, str | None], list[tuple[str, Run]]] = {}
     for path in paths:

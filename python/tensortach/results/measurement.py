@@ -12,7 +12,7 @@ _NOT_TAKEN = "this run does not measure it"
 _SURVEYED = ("startup_s", "cpu_percent", "memory", "energy")
 
 
-def no_memory() -> Memory:
+def _no_memory() -> Memory:
     return {"peak_bytes": None, "call_peak_bytes": None, "gpu_peak_bytes": None}
 
 
@@ -35,7 +35,7 @@ class Findings:
     idle: Idle | None = None
     stages_s: dict[str, Latency] | None = None
     cpu_percent: float | None = None
-    memory: Memory = field(default_factory=no_memory)
+    memory: Memory = field(default_factory=_no_memory)
     energy: Energy = field(default_factory=no_energy)
     unmeasured: dict[str, str] = field(default_factory=dict)
 
@@ -66,7 +66,7 @@ def new_measurement(name: str, runtime: str, precision: str, batch_size: int) ->
         "stages_s": None,
         "cpu_percent": None,
         "cost": {"params": None, "macs": None, "flops": None, "uncounted": None},
-        "memory": no_memory(),
+        "memory": _no_memory(),
         "energy": no_energy(),
         "unmeasured": dict.fromkeys(
             ("accuracy", "idle", "stages_s", "cost", *_SURVEYED), _NOT_TAKEN

@@ -8,7 +8,7 @@ from tensortach.results.record import Budget, Measurement, Verdict
 from tensortach.results.statistics import is_faster
 
 MAX_RELATIVE_ERROR = 0.05
-MIN_TOP1_AGREEMENT = 0.99
+_MIN_TOP1_AGREEMENT = 0.99
 
 # Errors below this come from the order of float32 sums, and are no reason to prefer a row.
 _ROUNDING_ERROR = 1e-5
@@ -73,8 +73,8 @@ def _inaccuracy(row: Measurement, max_error: float) -> str | None:
     if error["relative"] > max_error:
         return f"its error of {100 * error['relative']:.3g}% is above {100 * max_error:g}%"
     agreement = error["top1_agreement"]
-    if agreement is not None and agreement < MIN_TOP1_AGREEMENT:
-        return f"its top-1 agreement of {units.share(agreement)} is below {MIN_TOP1_AGREEMENT:.0%}"
+    if agreement is not None and agreement < _MIN_TOP1_AGREEMENT:
+        return f"its top-1 agreement of {units.share(agreement)} is below {_MIN_TOP1_AGREEMENT:.0%}"
     return None
 
 

@@ -9,7 +9,7 @@ from tensortach.results.readers.shape import conformed
 from tensortach.results.record import VERSION, Git, Machine, Measurement, Run
 from tensortach.results.timing import Imported
 
-NOT_IN_THE_FILE = "the file does not tell"
+_NOT_IN_THE_FILE = "the file does not tell"
 
 
 def new_run(
@@ -18,14 +18,14 @@ def new_run(
     """`known` are fields of the machine."""
     machine = conformed(known, Machine, "machine")
     machine["unmeasured"] = {
-        key: NOT_IN_THE_FILE for key, value in machine.items() if not value and key != "unmeasured"
+        key: _NOT_IN_THE_FILE for key, value in machine.items() if not value and key != "unmeasured"
     }
     return {
         "format": kind,
         "version": VERSION,
         "created": created,
         "machine": machine,
-        "git": git or {"sha": None, "dirty": None, "reason": NOT_IN_THE_FILE},
+        "git": git or {"sha": None, "dirty": None, "reason": _NOT_IN_THE_FILE},
         "measurements": list(rows),
         "notes": [],
     }
