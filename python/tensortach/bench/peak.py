@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensortach.base.errors import InputError
-from tensortach.measure.job import Job
-from tensortach.measure.loop import Pace, time_calls
-from tensortach.measure.schedule import start_worker
+from tensortach.measure.cpus import thread_variables
+from tensortach.measure.job import Job, run_job
+from tensortach.measure.loop import time_calls
 from tensortach.measure.task import Task, TaskError
 from tensortach.mlp import MLP
 
-_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "TENSORTACH")
 # Small enough for a core's own cache, and for a call that no other process interrupts.
 _WIDTH, _ROWS_A_THREAD = 256, 192
 _EACH_S = 0.1
@@ -20,16 +19,10 @@ _EACH_S = 0.1
 
 def measure_peak(threads: int, cpus: Sequence[int] | None) -> float:
     """FLOPs a second, in a worker that is pinned to `cpus`."""
-    variables = {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
-    task = Task(Job, (_best_product, threads), variables)
-    worker = start_worker(task, Pace(warm_up_s=0))
     try:
-        worker.wait_until_loaded(cpus, task.load_timeout_s)
-        return float(worker.inspect(task.load_timeout_s))
+        return float(run_job(Task(Job, (_best_product, threads), thread_variables(threads)), cpus))
     except TaskError as error:
         raise InputError(f"the peak cannot be measured: {error.reason}") from error
-    finally:
-        worker.close()
 
 
 def _best_product(threads: int) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tensortach.base import git
 from tensortach.base.errors import InputError
 from tensortach.base.files import expanded
-from tensortach.measure.cpus import usable_cpus
+from tensortach.measure.cpus import thread_variables, usable_cpus
 from tensortach.measure.loop import Pace
 from tensortach.measure.suite.heats import Trial, Trials
 from tensortach.measure.suite.imports import source_folders, top_level_names
@@ -20,13 +20,6 @@ from tensortach.measure.suite.session import Terms, ending_of_file
 UNPINNED = "This system cannot pin workers to CPUs, so expect wider intervals."
 
 _NAMED = 3
-# A pool sized for the whole machine would spin on the few CPUs that a worker is pinned to.
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "TENSORTACH_NUM_THREADS",
-)
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,8 @@ class Request:
         return Tree(root, start, paths, folders, top_level_names(folders), copy and original)
 
     def terms(self, pace: Pace, warm_up_calls: int | None = None) -> Terms:
-        threads = {name: os.environ.get(name, str(self.threads)) for name in _THREAD_VARIABLES}
+        ours = thread_variables(self.threads)
+        threads = {name: os.environ.get(name, count) for name, count in ours.items()}
         return Terms(pace, self.timeout_s, warm_up_calls, threads)
 
     def chosen(self, listing: Listing, root: Path) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tensortach.base.errors import UnsupportedModelError, UserError
 from tensortach.bench.lineup import Entry
+from tensortach.measure.cpus import thread_variables
 from tensortach.measure.job import Job, run_job
 from tensortach.measure.task import Survey, Task, TaskError, Workload
 from tensortach.models.inputs import Rows
@@ -18,7 +19,6 @@ from tensortach.runtimes.adapter import Setup
 from tensortach.runtimes.counting import count_form
 from tensortach.runtimes.entrant import Entrant, Kit, convert_for
 
-_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "TENSORTACH")
 # Loading may take this much longer for each byte of the model and its batch.
 _LOAD_S_PER_BYTE = 1e-6
 # TensorRT tries out kernels for minutes.
@@ -84,7 +84,7 @@ class Workshop:
         return made
 
     def _task(self, build: Callable[..., Workload], *arguments: object) -> Task:
-        environment = {f"{name}_NUM_THREADS": str(self._threads) for name in _THREAD_VARIABLES}
+        environment = thread_variables(self._threads)
         # A killed worker cannot clean up after itself.
         environment["TMPDIR"] = os.fspath(self._scratch)
         environment["NVIDIA_TF32_OVERRIDE"] = "0"

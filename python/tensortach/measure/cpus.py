@@ -31,6 +31,11 @@ def choose_cpus(count: int) -> list[int] | None:
     return sorted(sorted(place_in_core, key=place_in_core.__getitem__)[:count])
 
 
+def thread_variables(count: int) -> dict[str, str]:
+    """A pool sized for the whole machine would spin on the few CPUs that a worker is pinned to."""
+    return {f"{name}_NUM_THREADS": str(count) for name in ("OMP", "OPENBLAS", "MKL", "TENSORTACH")}
+
+
 def pin(pid: int, cpus: Sequence[int]) -> None:
     """Move every thread of a process to `cpus`. Threads that it starts later inherit them."""
     try:

@@ -1,6 +1,6 @@
 """One call in a worker of its own, where a crash or a hang costs that call only."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensortach.measure.loop import Pace
@@ -20,11 +20,11 @@ class Job(Workload):
         return function(*arguments)
 
 
-def run_job(task: Task) -> Any:
+def run_job(task: Task, cpus: Sequence[int] | None = None) -> Any:
     """The result of a task that builds a `Job`; or a `TaskError`."""
     worker = start_worker(task, Pace(warm_up_s=0))
     try:
-        worker.wait_until_loaded(None, task.load_timeout_s)
+        worker.wait_until_loaded(cpus, task.load_timeout_s)
         return worker.inspect(task.load_timeout_s)
     finally:
         worker.close()
