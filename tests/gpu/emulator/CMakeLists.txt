@@ -4,6 +4,11 @@ target_include_directories(emulated_kernels BEFORE PRIVATE include)
 target_compile_options(emulated_kernels PRIVATE -iquote "${CMAKE_CURRENT_SOURCE_DIR}"
   -x c++ -O1 -Wall -Wextra -Wno-unknown-pragmas -fno-strict-aliasing -fno-exceptions
   -fsanitize=thread,alignment --param=tsan-instrument-func-entry-exit=0)
+# nvcc fuses products into sums, and so does this where the CPU can.
+include(CheckCXXSourceRuns)
+check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"fma\"); }" TENSORTACH_HOST_FMA)
+target_compile_options(emulated_kernels PRIVATE -ffp-contract=fast -fexpensive-optimizations
+  $<$<BOOL:${TENSORTACH_HOST_FMA}>:-mfma>)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(emulated_driver SHARED ${sources} "${TENSORTACH_CUDA_IMAGES}"

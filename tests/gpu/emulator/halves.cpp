@@ -18,6 +18,11 @@ float decode(uint16_t bits) {
 
 uint16_t half_of(uint32_t pair, unsigned which) { return uint16_t(pair >> (16 * (which % 2))); }
 
+// To a float's digits. The tensor cores of an A100 do so after every eight products.
+double truncated(double sum) {
+    return __builtin_bit_cast(double, __builtin_bit_cast(uint64_t, sum) >> 29 << 29);
+}
+
 } // namespace
 
 float half_to_float(uint16_t bits) {
@@ -46,11 +51,14 @@ void multiply_add(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_
     const unsigned lane = threadIdx.x % 32;
     for (unsigned i = 0; i < 4; i++) {
         const unsigned row = lane / 4 + 8 * (i / 2), column = 2 * (lane % 4) + i % 2;
+        double sum = sums[i];
         for (unsigned k = 0; k < 16; k++) {
             const uint32_t left = lanes[4 * (row % 8) + k % 8 / 2].words[row / 8 + 2 * (k / 8)];
             const uint32_t right = lanes[4 * column + k % 8 / 2].words[4 + k / 8];
-            sums[i] += half_to_float(half_of(left, k)) * half_to_float(half_of(right, k));
+            sum += half_to_float(half_of(left, k)) * half_to_float(half_of(right, k));
+            if (k % 8 == 7) sum = truncated(sum);
         }
+        sums[i] = float(sum);
     }
 }
 

@@ -45,8 +45,9 @@ const void *running_parameters;
 // Two sets, since a lane may make its next offer before the others have read the last.
 Offer offers[2][lanes];
 unsigned offer_set;
-// Every other block runs its threads backwards, so that no order can be relied on.
-bool backwards;
+// Every other block runs its threads backwards, and every other grid its blocks, so that no order
+// can be relied on.
+bool backwards, last_block_first;
 
 void pause_as(State state) {
     Fiber &fiber = fibers[threadIdx.x];
@@ -119,10 +120,14 @@ void run_grid(const Kernel &kernel, unsigned blocks, unsigned threads, size_t sh
     running_parameters = memcpy(constant_bank, parameters, kernel.parameter_bytes);
     gridDim.x = blocks;
     blockDim.x = threads;
+    last_block_first = !last_block_first;
     if (_setjmp(abandon)) {
         for (Fiber &fiber : fibers) fiber.started = false;
     } else {
-        for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) run_block(shared_bytes);
+        for (unsigned turn = 0; turn < gridDim.x; turn++) {
+            blockIdx.x = last_block_first ? gridDim.x - 1 - turn : turn;
+            run_block(shared_bytes);
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "inexact.h"
 #include "threads.h"
 
 #define TACH_KERNEL(name, Parameters, threads, blocks)                                             \
@@ -43,7 +44,6 @@ inline void __syncwarp() { emulator::sync_warp(); }
 inline void __threadfence() {}
 inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 inline uint32_t __float_as_uint(float value) { return __builtin_bit_cast(uint32_t, value); }
-inline float rsqrtf(float x) { return 1.0f / sqrtf(x); }
 template <typename T> T min(T a, T b) { return b < a ? b : a; }
 template <typename T> T max(T a, T b) { return a < b ? b : a; }
 
