@@ -27,6 +27,19 @@ def test_bytes_come_back_as_they_went(core):
     assert core.cuda.memory_in_use() == before
 
 
+def test_page_locked_memory_may_change_once_it_is_uploaded():
+    tt.wait_for_gpu()  # It makes the context current.
+    driver, values = ctypes.CDLL("libcuda.so.1"), np.ones(2**22, np.float32)
+    start = ctypes.c_void_p(values.ctypes.data)
+    assert driver.cuMemHostRegister_v2(start, ctypes.c_size_t(values.nbytes), 0) == 0
+    try:
+        there = tt.Tensor.from_numpy(values).to("cuda")
+        values[-1] = 2
+        assert there[-1].item() == 1
+    finally:
+        assert driver.cuMemHostUnregister(start) == 0
+
+
 @pytest.mark.parametrize("size", [2**45, 2**64 - 1])
 def test_running_out_of_memory_leaves_the_gpu_usable(core, size):
     before = core.cuda.memory_in_use()

@@ -78,21 +78,30 @@ void tach_cuda_discard(tach_cuda_buffer *buffer, tach_cuda_stream stream) {
     if (tach_cuda_enter(&pushed) == TACH_OK) (void)tach_cu.cuMemFreeAsync(address, stream);
 }
 
+typedef struct {
+    unsigned memory_type; /* 0 for ordinary host memory, which CUDA does not know */
+    int device;
+} place;
+
+static tach_status locate(const void *pointer, place *found) {
+    unsigned attributes[] = {TACH_CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                             TACH_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    *found = (place){0};
+    void *values[] = {&found->memory_type, &found->device};
+    return TACH_CU(cuPointerGetAttributes, 2, attributes, values, address_of(pointer));
+}
+
 tach_status tach_cuda_check_pointer(const void *pointer, const char *what) {
     if (!pointer) return TACH_FAIL(TACH_INVALID_ARGUMENT, "%s is NULL", what);
     TACH_CUDA_ENTER();
-    unsigned attributes[] = {TACH_CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                             TACH_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    unsigned memory_type = 0; /* stays 0 for memory that CUDA does not know */
-    int device = 0;
-    void *values[] = {&memory_type, &device};
-    TACH_TRY(TACH_CU(cuPointerGetAttributes, 2, attributes, values, address_of(pointer)));
-    if (!memory_type) {
+    place found;
+    TACH_TRY(locate(pointer, &found));
+    if (!found.memory_type) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "%s is in host memory, not on the GPU", what);
     }
-    if (device == 0) return TACH_OK;
+    if (found.device == 0) return TACH_OK;
     return TACH_FAIL(TACH_INVALID_ARGUMENT, "%s is on GPU %d, and tensortach uses GPU 0", what,
-                     device);
+                     found.device);
 }
 
 tach_status tach_cuda_upload(void *device, const void *host, size_t bytes,
@@ -100,7 +109,12 @@ tach_status tach_cuda_upload(void *device, const void *host, size_t bytes,
     TACH_CUDA_ENTER();
     if (!bytes) return TACH_OK;
     if (!device || !host) return TACH_FAIL(TACH_INVALID_ARGUMENT, "an end of the copy is NULL");
-    return TACH_CU(cuMemcpyHtoDAsync, address_of(device), host, bytes, stream);
+    place source;
+    TACH_TRY(locate(host, &source));
+    TACH_TRY(TACH_CU(cuMemcpyHtoDAsync, address_of(device), host, bytes, stream));
+    /* The driver stages ordinary memory at once, but reads page-locked memory, such as a batch of
+     * PyTorch's DataLoader, only when the stream gets there. */
+    return source.memory_type ? TACH_CU(cuStreamSynchronize, stream) : TACH_OK;
 }
 
 tach_status tach_cuda_download(void *host, const void *device, size_t bytes,

@@ -46,8 +46,8 @@ TACH_API size_t tach_cuda_memory_in_use(void);
 TACH_API size_t tach_cuda_memory_peak(void);
 TACH_API size_t tach_cuda_reset_memory_peak(void);
 
-/* Ordinary host memory may be used again as soon as an upload returns; page-locked memory must
- * last until the stream reaches the copy. A download waits. */
+/* The host's memory may be used again as soon as either returns. For that a download waits for the
+ * stream, and so does an upload from page-locked memory. */
 TACH_API tach_status tach_cuda_upload(void *device, const void *host, size_t bytes,
                                       tach_cuda_stream stream);
 TACH_API tach_status tach_cuda_download(void *host, const void *device, size_t bytes,

@@ -32,6 +32,12 @@ uintptr_t arena() {
 
 size_t held_bytes;
 
+// The one stretch of the host's memory that is page-locked.
+uintptr_t locked_start;
+size_t locked_bytes;
+
+bool is_locked(uintptr_t address) { return address - locked_start < locked_bytes; }
+
 // NOLINTNEXTLINE(performance-no-int-to-ptr)
 void *at(CUdeviceptr address) { return reinterpret_cast<void *>(address); }
 
@@ -132,11 +138,12 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
                                 CUdeviceptr address) {
     BEGIN_CALL(false);
-    const bool known = address - arena() < arena_bytes;
+    const bool on_device = address - arena() < arena_bytes, known = on_device || is_locked(address);
+    const int type = on_device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
     for (unsigned i = 0; i < count; i++) {
         int &value = *static_cast<int *>(values[i]);
         switch (attributes[i]) {
-        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: value = known ? CU_MEMORYTYPE_DEVICE : 0; break;
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: value = known ? type : 0; break;
         case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: value = known ? 0 : CU_DEVICE_INVALID; break;
         default: return CUDA_ERROR_INVALID_VALUE;
         }
@@ -144,12 +151,28 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     return CUDA_SUCCESS;
 }
 
-// The host's memory is taken to be pageable: an upload is staged at once, and a download waits.
+CUresult cuMemHostRegister(void *start, size_t bytes, unsigned) {
+    BEGIN_CALL(true);
+    if (locked_bytes) return CUDA_ERROR_NOT_SUPPORTED;
+    locked_start = reinterpret_cast<uintptr_t>(start);
+    locked_bytes = bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *) {
+    BEGIN_CALL(true);
+    finish_all();
+    locked_bytes = 0;
+    return CUDA_SUCCESS;
+}
+
+// Pageable memory is staged at once. Page-locked memory is read when the stream gets there.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
     BEGIN_CALL(true);
     const auto *first = static_cast<const char *>(from);
-    enqueue(stream, [=, staged = std::vector(first, first + bytes)] {
-        if (reachable(to, bytes)) memcpy(at(to), staged.data(), bytes);
+    const size_t staged_bytes = is_locked(reinterpret_cast<uintptr_t>(from)) ? 0 : bytes;
+    enqueue(stream, [=, staged = std::vector(first, first + staged_bytes)] {
+        if (reachable(to, bytes)) memcpy(at(to), staged.empty() ? first : staged.data(), bytes);
     });
     return CUDA_SUCCESS;
 }
