@@ -10,11 +10,15 @@ import tensortach as tt
 pytest.importorskip("pydantic")
 
 from tensortach import bench
+from tensortach.base.errors import InputError
 from tensortach.bench._race import run_race
 from tensortach.bench.lineup import choose_entries
 from tensortach.measure.schedule import Plan
 from tensortach.measure.task import Survey
+from tensortach.models.eager import Eager
 from tensortach.models.loading import load_subject
+from tensortach.runtimes.adapter import Setup
+from tensortach.runtimes.callables import CallableSession
 
 STAGES = {"to_gpu", "compute", "to_cpu"}
 
@@ -45,6 +49,23 @@ def test_benchmark_finds_the_models_device(make):
     assert set(timing) == {"cpu_to_gpu", "on_device_inference", "gpu_to_cpu", "total"}
     assert memory["source"] == "tensortach's GPU pool"
     assert memory["max_inference_bytes"] >= memory["pre_inference_bytes"] + 2 * (4 + 3) * 4
+
+
+def test_benchmark_times_a_function_on_the_gpu_only_if_it_may_wait():
+    model, x = small_module().to("cuda"), np.ones((2, 4), np.float32)
+    with pytest.raises(InputError, match="lie on a GPU: pass get_device_fn"):
+        bench.benchmark(lambda x: model(x), x, num_runs=2)
+    results = bench.benchmark(lambda x: model(x), x, num_runs=2, get_device_fn=lambda _: "cuda")
+    assert results["device"] == "cuda"
+
+
+def test_a_functions_tensors_on_the_gpu_are_read_only_if_it_is_waited_for():
+    model, feed = Eager(lambda x: tt.Tensor(x).cuda() + 1), {"x": np.ones((1, 2), np.float32)}
+    waiting, hasty = (CallableSession(model, Setup(device=device)) for device in ("cuda", "cpu"))
+    function, arguments = waiting.bind(feed)
+    assert waiting.outputs(function(*arguments))[0].tolist() == [[2, 2]]
+    with pytest.raises(InputError, match="only --device cuda waits"):
+        hasty.outputs(function(*arguments))
 
 
 def test_profile_gives_the_kernels_time(exit_status, capsys):

@@ -10,9 +10,11 @@ import numpy as np
 
 from tensortach.base.arrays import on_host
 from tensortach.base.errors import InputError
+from tensortach.base.optional import is_instance
 from tensortach.models.data import by_input
 from tensortach.models.inputs import Array, Feed, InputSpec
 from tensortach.models.shapes import Shape, named
+from tensortach.nn import Tensor
 
 _INTEGER_WORDS = ("ids", "token", "mask", "position", "segment")
 
@@ -122,4 +124,14 @@ def leaves(result: Any) -> Iterator[Any]:
 
 
 def as_numpy(leaf: Any) -> Array:
-    return np.asarray(on_host(leaf))
+    return np.asarray(on_host(leaf.cpu() if isinstance(leaf, Tensor) else leaf))
+
+
+def lies_on_gpu(result: Any) -> bool:
+    """Such a result comes back before it is computed, so whoever times it must wait."""
+    return any(
+        leaf.device == "cuda"
+        if isinstance(leaf, Tensor)
+        else getattr(leaf, "is_cuda", False) is True or is_instance(leaf, "cupy", "ndarray")
+        for leaf in leaves(result)
+    )

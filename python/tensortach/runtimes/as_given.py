@@ -13,7 +13,7 @@ from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.optional import is_instance, require
 from tensortach.mlp import MLP
-from tensortach.models.eager import Eager, as_numpy, leaves
+from tensortach.models.eager import Eager, as_numpy, leaves, lies_on_gpu
 from tensortach.models.macs import Count
 from tensortach.models.modules import evaluating, sized
 from tensortach.models.placing import own_device, placed
@@ -79,16 +79,21 @@ class AsGiven:
             sample = map_leaves(self._as_tensor, sample)
         try:
             try:
-                self._try(sample)
+                result = self._try(sample)
             except Exception:  # It is the user's code.
                 is_module = self._is_torch or isinstance(self._module, nn.Module)
                 if not (is_module and any(isinstance(x, np.ndarray) for x in leaves(sample))):
                     raise
-                self._try(sample := map_leaves(self._as_tensor, sample))
+                result = self._try(sample := map_leaves(self._as_tensor, sample))
         except Exception as error:
             shapes = [tuple(leaf.shape) for leaf in leaves(sample) if hasattr(leaf, "shape")]
             given = f"{name} of shape {', '.join(map(str, shapes))}" if shapes else name
             raise InputError(f"the model does not run on {given}: {one_line(error)}") from error
+        if kind_of(self._device) == "cpu" and lies_on_gpu(result):
+            raise InputError(
+                'the model\'s results lie on a GPU: pass get_device_fn=lambda _: "cuda", '
+                "so that it is waited for"
+            )
         return sample
 
     def bind(self, sample: Any) -> Call:
@@ -148,13 +153,15 @@ class AsGiven:
             return count_torch_call(self._function, (self._transfer(sample, self._device),))
         return count_form("callable", Eager(self._model), {})
 
-    def _try(self, sample: Any) -> None:
+    def _try(self, sample: Any) -> Any:
         placed = self._transfer(sample, self._device)
-        if first_call(self._function, trial := copied(placed))[0]:
+        is_spread, result = first_call(self._function, trial := copied(placed))
+        if is_spread:
             self._function = partial(call_spread, self._model)
         if differs(trial, placed):
             self._function = partial(call_on_copies, self._function)
             self.writes_to_input = True
+        return result
 
     def _as_tensor(self, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray):

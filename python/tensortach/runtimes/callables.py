@@ -8,8 +8,8 @@ from typing import Any
 
 from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError
-from tensortach.base.optional import is_instance, require
-from tensortach.models.eager import Eager, leaves
+from tensortach.base.optional import require
+from tensortach.models.eager import Eager, lies_on_gpu
 from tensortach.models.inputs import Array, Feed
 from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup
 from tensortach.runtimes.threads import Pools
@@ -32,11 +32,7 @@ class CallableSession(Session):
         return self._pools.all_limited(self._setup.threads)
 
     def outputs(self, result: Any) -> list[Array]:
-        on_gpu = any(
-            getattr(leaf, "is_cuda", False) or is_instance(leaf, "cupy", "ndarray")
-            for leaf in leaves(result)
-        )
-        if on_gpu and self._setup.device == "cpu":
+        if self._setup.device == "cpu" and lies_on_gpu(result):
             raise InputError("its results lie on a GPU, which only --device cuda waits for")
         return super().outputs(result)
 
