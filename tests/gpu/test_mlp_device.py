@@ -272,6 +272,8 @@ def test_pytorchs_tensors_run_on_its_stream(mlp, core, emulator, monkeypatch):
     assert emulator.driver.cuStreamCreate(ctypes.byref(stream), 1) == 0
     torch = SimpleNamespace(Tensor=TorchTensor, float32="float32", float16="float16")
     torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda device: stream.value)
+    written = []
+    torch.autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=written.append))
     monkeypatch.setitem(sys.modules, "torch", torch)
     monkeypatch.setattr(cuda_mlp, "_pytorch", cuda_mlp._pytorch.__wrapped__)
     x = TorchTensor(CudaArray.upload(X.astype(np.float16)))
@@ -281,6 +283,8 @@ def test_pytorchs_tensors_run_on_its_stream(mlp, core, emulator, monkeypatch):
     assert emulator.driver.cuStreamSynchronize(stream) == 0
     assert (type(y), y.dtype) == (TorchTensor, "float16")
     assert_answers(mlp, y.array.download())
+    assert (mlp(x, "float16", y), written) == (y, [y])
+    assert emulator.driver.cuStreamSynchronize(stream) == 0
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
@@ -297,3 +301,24 @@ def test_with_pytorch(mlp, torch_cuda, dtype):
         assert_answers(mlp, x.cpu().numpy())
     with pytest.raises(InputError, match="bfloat16"):
         mlp(x.bfloat16())
+
+
+def test_pytorchs_graph_notices_that_out_was_written(mlp, torch_cuda):
+    factor, x = (torch_cuda.from_numpy(X).cuda() for _ in range(2))
+    loss = (factor.requires_grad_() * x).sum()
+    mlp(x.clone(), out=x)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("hidden", [9, 130])
+def test_a_call_is_captured_in_a_cuda_graph(torch_cuda, hidden):
+    mlp, x = random_mlp([4, hidden, 4]).cuda(), torch_cuda.zeros(X.shape, device="cuda")
+    mlp(x, "float16")
+    gc.collect()  # Freeing a model waits, which would end the capture.
+    graph = torch_cuda.cuda.CUDAGraph()
+    with torch_cuda.cuda.graph(graph):
+        y = mlp(x, "float16")
+    x.copy_(torch_cuda.from_numpy(X))
+    graph.replay()
+    assert_answers(mlp, y.cpu().numpy())

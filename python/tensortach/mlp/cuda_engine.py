@@ -35,7 +35,11 @@ class CudaEngine:
         if out is not None and getattr(out, "requires_grad", False):
             raise InputError("out requires a gradient, which an MLP's forward does not record")
         is_pytorchs = type(x) is not Tensor and _is_pytorchs_on_gpu(x)
-        if is_pytorchs and (out is None or _is_pytorchs_on_gpu(out)):
+        into_pytorchs = out is not None and type(out) is not Tensor and _is_pytorchs_on_gpu(out)
+        if into_pytorchs:
+            # A graph that saved `out` must learn that it changes.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+        if is_pytorchs and (out is None or into_pytorchs):
             return self._mlp.on_pytorch(x, precision, out)
         rows = _on_gpu(x, "x")
         into = None if out is None else _on_gpu(out, "out")
