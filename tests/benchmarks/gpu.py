@@ -5,13 +5,15 @@
 
 Half precision, data on the device, no softmax. Contestants take turns; a turn is a block of calls
 and one wait, so a time is the GPU's unless the host cannot keep it fed. A ratio is the fastest
-peer's time over ours. The exit status is 1 if a target is missed or an answer is wrong.
+peer's time over ours. The exit status is 1 if a target is missed or an answer is wrong, or if
+torch.compile fails; the row is then timed without it.
 
 --rehearse needs no GPU but the emulator: it runs tiny batches, with PyTorch on the CPU, and checks
 the answers. It prints no time.
 """
 
 import argparse
+import gc
 import math
 import random
 import statistics
@@ -29,6 +31,7 @@ from tensortach.backend.cuda.device import require_gpu
 from tensortach.backend.cuda.training import CudaMlpTrainer
 from tensortach.backend.training_protocol import TrainOptions
 from tensortach.base.cuda_driver import visible_gpu
+from tensortach.base.errors import one_line
 
 TURN_S, ROUNDS = 0.01, 15
 LEARNING_RATE, WEIGHT_DECAY = 1e-4, 0.01
@@ -85,6 +88,7 @@ def graph_of(call: Call) -> Call:
         for _ in range(3):
             call()
     torch.cuda.current_stream().wait_stream(side)
+    gc.collect()  # Freeing an earlier row's model or graph would end the capture.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         call()
@@ -194,7 +198,8 @@ def report(row: Row, samples: Mapping[str, list[float]], error: float) -> bool:
     tflops = f"{2 * macs / medians['ours'] / 1e12:.0f}" if row.work == "forward" else "-"
     times = [f"{medians[name] * 1e6:.1f}" if name in medians else "-" for name in ("ours", *PEERS)]
     figures = tflops, f"{ratio:.2f}x", f"{row.target:g}x"
-    print(LINE.format(*row[:3], f"{error:.1e}", *times, *figures, outcome), flush=True)
+    note = "" if "compile" in medians else ", without torch.compile"
+    print(LINE.format(*row[:3], f"{error:.1e}", *times, *figures, outcome + note), flush=True)
     return outcome == "met"
 
 
@@ -207,7 +212,14 @@ def run(row: Row, rehearses: bool, compiles: bool) -> bool:
         take_turns(contest.calls, 0, 1)
         print(f"{row.work} {row.shape}: error {(error := contest.error()):.1e}")
         return error <= MAX_ERROR
-    contest = prepare(mlp, row.batch_size, "cuda", compiles)
+    try:
+        contest = prepare(mlp, row.batch_size, "cuda", compiles)
+    except RuntimeError as failure:  # The base of Dynamo's and Inductor's errors.
+        if not compiles:
+            raise
+        print(f"{row.work} {row.shape}, with torch.compile: {one_line(failure)}", flush=True)
+        run(row, rehearses, compiles=False)
+        return False
     return report(row, take_turns(contest.calls, TURN_S, ROUNDS), contest.error())
 
 

@@ -12,21 +12,22 @@ enum { ROWS = 19, THREADS = 4 };
 typedef struct {
     const tach_cuda_mlp *mlp;
     const float *x, *expected;
+    size_t rows;
     float tolerance;
 } trial;
 
 static void *run_on_own_stream(void *argument) {
     const trial *given = argument;
-    const size_t outputs = ROWS * tach_cuda_mlp_output_size(given->mlp);
+    const size_t rows = given->rows, outputs = rows * tach_cuda_mlp_output_size(given->mlp);
     bool pushed = false;
     CHECK_OK(tach_cuda_enter(&pushed));
     tach_cuda_stream stream = NULL;
     CHECK_OK(TACH_CU(cuStreamCreate, &stream, TACH_CU_STREAM_NON_BLOCKING));
     tach_cuda_buffer x, y;
-    CHECK_OK(tach_cuda_allocate(ROWS * tach_cuda_mlp_input_size(given->mlp) * 4, stream, &x));
+    CHECK_OK(tach_cuda_allocate(rows * tach_cuda_mlp_input_size(given->mlp) * 4, stream, &x));
     CHECK_OK(tach_cuda_allocate(outputs * 4, stream, &y));
     CHECK_OK(tach_cuda_upload(x.data, given->x, x.bytes, stream));
-    CHECK_OK(tach_cuda_mlp_forward(given->mlp, x.data, TACH_FLOAT32, ROWS, y.data, TACH_FLOAT32,
+    CHECK_OK(tach_cuda_mlp_forward(given->mlp, x.data, TACH_FLOAT32, rows, y.data, TACH_FLOAT32,
                                    stream));
     float *found = calloc(outputs, sizeof *found);
     CHECK(found);
@@ -47,7 +48,7 @@ static void check_alike(tach_mlp *on_cpu, tach_cuda_mlp *on_gpu, tach_precision 
     float *x = random_values(ROWS * tach_mlp_input_size(on_cpu), 1);
     float *expected = new_outputs(on_cpu, 0, x, ROWS);
     tach_mlp_free(on_cpu);
-    trial shared = {on_gpu, x, expected, precision == TACH_FLOAT16 ? 2e-3f : 1e-5f};
+    trial shared = {on_gpu, x, expected, ROWS, precision == TACH_FLOAT16 ? 2e-3f : 1e-5f};
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
         CHECK(!pthread_create(&threads[i], NULL, run_on_own_stream, &shared));
@@ -75,6 +76,27 @@ static void test_each_way_to_a_model(tach_precision precision) {
     CHECK_OK(tach_cuda_mlp_create(layers, 3, precision, &on_gpu));
     free_layers(&wide);
     check_alike(on_cpu, on_gpu, precision);
+}
+
+/* One model for each kernel of large batches, so that compute-sanitizer meets them. */
+static void test_large_batches(void) {
+    const size_t rows = 64 * (size_t)tach_gpu.multiprocessors + 3;
+    const size_t widths[][3] = {{32, 64, 16}, {9, 67, 5}, {8, 24, 130}};
+    for (size_t i = 0; i < COUNT(widths); i++) {
+        test_layers model = random_layers(widths[i], 2, TACH_RELU, TACH_SOFTMAX);
+        tach_mlp *on_cpu = NULL;
+        tach_cuda_mlp *on_gpu = NULL;
+        CHECK_OK(tach_mlp_create(model.layers, 2, TACH_FLOAT16, &on_cpu));
+        CHECK_OK(tach_cuda_mlp_from_cpu(on_cpu, &on_gpu));
+        float *x = random_values(rows * widths[i][0], 1);
+        float *expected = new_outputs(on_cpu, 0, x, rows);
+        run_on_own_stream(&(trial){on_gpu, x, expected, rows, 2e-3f});
+        free(expected);
+        free(x);
+        tach_cuda_mlp_free(on_gpu);
+        tach_mlp_free(on_cpu);
+        free_layers(&model);
+    }
 }
 
 static void test_bad_models(void) {
@@ -122,6 +144,7 @@ int main(void) {
     CHECK_OK(tach_cuda_check());
     test_each_way_to_a_model(TACH_FLOAT32);
     test_each_way_to_a_model(TACH_FLOAT16);
+    test_large_batches();
     test_bad_models();
     test_bad_calls();
     CHECK(tach_cuda_memory_in_use() == 0);

@@ -112,13 +112,17 @@ int main(void) {
     const tach_dataset on_gpu = {ROWS, x_there.data, labels_there.data, NULL};
 
     test_layers small = random_layers((size_t[]){INPUTS, 19, CLASSES}, 2, TACH_GELU, TACH_SOFTMAX);
+    /* Beyond the shared memory of any card, and beyond the fused kernels. */
     test_layers large =
-        random_layers((size_t[]){INPUTS, 128, 3, 50, CLASSES}, 4, TACH_TANH, TACH_SOFTMAX);
+        random_layers((size_t[]){INPUTS, 128, 97, 128, CLASSES}, 4, TACH_TANH, TACH_SOFTMAX);
+    test_layers wide = random_layers((size_t[]){INPUTS, 129, CLASSES}, 2, TACH_TANH, TACH_SOFTMAX);
     test_following_the_cpu(&small, &on_host, &on_gpu, TACH_FLOAT32);
     test_following_the_cpu(&small, &on_host, &on_gpu, TACH_FLOAT16);
     test_following_the_cpu(&large, &on_host, &on_gpu, TACH_FLOAT16);
+    test_following_the_cpu(&wide, &on_host, &on_gpu, TACH_FLOAT16);
     test_refusals(&small, &on_host, on_gpu);
 
+    free_layers(&wide);
     free_layers(&large);
     free_layers(&small);
     CHECK_OK(tach_cuda_free(&labels_there, NULL));

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-C_BUILD = ROOT / "build/dev/tests/c"
+C_BUILD = Path(os.environ.get("TESTED_BUILD", ROOT / "build/dev"), "tests/c")
 
 
 def built(name):
