@@ -223,6 +223,14 @@ def test_many_files_leave_their_series_its_charts(tmp_path):
     assert [len(section.parts[0].charts) for section in sections] == [3] + [1] * 16
 
 
+def test_a_long_list_of_contents_folds_all_but_the_first_and_the_bad_news():
+    sections = [Section(f"<{at}>", ["a"], [], tone="bad" if at == 5 else "") for at in range(11)]
+    shown, folded = (Page(part) for part in rendering.to_html(sections).split("<details>"))
+    assert shown.links[1:] == ["#section-1", "#section-6"]
+    assert (len(folded.links), shown.texts[1]) == (9, "<0>")
+    assert "<details>" not in rendering.to_html(sections[:10])
+
+
 def test_two_races_of_one_model_are_told_apart_and_their_notes_come_first(tmp_path):
     files = [write(tmp_path / name, DOCUMENTS["race.json"]) for name in "ab"]
     _, *races = sections_of(files, 0.05)
@@ -468,9 +476,9 @@ def test_a_profiler_and_a_tracker_in_a_notebook():
     assert tracker._repr_html_() is None
     with tracker:
         held = np.ones(2**20)
-        tracker.checkpoint("<i>")
+        tracker.checkpoint("<i>\x1b")
     name, mebibytes, _ = Page(tracker._repr_html_()).rows[1]
-    assert (name, float(mebibytes) >= held.nbytes / 2**20) == ("<i>", True)
+    assert (name, float(mebibytes) >= held.nbytes / 2**20) == ("<i>\\x1b", True)
 
 
 def test_a_real_trackers_report_with_many_checkpoints(page):

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from tensortach.backend.recording.protocol import Drops
 from tensortach.profiling.figures import PathSummary
-from tensortach.profiling.notebook import table_html
+from tensortach.profiling.notebook import ESCAPES, table_html
 
 _COLUMNS = 80
 _MAX_INDENT = 20
 _WIDTHS = {"calls": 5, "share": 5, "total": 6, "p50": 6, "p99": 6, "GFLOP/s": 7, "GPU": 6}
 _TIMES = (("h", 3600), ("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
 _COUNTS = (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3))
-_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)}
 
 
 def table_lines(paths: Sequence[PathSummary], drops: Drops) -> Iterator[str]:
@@ -51,7 +50,7 @@ def _rows(paths: Sequence[PathSummary]) -> Iterator[tuple[Sequence[str], float, 
         share = stats.total_s / whole_s if whole_s else 0
         speed = stats.flops / stats.total_s / 1e9 if stats.total_s else 0
         cells = (
-            "  " * min(path.tally.depth, _MAX_INDENT) + stats.name.translate(_ESCAPES),
+            "  " * min(path.tally.depth, _MAX_INDENT) + stats.name.translate(ESCAPES),
             str(stats.calls) if stats.calls < 100_000 else _scaled(stats.calls, _COUNTS),
             f"{100 * share:.{1 if share < 0.9995 else 0}f}%",
             *(_scaled(seconds, _TIMES) for seconds in (stats.total_s, stats.p50_s, stats.p99_s)),
