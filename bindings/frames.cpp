@@ -31,7 +31,7 @@ void release(Frame *frame) {
     }
 }
 
-void deallocate(PyObject *object) {
+void deallocate_frame(PyObject *object) {
     Frame *frame = as_frame(object);
     release(frame->outer);
     frame->profiler.~SharedProfiler();
@@ -42,7 +42,7 @@ void deallocate(PyObject *object) {
 } // namespace
 
 void prepare_frames() {
-    PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void *>(deallocate)}, {0, nullptr}};
+    PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void *>(deallocate_frame)}, {0, nullptr}};
     PyType_Spec spec = {"tensortach.backend._core.Frame", sizeof(Frame), 0,
                         Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     frame_type = reinterpret_cast<PyTypeObject *>(owned(PyType_FromSpec(&spec)).release().ptr());

@@ -113,14 +113,14 @@ class Engine {
     py::object arguments_ = py::module_::import("tensortach.backend.arguments");
 };
 
-PyObject *forward(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count) {
+PyObject *run_engine(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count) {
     if (count != 3) return PyErr_Format(PyExc_TypeError, "forward takes x, precision and out");
     auto *engine = static_cast<Engine *>(PyCapsule_GetPointer(capsule, nullptr));
     return guarded([&] { return engine->forward(arguments[0], arguments[1], arguments[2]); });
 }
 
 py::object mlp_forward(std::vector<LayerArrays> layers) {
-    static PyMethodDef method = {"forward", as_method(forward), METH_FASTCALL, nullptr};
+    static PyMethodDef method = {"forward", as_method(run_engine), METH_FASTCALL, nullptr};
     auto engine = std::make_unique<Engine>(std::move(layers));
     const py::capsule owner(engine.get(), [](void *held) { delete static_cast<Engine *>(held); });
     std::ignore = engine.release();

@@ -209,7 +209,7 @@ PyObject *allocate(PyTypeObject *type, PyObject *, PyObject *) {
     return self;
 }
 
-void deallocate(PyObject *self) {
+void deallocate_timer(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     region_of(self).~Region();
     type->tp_free(self);
@@ -288,7 +288,7 @@ void bind_timer(py::module_ &module) {
         {}};
     PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(allocate)},
                            {Py_tp_init, reinterpret_cast<void *>(initialize)},
-                           {Py_tp_dealloc, reinterpret_cast<void *>(deallocate)},
+                           {Py_tp_dealloc, reinterpret_cast<void *>(deallocate_timer)},
                            {Py_tp_methods, methods},
                            {Py_tp_getset, properties},
                            {}};

@@ -1,23 +1,25 @@
 find_package(Threads REQUIRED)
 
+add_library(test_support OBJECT support.c)
+target_link_libraries(test_support PUBLIC tensortach::tensortach Threads::Threads m)
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC _DEFAULT_SOURCE
+  FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+target_compile_options(test_support PUBLIC ${TENSORTACH_WARNINGS})
+
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})
   string(REGEX REPLACE "^.*/test_(.*)\\.c$" "\\1" name ${source})
-  add_executable(test_${name} ${source} support.c)
-  target_link_libraries(test_${name} PRIVATE tensortach::tensortach Threads::Threads m)
-  target_compile_definitions(test_${name} PRIVATE _DEFAULT_SOURCE
-    FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
-  target_compile_options(test_${name} PRIVATE ${TENSORTACH_WARNINGS})
+  add_executable(test_${name} ${source})
+  target_link_libraries(test_${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 
 # Again with the int8 kernels of CPUs that have no dot product.
-add_executable(test_shapes_without_dot test_shapes.c support.c without_dot.c)
-target_link_libraries(test_shapes_without_dot PRIVATE tensortach::tensortach m)
+add_executable(test_shapes_without_dot test_shapes.c without_dot.c)
+target_link_libraries(test_shapes_without_dot PRIVATE test_support)
 target_include_directories(test_shapes_without_dot PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
-target_compile_definitions(test_shapes_without_dot PRIVATE _DEFAULT_SOURCE)
-target_compile_options(test_shapes_without_dot PRIVATE ${TENSORTACH_WARNINGS})
 target_link_options(test_shapes_without_dot PRIVATE LINKER:--wrap=tach_cpu_features)
 add_test(NAME shapes_without_dot COMMAND test_shapes_without_dot)
 
