@@ -85,6 +85,7 @@ def memory_report(tag=""):
     points = [{"name": n, "current_bytes": c << 20, "peak_bytes": p << 20} for n, c, p in steps]
     whole = {"current_bytes": -2 << 20, "peak_bytes": 200 << 20}
     parts = {"parts": {"resident": whole}, "resident_is_sampled": False}
+    parts |= {"format": "tensortach.memory", "version": 1}
     return whole | parts | {"checkpoints": points}
 
 

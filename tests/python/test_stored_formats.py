@@ -20,12 +20,10 @@ CELLS = {
     "suite-v1.json": "| test_a | 13.0 ms |",
     "comparison-v1.json": "| 10.1 ms | 13.1 ms | 1.30x (1.29-1.31) | slower |",
     "history-v1.json": "| 13.1 ms | 1.30x (1.29-1.31) | slower |",
-}
-# These two have no number: they are known by their keys and columns.
-UNNUMBERED_CELLS = {
     "memory-v1.json": "| train | 90.0 MiB | 200 MiB |",
-    "sweep-v1.csv": "| 16x32x4 | int8 | 16 | 266 us |",
 }
+# It is known by its columns.
+UNNUMBERED_CELLS = {"sweep-v1.csv": "| 16x32x4 | int8 | 16 | 266 us |"}
 
 
 @pytest.mark.parametrize(("name", "cells"), (CELLS | UNNUMBERED_CELLS).items())

@@ -20,6 +20,8 @@ from tensortach.profiling.gauges import (
 )
 from tensortach.profiling.notebook import table_html
 
+FORMAT = "tensortach.memory"
+VERSION = 1
 _PARTS = ("engine", "python", "resident", "gpu")
 
 
@@ -33,6 +35,8 @@ class Checkpoint(Part):
 
 
 class MemoryReport(Part):
+    format: str
+    version: int
     parts: dict[str, Part]
     resident_is_sampled: bool
     checkpoints: list[Checkpoint]
@@ -153,6 +157,8 @@ class MemoryTracker:
         """The peak and the bytes still held, in all and by part, and the checkpoints."""
         window = self._current_window()
         return {
+            "format": FORMAT,
+            "version": VERSION,
             **window.headline(),
             "parts": {name: part.copy() for name, part in window.parts.items()},
             "resident_is_sampled": window.resident_is_sampled,

@@ -8,6 +8,7 @@ from typing import Any, cast
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
 from tensortach.profiling import document as profiler
+from tensortach.profiling import memory
 from tensortach.profiling.figures import summarize
 from tensortach.profiling.memory import Checkpoint, MemoryReport
 from tensortach.report.page import Section
@@ -77,7 +78,8 @@ def _sections_without_a_run(
         except (KeyError, TypeError) as error:
             raise InputError(f"it is not a whole profile: {error}") from error
         return [regions_section(summarize(tallies), drops, name, peak)]
-    if kind is None and {"peak_bytes", "checkpoints"} <= content.keys():
+    if kind == memory.FORMAT:
+        building.check_version(version, memory.VERSION)
         return [memory_section(_memory_report(content), name)]
     if "traceEvents" in content:
         raise InputError("it is a trace, which Perfetto opens: a report takes Profiler.save_json")
@@ -104,8 +106,10 @@ def _share_benchmarks(runs: Sequence[Run]) -> bool:
 def _memory_report(content: dict[str, Any]) -> MemoryReport:
     whole = _held(content, "")
     parts = conformed(content.get("parts"), dict[str, Any], "parts")
-    points = conformed(content["checkpoints"], list[Any], "checkpoints")
+    points = conformed(content.get("checkpoints"), list[Any], "checkpoints")
     return {
+        "format": memory.FORMAT,
+        "version": memory.VERSION,
         "current_bytes": whole["current_bytes"],
         "peak_bytes": whole["peak_bytes"],
         "parts": {name: _held(part, f"parts[{name[:40]!r}]") for name, part in parts.items()},

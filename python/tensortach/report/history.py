@@ -148,4 +148,4 @@ def summary_of(trend: Trend, threshold: float) -> str:
     count, shown = len(_regressions(trend)), sum(point["runs"] for point in trend["commits"])
     found = f"{count or 'no'} regression{'s' * (count > 1)}"
     runs = f"{shown:,} of {trend['runs']:,} run{'s' * (trend['runs'] > 1)}"
-    return f"At a threshold of {100 * threshold:g}%: {found}, in {runs}."
+    return f"At a threshold of {100 * threshold:g}%: {found}. Shown: {runs}."
