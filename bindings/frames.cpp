@@ -42,7 +42,8 @@ void deallocate_frame(PyObject *object) {
 } // namespace
 
 void prepare_frames() {
-    PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void *>(deallocate_frame)}, {0, nullptr}};
+    PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void *>(deallocate_frame)},
+                           {0, nullptr}};
     PyType_Spec spec = {"tensortach.backend._core.Frame", sizeof(Frame), 0,
                         Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     frame_type = reinterpret_cast<PyTypeObject *>(owned(PyType_FromSpec(&spec)).release().ptr());
