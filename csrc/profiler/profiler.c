@@ -27,7 +27,7 @@ static void unlock(void) { (void)pthread_mutex_unlock(&tach_profiler_lock); }
 /* What the parent has counted is the parent's to report, or merged profiles would hold it twice. */
 static void start_child(void) {
     fork_count++;
-    tach_gpu_counter = NULL;
+    atomic_store(&tach_gpu_counter, NULL);
     tach_disown_open_regions();
     tach_forget_thread_id();
     for (tach_profiler *each = alive; each; each = each->next_alive) tach_profiler_reset(each);
