@@ -61,7 +61,7 @@ static py::array empty(const std::vector<size_t> &shape) {
     for (const size_t length : shape) {
         if (__builtin_mul_overflow(size, length, &size)) throw std::bad_alloc();
     }
-    std::unique_ptr<void, decltype(&tach_release)> block(tach_allocate(size, sizeof(float)),
+    std::unique_ptr<void, decltype(&tach_release)> block(tach_allocate_result(size, sizeof(float)),
                                                          tach_release);
     if (!block) raise_status(TACH_OUT_OF_MEMORY);
     const py::capsule owner(block.get(), tach_release);

@@ -1,6 +1,7 @@
 #include "core/allocator.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,6 +11,9 @@
 #include "tensortach/memory.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
+/* Huge pages leave gaps in the heap, which would add half to the memory of smaller results. */
+#define HUGE_RESULT (8 * HUGE_PAGE)
+#define LARGE_RESULT ((size_t)64 << 10)
 
 /* Lies in the cache line before each block. */
 typedef struct {
@@ -21,9 +25,9 @@ _Static_assert(sizeof(block_header) <= TACH_CACHE_LINE, "the header must fit its
 static void *system_allocate(void *context, size_t bytes, size_t alignment) {
     (void)context;
     void *block = NULL;
-    if (posix_memalign(&block, bytes >= HUGE_PAGE ? HUGE_PAGE : alignment, bytes) != 0) return NULL;
+    if (posix_memalign(&block, alignment, bytes) != 0) return NULL;
     /* Large weights are read in strides that miss the TLB on small pages. Only a hint. */
-    if (bytes >= HUGE_PAGE) (void)madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    if (alignment == HUGE_PAGE) (void)madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return block;
 }
 
@@ -52,14 +56,16 @@ tach_status tach_set_allocator(const tach_allocator *allocator) {
     return TACH_OK;
 }
 
-void *tach_allocate(size_t count, size_t size) {
+static void *allocate(size_t count, size_t size, size_t huge_from) {
     size_t wanted = 0;
     if (__builtin_mul_overflow(count, size, &wanted) || wanted > SIZE_MAX / 2) {
         return TACH_FAIL(NULL, "out of memory: cannot allocate %zu items of %zu bytes", count,
                          size);
     }
     const size_t bytes = TACH_CACHE_LINE + tach_round_up(wanted, TACH_CACHE_LINE);
-    block_header *header = current.allocate(current.context, bytes, TACH_CACHE_LINE);
+    const bool huge = bytes >= huge_from && current.allocate == system_allocate;
+    block_header *header =
+        current.allocate(current.context, bytes, huge ? HUGE_PAGE : TACH_CACHE_LINE);
     if (!header) return TACH_FAIL(NULL, "out of memory: cannot allocate %zu bytes", bytes);
     if ((uintptr_t)header % TACH_CACHE_LINE != 0) {
         current.release(current.context, header, bytes);
@@ -70,6 +76,23 @@ void *tach_allocate(size_t count, size_t size) {
     raise_peak(atomic_fetch_add(&bytes_in_use, bytes) + bytes);
     atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
     return (char *)header + TACH_CACHE_LINE;
+}
+
+void *tach_allocate(size_t count, size_t size) { return allocate(count, size, HUGE_PAGE); }
+
+/* glibc gives freed memory back, and faulting it in again takes longer than most operations. But
+ * it keeps twice the largest mapping under 32 MiB that was ever freed. Unlike mallopt, freeing one
+ * overrides none of the user's settings. */
+static void let_malloc_keep_freed_memory(void) {
+    static atomic_flag is_done = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&is_done)) return;
+    void *volatile mapping = malloc((size_t)31 << 20);
+    free(mapping);
+}
+
+void *tach_allocate_result(size_t count, size_t size) {
+    if (count * size >= LARGE_RESULT) let_malloc_keep_freed_memory();
+    return allocate(count, size, HUGE_RESULT);
 }
 
 void tach_release(void *block) {
