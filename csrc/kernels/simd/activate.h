@@ -14,6 +14,27 @@ TACH_INLINE void map_rows(vfloat (*function)(vfloat), const float *x, float *y, 
     }
 }
 
+TACH_INLINE void gelu_rows(const float *x, float *y, size_t rows, size_t columns, size_t stride) {
+    const size_t vectors = IN_STEP, whole = columns - columns % LANES;
+    size_t left = rows * whole / LANES, row_start = 0, column = 0;
+    while (left > 0) {
+        /* A group runs on into the next row, since tiles are narrow. The last repeats a vector. */
+        size_t places[IN_STEP];
+        FOR_EACH_IN_STEP({
+            places[v] = row_start + column;
+            if (left > 0 && --left > 0 && (column += LANES) == whole) {
+                row_start += stride;
+                column = 0;
+            }
+        })
+        vfloat given[IN_STEP], gate[IN_STEP];
+        FOR_EACH_IN_STEP(given[v] = v_load(x + places[v]))
+        normal_cdfs(given, gate, vectors);
+        FOR_EACH_IN_STEP(v_store(y + places[v], given[v] * gate[v]))
+    }
+    if (whole < columns) map_rows(v_gelu, x + whole, y + whole, rows, columns - whole, stride);
+}
+
 __attribute__((noinline)) static void activate(tach_activation activation, const float *x, float *y,
                                                size_t rows, size_t columns, size_t stride) {
     switch (activation) {
@@ -21,7 +42,7 @@ __attribute__((noinline)) static void activate(tach_activation activation, const
     case TACH_RELU: map_rows(v_relu, x, y, rows, columns, stride); break;
     case TACH_SIGMOID: map_rows(v_sigmoid, x, y, rows, columns, stride); break;
     case TACH_TANH: map_rows(v_tanh, x, y, rows, columns, stride); break;
-    case TACH_GELU: map_rows(v_gelu, x, y, rows, columns, stride); break;
+    case TACH_GELU: gelu_rows(x, y, rows, columns, stride); break;
     case TACH_GELU_TANH: map_rows(v_gelu_tanh, x, y, rows, columns, stride); break;
     case TACH_SILU: map_rows(v_silu, x, y, rows, columns, stride); break;
     case TACH_SOFTMAX: softmax(x, y, rows, columns, stride, NULL); break;

@@ -48,28 +48,45 @@ TACH_INLINE vfloat v_tanh(vfloat x) {
     return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
 }
 
+/* A long chain of operations fills the CPU's queue, so so many vectors go through it in step. */
+#define IN_STEP ((size_t)4)
+#define FOR_EACH_IN_STEP(...)                                                                      \
+    TACH_UNROLL for (size_t v = 0; v < vectors; v++) { __VA_ARGS__; }
+
 /* Coefficients start from the highest power. */
-TACH_INLINE vfloat v_polynomial(vfloat x, const float *coefficients, size_t count) {
-    vfloat sum = v_splat(coefficients[0]);
-    TACH_UNROLL for (size_t i = 1; i < count; i++) sum = v_fma(sum, x, v_splat(coefficients[i]));
-    return sum;
+TACH_INLINE void polynomials(const vfloat *x, const float *coefficients, size_t count, vfloat *y,
+                             size_t vectors) {
+    FOR_EACH_IN_STEP(y[v] = v_splat(coefficients[0]))
+    TACH_UNROLL for (size_t i = 1; i < count; i++) {
+        FOR_EACH_IN_STEP(y[v] = v_fma(y[v], x[v], v_splat(coefficients[i])))
+    }
 }
 
 /* The normal distribution's cumulative function, without a division. Its tail is 2^p(|x|) within
  * 2e-8 / max(1, |x|), where p is a minimax fit that falls for ever. A second fit gives 2^r for
  * |r| <= 1/2, within 1e-7 of its value. */
-TACH_INLINE vfloat v_normal_cdf(vfloat x) {
+TACH_INLINE void normal_cdfs(const vfloat *x, vfloat *y, size_t vectors) {
     static const float log_tail[] = {-2.33507712e-6f, 3.37394763e-5f, -1.61302424e-4f,
                                      -1.91680765e-4f, 7.12683214e-3f, -5.25335875e-2f,
                                      -0.459198291f,   -1.15110604f,   -1.0f};
     static const float power_of_two[] = {1.32647388e-3f, 9.67151668e-3f, 5.55073375e-2f,
                                          0.24022242f,    0.693146978f,   1.0f};
-    const vfloat p = v_max(v_splat(-127.0f), v_polynomial(v_abs(x), log_tail, 9));
+    vfloat argument[IN_STEP], rounded[IN_STEP];
+    FOR_EACH_IN_STEP(argument[v] = v_abs(x[v]))
+    polynomials(argument, log_tail, 9, y, vectors);
     /* As in v_split_exp. At -127 the shift gives zero. */
-    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f), rounded = p + rounder;
-    const vfloat tail =
-        v_polynomial(p - (rounded - rounder), power_of_two, 6) * (vfloat)((vuint)rounded << 23);
-    return v_if_less(x, v_splat(0.0f), tail, 1.0f - tail);
+    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f);
+    FOR_EACH_IN_STEP(y[v] = v_max(v_splat(-127.0f), y[v]), rounded[v] = y[v] + rounder)
+    FOR_EACH_IN_STEP(argument[v] = y[v] - (rounded[v] - rounder))
+    polynomials(argument, power_of_two, 6, y, vectors);
+    FOR_EACH_IN_STEP(y[v] *= (vfloat)((vuint)rounded[v] << 23))
+    FOR_EACH_IN_STEP(y[v] = v_if_less(x[v], v_splat(0.0f), y[v], 1.0f - y[v]))
+}
+
+TACH_INLINE vfloat v_normal_cdf(vfloat x) {
+    vfloat y;
+    normal_cdfs(&x, &y, 1);
+    return y;
 }
 
 TACH_INLINE vfloat v_gelu(vfloat x) { return x * v_normal_cdf(x); }
