@@ -1,17 +1,23 @@
 // Each function takes its arrays in the order of its C namesake, outputs last.
 #include <pybind11/stl.h>
 
+#include <array>
 #include <optional>
 
 #include "kernel_scope.h"
 #include "tensor_view.h"
 #include "unlocked.h"
 
+extern "C" {
+#include "ops/transformer_block.h"
+}
+
 namespace {
 
 using py::handle;
 using Ids = py::array_t<int64_t, py::array::c_style>;
 using Padding = std::optional<py::array_t<bool, py::array::c_style>>;
+using Norm = std::tuple<handle, handle, float>;
 using AdamWStep = std::tuple<double, double, double, double, double, uint64_t>;
 using SgdStep = std::tuple<double, double, double>;
 
@@ -37,15 +43,19 @@ const int64_t *one_for_each_row(const Ids &ids, const py::array &rows) {
     return ids.data();
 }
 
+const bool *flags_for(const Padding &padding, const py::array &keys) {
+    if (!padding) return nullptr;
+    if (padding->size() != keys.shape(0) * keys.shape(1)) {
+        throw py::value_error("padding must have a flag for each key");
+    }
+    return padding->data();
+}
+
 struct AttentionInputs {
     AttentionInputs(const py::array &q, const py::array &k, handle v, size_t heads, bool causal,
                     Padding mask)
         : query(sliced(q)), key(sliced(k)), value(sliced(v)), padding(std::move(mask)),
-          fields{query, key, value, heads, causal, padding ? padding->data() : nullptr} {
-        if (padding && padding->size() != k.shape(0) * k.shape(1)) {
-            throw py::value_error("padding must have a flag for each key");
-        }
-    }
+          fields{query, key, value, heads, causal, flags_for(padding, k)} {}
 
     TensorView query, key, value;
     Padding padding;
@@ -63,6 +73,24 @@ struct PackedLinear {
         nullptr, tach_packed_linear_free};
 };
 
+struct Branch {
+    Branch(const Norm &norm, const PackedLinear *first, const PackedLinear *second)
+        : weight(in(std::get<0>(norm))), bias(in(std::get<1>(norm))),
+          fields{weight, bias, std::get<2>(norm), first->packed.get(), second->packed.get()} {}
+
+    TensorView weight, bias;
+    tach_branch fields;
+};
+
+void transformer_block(const py::array &x, const Norm &norm1, const Norm &norm2,
+                       const std::array<const PackedLinear *, 4> &linears, size_t heads,
+                       bool causal, const Padding &padding, handle y) {
+    const Branch attention(norm1, linears[0], linears[1]), forward(norm2, linears[2], linears[3]);
+    const tach_transformer_block block{attention.fields, forward.fields, heads, causal,
+                                       flags_for(padding, x)};
+    run(tach_transformer_block_forward, &block, in(x), out(y));
+}
+
 void bind_products(py::module_ &module) {
     module.def("matmul", [](handle a, handle b, handle y) {
         run(tach_matmul, strided(a), strided(b), out(y));
@@ -78,12 +106,8 @@ void bind_products(py::module_ &module) {
              [](const PackedLinear &self, handle x, int activation, handle residual, handle y) {
                  run(tach_packed_linear_forward, self.packed.get(), in(x),
                      tach_activation(activation), in(residual), out(y));
-             })
-        .def("forward_normalized", [](const PackedLinear &self, handle x, handle weight,
-                                      handle bias, float eps, int activation, handle y) {
-            run(tach_packed_linear_forward_normalized, self.packed.get(), in(x), in(weight),
-                in(bias), eps, tach_activation(activation), out(y));
-        });
+             });
+    module.def("transformer_block", transformer_block);
     py::class_<AttentionInputs>(module, "AttentionInputs")
         .def(py::init<const py::array &, const py::array &, handle, size_t, bool, Padding>());
     module.def("attention", [](const AttentionInputs &inputs, handle y, handle log_sum_exp) {

@@ -4,6 +4,7 @@
 #include "kernels/dense.h"
 #include "kernels/gemm.h"
 #include "ops/arguments.h"
+#include "ops/transformer_block.h"
 #include "profiler/kernel_region.h"
 
 struct tach_packed_linear {
@@ -78,6 +79,10 @@ tach_status tach_packed_linear_create(const tach_tensor *weight, const tach_tens
 void tach_packed_linear_free(tach_packed_linear *linear) {
     if (linear) tach_release(linear->weights.panels);
     tach_release(linear);
+}
+
+size_t tach_packed_linear_outputs(const tach_packed_linear *linear) {
+    return linear->weights.outputs;
 }
 
 /* A layer norm that each block of rows goes through first. */

@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 
 add_library(test_support OBJECT support.c)
 target_link_libraries(test_support PUBLIC tensortach::tensortach Threads::Threads m)
-target_include_directories(test_support PUBLIC .)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/csrc)
 target_compile_definitions(test_support PUBLIC _DEFAULT_SOURCE
   FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 target_compile_options(test_support PUBLIC ${TENSORTACH_WARNINGS})
@@ -19,11 +19,9 @@ endforeach()
 # Again with the int8 kernels of CPUs that have no dot product.
 add_executable(test_shapes_without_dot test_shapes.c without_dot.c)
 target_link_libraries(test_shapes_without_dot PRIVATE test_support)
-target_include_directories(test_shapes_without_dot PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
 target_link_options(test_shapes_without_dot PRIVATE LINKER:--wrap=tach_cpu_features)
 add_test(NAME shapes_without_dot COMMAND test_shapes_without_dot)
 
-target_include_directories(test_cuda_packing PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
 target_link_options(test_real_time PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pthread_mutex_lock)
 target_link_options(test_profiler_clock PRIVATE

@@ -62,6 +62,7 @@ def test_our_transformer():
     model = tt.Transformer(100, 32, 4, 2, 64, 16)
     per_token = 2 * (4 * 32 * 32 + 2 * 32 * 64 + 2 * 16 * 32) + 32 * 100
     assert count(model, np.zeros((3, 16), int)).macs == 3 * 16 * per_token
+    assert count(model.freeze(), np.zeros((3, 16), int)).macs == 3 * 16 * per_token
 
 
 @pytest.mark.parametrize(

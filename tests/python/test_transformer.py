@@ -89,6 +89,56 @@ def test_a_frozen_model_still_runs_a_replaced_norm_and_trains_a_thawed_one():
     assert relative_error(model.norm.weight.grad, expected_grad) < 1e-5
 
 
+def halved(layer):
+    forward = layer.forward
+    layer.forward = lambda *arguments: forward(*arguments) / 2
+
+
+CHANGES = {
+    "none": lambda block: None,
+    "block": halved,
+    "norm": lambda block: halved(block.norm2),
+    "projection": lambda block: halved(block.self_attn.out_proj),
+    "linear": lambda block: halved(block.linear2),
+    "no norm": lambda block: setattr(block, "norm1", nn.Identity()),
+    "no bias": lambda block: setattr(block.linear1, "bias", None),
+    "dropout": lambda block: setattr(block, "dropout", nn.Dropout(1)),
+}
+
+
+@pytest.mark.usefixtures("each_backend")
+@pytest.mark.parametrize("change", CHANGES)
+def test_freezing_changes_no_result_whatever_was_changed_in_a_block(change):
+    model, tokens = twins(SMALL, True)[0], nn.Tensor.randint(0, 37, (9, 70))
+    mask = np.random.default_rng(0).random((9, 70)) < 0.3
+    CHANGES[change](model.layers[1])
+    expected = model(tokens, mask)
+    assert relative_error(model.freeze()(tokens, mask), expected) < 1e-5
+
+
+@pytest.mark.usefixtures("each_backend")
+@pytest.mark.parametrize("part", ["token_embedding", "layers.1.norm2", "layers.0.linear1"])
+def test_a_thawed_part_of_a_frozen_model_gets_its_gradient(part):
+    model, tokens = twins(SMALL, True)[0], nn.Tensor.randint(0, 37, (2, 9))
+    weight = dict(model.named_parameters())[f"{part}.weight"]
+    model(tokens).sum().backward()
+    expected = np.array(weight.grad)
+    model.zero_grad()
+    model.freeze()
+    next(each for each in model.modules() if getattr(each, "weight", None) is weight).unfreeze()
+    model(tokens).sum().backward()
+    assert relative_error(weight.grad, expected) < 1e-5
+
+
+def test_a_frozen_model_names_a_bad_mask_and_a_layer_of_another_width():
+    model = twins(SMALL, True)[0].freeze()
+    with pytest.raises(ValueError, match=r"padding mask must be bool of shape \(1, 2\)"):
+        model([[1, 2]], [[1, 0]])
+    model.layers[0].linear2 = nn.Linear(7, SMALL[1]).freeze()
+    with pytest.raises(ValueError, match=r"must be \(\.\.\., 7\)"):
+        model([[1, 2]])
+
+
 def test_float_and_negative_tokens(device):
     model = twins(SMALL, False, device)[0]
     assert (model([[-1.9, -0.5, 2.7, -37.2]]) == model(np.array([[36, 0, 2, 0]]))).all()

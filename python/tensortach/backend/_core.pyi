@@ -110,16 +110,18 @@ class PackedLinear:
     def forward(
         self, x: FloatArray, activation: int, residual: _Optional, y: FloatArray, /
     ) -> None: ...
-    def forward_normalized(
-        self,
-        x: FloatArray,
-        weight: FloatArray,
-        bias: FloatArray,
-        eps: float,
-        activation: int,
-        y: FloatArray,
-        /,
-    ) -> None: ...
+
+def transformer_block(
+    x: FloatArray,
+    norm1: tuple[FloatArray, FloatArray, float],
+    norm2: tuple[FloatArray, FloatArray, float],
+    linears: Sequence[PackedLinear],
+    heads: int,
+    causal: bool,
+    padding: npt.NDArray[np.bool_] | None,
+    y: FloatArray,
+    /,
+) -> None: ...
 
 class Trainer:
     def __init__(

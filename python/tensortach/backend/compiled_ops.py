@@ -1,6 +1,6 @@
 """The tensor operations of the C library. Each method makes the outputs, and calls its namesake."""
 
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from tensortach.backend.ops_protocol import (
     AdamWStep,
     Attention,
     BinaryOp,
+    FrozenBlock,
     IndexArray,
-    Norm,
     PackedLinear,
+    Padding,
     Reduction,
     SgdStep,
 )
@@ -30,17 +31,12 @@ _NUMBER = {
 
 class _CompiledLinear:
     def __init__(self, weight: FloatArray, bias: FloatArray | None) -> None:
-        self._packed = _core.PackedLinear(weight, bias)
+        self.packed = _core.PackedLinear(weight, bias)
         self._outputs = len(weight)
 
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
         y = _core.empty((len(x), self._outputs))
-        self._packed.forward(x, _NUMBER[activation], residual, y)
-        return y
-
-    def forward_normalized(self, x: FloatArray, norm: Norm, activation: str) -> FloatArray:
-        y = _core.empty((len(x), self._outputs))
-        self._packed.forward_normalized(x, *norm, _NUMBER[activation], y)
+        self.packed.forward(x, _NUMBER[activation], residual, y)
         return y
 
 
@@ -126,6 +122,17 @@ class CompiledOps(NumpyOps):
         table_grad = _core.empty((rows, grad.shape[1]))
         _core.embedding_backward(ids, grad, table_grad)
         return table_grad
+
+    def transformer_block(
+        self, block: FrozenBlock, x: FloatArray, causal: bool, padding: Padding | None
+    ) -> FloatArray:
+        linears = block.in_proj, block.out_proj, block.linear1, block.linear2
+        packed = [cast(_CompiledLinear, linear).packed for linear in linears]
+        y = _core.empty(x.shape)
+        _core.transformer_block(
+            x, block.norm1, block.norm2, packed, block.heads, causal, padding, y
+        )
+        return y
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
         batch, queries, _ = inputs.query.shape

@@ -9,15 +9,17 @@ import numpy as np
 import numpy.typing as npt
 
 from tensortach.backend import numpy_ops_attention
+from tensortach.backend.block_by_parts import block_by_parts
 from tensortach.backend.numpy_activations import ACTIVATE, ACTIVATE_BACKWARD
 from tensortach.backend.ops_protocol import (
     AdamWStep,
     Attention,
     BinaryOp,
+    FrozenBlock,
     IndexArray,
-    Norm,
     Ops,
     PackedLinear,
+    Padding,
     Reduction,
     SgdStep,
     UnaryOp,
@@ -61,9 +63,6 @@ class _CopiedLinear(NamedTuple):
 
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
         return self.ops.linear(x, self.weight, self.bias, activation, residual)
-
-    def forward_normalized(self, x: FloatArray, norm: Norm, activation: str) -> FloatArray:
-        return self.forward(self.ops.layer_norm(x, *norm), activation, None)
 
 
 class NumpyOps:
@@ -151,6 +150,11 @@ class NumpyOps:
             table = np.zeros((rows, grad.shape[1]), np.float32)
             np.add.at(table, ids, grad)
             return table
+
+    def transformer_block(
+        self, block: FrozenBlock, x: FloatArray, causal: bool, padding: Padding | None
+    ) -> FloatArray:
+        return block_by_parts(self, block, x, causal, padding)
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
         flops, values = _attention_work(inputs)

@@ -13,6 +13,7 @@ import numpy.typing as npt
 from tensortach.base.arrays import FloatArray
 
 IndexArray = npt.NDArray[np.int64]
+Padding = npt.NDArray[np.bool_]
 BinaryOp = Literal["add", "subtract", "multiply", "divide"]
 UnaryOp = Literal["abs", "exp", "log", "sqrt"]
 Reduction = Literal["sum", "max"]
@@ -32,8 +33,17 @@ class PackedLinear(Protocol):
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
         """As `Ops.linear`."""
 
-    def forward_normalized(self, x: FloatArray, norm: Norm, activation: str) -> FloatArray:
-        """`forward(layer_norm(x, *norm), activation, None)`."""
+
+class FrozenBlock(NamedTuple):
+    """A pre-norm Transformer block. `in_proj` gives query, key and value, side by side."""
+
+    heads: int
+    norm1: Norm
+    norm2: Norm
+    in_proj: PackedLinear
+    out_proj: PackedLinear
+    linear1: PackedLinear
+    linear2: PackedLinear
 
 
 class Attention(NamedTuple):
@@ -47,7 +57,7 @@ class Attention(NamedTuple):
     value: FloatArray
     heads: int
     causal: bool
-    padding: npt.NDArray[np.bool_] | None
+    padding: Padding | None
 
 
 class AdamWStep(NamedTuple):
@@ -115,6 +125,11 @@ class Ops(Protocol):
 
     def embedding_backward(self, ids: IndexArray, grad: FloatArray, rows: int) -> FloatArray:
         """The gradient of a table with so many rows."""
+
+    def transformer_block(
+        self, block: FrozenBlock, x: FloatArray, causal: bool, padding: Padding | None
+    ) -> FloatArray:
+        """Self-attention and a GELU feed-forward, each added to x, (batch, length, width)."""
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
         """The output, and the log-sum-exp of the scores, (batch, heads, queries).

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensortach.backend.ops_protocol import Attention, Norm, PackedLinear
+from tensortach.backend.ops_protocol import Attention, PackedLinear
 from tensortach.backend.protocol import SAVES_INPUT
 from tensortach.base.arrays import Array, FloatArray
 from tensortach.base.errors import InputError
@@ -79,12 +79,6 @@ def linear(
     return record("linear", y, inputs, backward, saved)
 
 
-def normalized_linear(x: Tensor, norm: Norm, packed: PackedLinear, activation: str) -> Tensor:
-    """`linear` of `layer_norm`, with no gradient."""
-    output = packed.forward_normalized(as_rows(x._data), norm, activation)
-    return wrap(output.reshape((*x.shape[:-1], output.shape[1])))
-
-
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     _check_width("layer_norm", x, len(weight))
     values, scale = floats(x._data), weight._data
@@ -127,7 +121,7 @@ def attention(sources: list[Tensor], heads: int, causal: bool, padding_mask: Any
     """`sources` is query, key and value; or one tensor that has the three side by side."""
     arrays = [source._data for source in sources]
     ops, (query, key, value) = ops_for("attention", *arrays), _three(arrays)
-    inputs = Attention(query, key, value, heads, causal, _padding(padding_mask, key))
+    inputs = Attention(query, key, value, heads, causal, checked_padding(padding_mask, key))
     output, log_sum_exp = ops.attention(inputs)
     if not is_recording(sources):
         return wrap(output)
@@ -147,7 +141,7 @@ def _three(arrays: list[FloatArray]) -> tuple[FloatArray, FloatArray, FloatArray
     return joint[..., :width], joint[..., width : 2 * width], joint[..., 2 * width :]
 
 
-def _padding(mask: Any, key: Array) -> Array | None:
+def checked_padding(mask: Any, key: Array) -> Array | None:
     if mask is None:
         return None
     padding, shape = on_device_of(key, mask, "attention"), key.shape[:2]

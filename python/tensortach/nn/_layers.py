@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensortach import backend
-from tensortach.backend.ops_protocol import Norm, Ops, PackedLinear
+from tensortach.backend.ops_protocol import Ops, PackedLinear
 from tensortach.base.arrays import Array
 from tensortach.base.checks import number_below, whole_number
 from tensortach.base.errors import InputError
@@ -16,7 +16,6 @@ from tensortach.nn import _functional
 from tensortach.nn._devices import on_gpu, result_array
 from tensortach.nn._module import Module
 from tensortach.nn._random import generator, uniform
-from tensortach.nn._recording import is_recording
 from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
 
 
@@ -160,41 +159,6 @@ class LayerNorm(Module):
     def forward(self, x: Any) -> Tensor:
         tensor = as_tensor(x, "layer_norm", self.weight)
         return _functional.layer_norm(tensor, self.weight, self.bias, self.eps)
-
-
-def project_after_norm(
-    norm: Callable[[Tensor], Tensor],
-    x: Tensor,
-    owner: Module,
-    weight: Tensor,
-    bias: Tensor | None,
-    activation: str = "identity",
-) -> Tensor:
-    """`activation(norm(x) @ weight.T + bias)`; in one kernel, if frozen and without gradients."""
-    packed = packed_if_frozen(owner, weight, bias)
-    if (
-        packed is not None
-        and isinstance(norm, LayerNorm)
-        and is_plain(norm, LayerNorm)
-        and not any(map(on_gpu, (x._data, norm.weight._data, norm.bias._data)))
-        and x.shape[-1:] == norm.weight.shape == weight.shape[1:]
-        and not is_recording((x, norm.weight, norm.bias, weight, bias))
-    ):
-        arguments = Norm(norm.weight._data, norm.bias._data, norm.eps)
-        return _functional.normalized_linear(x, arguments, packed, activation)
-    return _functional.linear(norm(x), weight, bias, activation, packed=packed)
-
-
-def apply_after_norm(
-    norm: Callable[[Tensor], Tensor],
-    x: Tensor,
-    layer: Callable[[Tensor], Tensor],
-    activation: str = "identity",
-) -> Tensor:
-    """`activation(layer(norm(x)))`."""
-    if isinstance(layer, Linear) and is_plain(layer, Linear):
-        return project_after_norm(norm, x, layer, layer.weight, layer.bias, activation)
-    return apply_linear(layer, norm(x), activation)
 
 
 class Embedding(Module):

@@ -4,22 +4,25 @@ from typing import Any
 
 import numpy as np
 
+from tensortach import backend
+from tensortach.backend.ops_protocol import FrozenBlock, Norm
 from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.nn import _functional
+from tensortach.nn._devices import on_gpu
 from tensortach.nn._layers import (
     Dropout,
     Embedding,
     LayerNorm,
     Linear,
-    apply_after_norm,
     apply_linear,
+    is_plain,
     packed_if_frozen,
-    project_after_norm,
     uniform_parameter,
 )
 from tensortach.nn._module import Module
-from tensortach.nn._tensor import Parameter, Tensor, as_tensor
+from tensortach.nn._recording import is_recording
+from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
 
 
 class MultiheadAttention(Module):
@@ -82,11 +85,6 @@ class MultiheadAttention(Module):
             ]
         return _functional.attention(projected, self.num_heads, bool(causal), padding_mask)
 
-    def _mixed_after(self, norm: LayerNorm, x: Tensor, causal: bool, padding_mask: Any) -> Tensor:
-        """`_mixed([norm(x)], ...)`."""
-        projected = project_after_norm(norm, x, self, self.in_proj_weight, self.in_proj_bias)
-        return _functional.attention([projected], self.num_heads, bool(causal), padding_mask)
-
     def _check_shapes(self, shapes: list[tuple[int, ...]]) -> None:
         batch_axis = 0 if self.batch_first else 1
         if (
@@ -113,16 +111,40 @@ class TransformerBlock(Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, causal: bool = False, padding_mask: Any = None) -> Tensor:
-        attention = self.self_attn
-        x = self._added(
-            x, attention.out_proj, attention._mixed_after(self.norm1, x, causal, padding_mask)
-        )
-        return self._added(x, self.linear2, apply_after_norm(self.norm2, x, self.linear1, "gelu"))
+        mixed = self.self_attn._mixed([self.norm1(x)], causal, padding_mask)
+        x = self._added(x, self.self_attn.out_proj, mixed)
+        return self._added(x, self.linear2, apply_linear(self.linear1, self.norm2(x), "gelu"))
 
     def _added(self, x: Tensor, projection: Linear, branch: Tensor) -> Tensor:
         if self.dropout.training and self.dropout.p:
             return x + self.dropout.forward(projection(branch))
         return apply_linear(projection, branch, residual=x)
+
+
+def _as_frozen(block: Any, dim: int) -> FrozenBlock | None:
+    """None unless the block is frozen, on the CPU, and computes what it did when it was built."""
+    if type(block) is not TransformerBlock or not is_plain(block, TransformerBlock):
+        return None
+    attention, norms = block.self_attn, (block.norm1, block.norm2)
+    linears = attention.out_proj, block.linear1, block.linear2
+    if not attention.in_proj_weight._is_frozen or (block.dropout.training and block.dropout.p):
+        return None
+    for norm in norms:
+        if not is_plain(norm, LayerNorm) or norm.weight.shape != (dim,):
+            return None
+        if on_gpu(norm.weight._data) or is_recording((norm.weight, norm.bias)):
+            return None
+    projections = [(attention, attention.in_proj_weight, attention.in_proj_bias)]
+    projections += [(each, each.weight, each.bias) for each in linears if is_plain(each, Linear)]
+    shapes = [weight.shape for _, weight, _ in projections]
+    ffn_dim = shapes[-1][-1]
+    if shapes != [(3 * dim, dim), (dim, dim), (ffn_dim, dim), (dim, ffn_dim)]:
+        return None
+    packed = [layer for each in projections if (layer := packed_if_frozen(*each)) is not None]
+    if len(packed) < len(projections):
+        return None
+    norm1, norm2 = (Norm(norm.weight._data, norm.bias._data, norm.eps) for norm in norms)
+    return FrozenBlock(attention.num_heads, norm1, norm2, *packed)
 
 
 class Transformer(Module):
@@ -171,6 +193,18 @@ class Transformer(Module):
                 f"{self.max_seq_len}"
             )
         x = self.token_embedding(tokens) + self.position_embedding(np.arange(length))
+        return self.head(self.norm(self._through_blocks(x, padding_mask)))
+
+    def _through_blocks(self, x: Tensor, padding_mask: Any) -> Tensor:
+        # All checks come first: between kernels, the interpreter has left the cache.
+        if x.ndim == 3 and not on_gpu(x._data) and not is_recording((x,)):
+            frozen = [block for layer in self.layers if (block := _as_frozen(layer, x.shape[2]))]
+            if len(frozen) == len(self.layers):
+                ops, values = backend.active.ops, x._data
+                padding = _functional.checked_padding(padding_mask, values)
+                for block in frozen:
+                    values = ops.transformer_block(block, values, bool(self.causal), padding)
+                return wrap(values)
         for layer in self.layers:
             x = layer(x, self.causal, padding_mask)
-        return apply_after_norm(self.norm, x, self.head)
+        return x

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensortach import backend
+from tensortach.backend.block_by_parts import block_by_parts
 from tensortach.models.eager import Eager
 from tensortach.models.modules import evaluating
 
@@ -57,10 +58,10 @@ class _WatchedOps:
         def forward(x: Any, *rest: Any) -> Any:
             return self._observer("linear", len(x) * weight.size, partial(packed.forward, x, *rest))
 
-        def forward_normalized(x: Any, norm: Any, activation: str) -> Any:
-            return forward(self.layer_norm(x, *norm), activation, None)
+        return _Overlay(packed, forward=forward)
 
-        return _Overlay(packed, forward=forward, forward_normalized=forward_normalized)
+    def transformer_block(self: Any, *arguments: Any) -> Any:
+        return block_by_parts(self, *arguments)
 
 
 def _macs(name: str, args: tuple[Any, ...]) -> int:

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from tensortach.backend.block_by_parts import block_by_parts
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.backend.cuda.device import require_gpu
 from tensortach.backend.cuda.elementwise import common_shape
@@ -11,7 +12,7 @@ from tensortach.backend.ops_protocol import (
     AdamWStep,
     Attention,
     BinaryOp,
-    Norm,
+    FrozenBlock,
     Reduction,
     SgdStep,
     UnaryOp,
@@ -58,9 +59,6 @@ class _CopiedLinear:
 
     def forward(self, x: Array, activation: str, residual: Array | None) -> Array:
         return CudaOps().linear(x, self._weight, self._bias, activation, residual)
-
-    def forward_normalized(self, x: Array, norm: Norm, activation: str) -> Array:
-        return self.forward(CudaOps().layer_norm(x, *norm), activation, None)
 
 
 class CudaOps:
@@ -137,6 +135,11 @@ class CudaOps:
         table_grad = _empty(rows, grad.shape[1])
         require_gpu().cuda_ops.embedding_backward(ids.contiguous(), grad, table_grad)
         return table_grad
+
+    def transformer_block(
+        self, block: FrozenBlock, x: Array, causal: bool, padding: Array | None
+    ) -> Array:
+        return block_by_parts(self, block, x, causal, padding)
 
     def attention(self, inputs: Attention) -> tuple[Array, Array]:
         batch, queries, width = inputs.query.shape
