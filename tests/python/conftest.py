@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
+import tensortach as tt
 from tensortach import backend, cli
 from tensortach.backend.numpy_backend import NumpyBackend
 from tensortach.base.errors import UnsupportedModelError
@@ -84,6 +85,13 @@ def each_backend(request, monkeypatch):
 def device():
     """tests/gpu runs the tests that take it again, on "cuda"."""
     return "cpu"
+
+
+@pytest.fixture
+def restored_threads():
+    before = tt.get_num_threads()
+    yield
+    tt.set_num_threads(before)
 
 
 @pytest.fixture

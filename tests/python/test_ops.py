@@ -182,7 +182,9 @@ def test_linear_plain_and_packed(ops, name):
         ((2, 270, 16), 16, 20),
     ],
 )
+@pytest.mark.usefixtures("restored_threads")
 def test_a_whole_block_has_the_bits_of_its_parts(ops, shape, heads, hidden):
+    backend.active.set_num_threads(1)  # More would take all the sequences as one group.
     width = shape[2]
     sizes = [(3 * width, width), (width, width), (hidden, width), (width, hidden)]
     norms = [Norm(random((width,), i), random((width,), i + 2), 0.01 * i) for i in (1, 2)]

@@ -26,6 +26,7 @@ print(-faults_after(50) + faults_after(100))
 @pytest.mark.parametrize("size", [2**18, 2**20, 2**22])
 def test_a_loop_of_operations_faults_no_pages_in(size):
     environment = {name: text for name, text in os.environ.items() if "MALLOC" not in name}
-    environment |= {"TENSORTACH_BACKEND": "compiled", "TENSORTACH_NUM_THREADS": "1"}
+    environment.pop("TENSORTACH_BACKEND", None)
+    environment["TENSORTACH_NUM_THREADS"] = "1"
     faults = subprocess.check_output([sys.executable, "-c", PROGRAM, str(size)], env=environment)
     assert int(faults) < 100

@@ -12,13 +12,6 @@ from tensortach import backend, nn
 from test_backend_choice import run_python
 
 
-@pytest.fixture
-def restored_threads():
-    before = tt.get_num_threads()
-    yield
-    tt.set_num_threads(before)
-
-
 def on_threads(counts, work):
     results = []
     for count in counts:

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 import tensortach as tt
-from tensortach import nn
+from tensortach import backend, nn
 from torch_reference import TorchTransformer, relative_error, torch_state
 
 SMALL, TUTORIAL = (37, 24, 3, 2, 50, 70), (500, 256, 4, 4, 1024, 64)
@@ -94,7 +94,20 @@ def halved(layer):
     layer.forward = lambda *arguments: forward(*arguments) / 2
 
 
+class HalvedNorm(nn.LayerNorm):
+    def __call__(self, x):
+        return super().__call__(x) / 2
+
+
+def borrow_forward(block):
+    other = nn.LayerNorm(SMALL[1])
+    other.weight = np.full(SMALL[1], 3, np.float32)
+    block.norm2.forward = other.forward
+
+
 CHANGES = {
+    "call": lambda block: setattr(block, "norm1", HalvedNorm(SMALL[1])),
+    "borrowed forward": borrow_forward,
     "none": lambda block: None,
     "block": halved,
     "norm": lambda block: halved(block.norm2),
@@ -117,6 +130,18 @@ def test_freezing_changes_no_result_whatever_was_changed_in_a_block(change):
 
 
 @pytest.mark.usefixtures("each_backend")
+def test_a_frozen_block_is_one_call_until_its_class_is_patched(monkeypatch):
+    model, calls = twins(SMALL, True)[0].freeze(), []
+    ops, block = type(backend.active.ops), type(model.layers[0])
+    whole, forward = ops.transformer_block, block.forward
+    monkeypatch.setattr(ops, "transformer_block", lambda *a: calls.append("whole") or whole(*a))
+    model([[1, 2]])
+    monkeypatch.setattr(block, "forward", lambda *a: calls.append("patched") or forward(*a))
+    model([[1, 2]])
+    assert calls == ["whole", "whole", "patched", "patched"]
+
+
+@pytest.mark.usefixtures("each_backend")
 @pytest.mark.parametrize("part", ["token_embedding", "layers.1.norm2", "layers.0.linear1"])
 def test_a_thawed_part_of_a_frozen_model_gets_its_gradient(part):
     model, tokens = twins(SMALL, True)[0], nn.Tensor.randint(0, 37, (2, 9))
@@ -134,6 +159,10 @@ def test_a_frozen_model_names_a_bad_mask_and_a_layer_of_another_width():
     model = twins(SMALL, True)[0].freeze()
     with pytest.raises(ValueError, match=r"padding mask must be bool of shape \(1, 2\)"):
         model([[1, 2]], [[1, 0]])
+    model.layers[1].linear1 = nn.Linear(SMALL[1], SMALL[4], bias=False)
+    model.layers[1].linear1.bias = nn.Parameter(np.ones(5, np.float32))
+    with pytest.raises(ValueError, match=r"cannot add shape \(5,\)"):
+        model.freeze()([[1, 2]])
     model.layers[0].linear2 = nn.Linear(7, SMALL[1]).freeze()
     with pytest.raises(ValueError, match=r"must be \(\.\.\., 7\)"):
         model([[1, 2]])

@@ -48,7 +48,7 @@ TACH_INLINE vfloat v_tanh(vfloat x) {
     return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
 }
 
-/* A long chain of operations fills the CPU's queue, so so many vectors go through it in step. */
+/* A long chain of operations fills the CPU's queue, so this many vectors go through it in step. */
 #define IN_STEP ((size_t)4)
 #define FOR_EACH_IN_STEP(...)                                                                      \
     TACH_UNROLL for (size_t v = 0; v < vectors; v++) { __VA_ARGS__; }

@@ -40,6 +40,8 @@ def packed_if_frozen(owner: Module, weight: Tensor, bias: Tensor | None) -> Pack
     matrix, offsets, ops = weight._data, None if bias is None else bias._data, backend.active.ops
     kept: _Packed | None = vars(owner).get("_packed")
     if kept is None or kept.weight is not matrix or kept.bias is not offsets or kept.ops is not ops:
+        if offsets is not None and offsets.shape != matrix.shape[:1]:
+            return None  # The plain product says what is wrong.
         kept = _Packed(matrix, offsets, ops, ops.pack_linear(matrix, offsets))
         vars(owner)["_packed"] = kept
     return kept.layer
@@ -67,7 +69,12 @@ class Linear(Module):
 
 def is_plain(layer: object, kind: type[Module]) -> bool:
     """Whether `layer` computes just what `kind` does, so that a fused kernel may stand for it."""
-    return getattr(getattr(layer, "forward", None), "__func__", None) is kind.forward
+    forward: Any = getattr(layer, "forward", None)
+    return (
+        getattr(forward, "__func__", None) is kind._defined_forward
+        and forward.__self__ is layer
+        and type(layer).__call__ is Module.__call__
+    )
 
 
 def apply_linear(

@@ -134,6 +134,7 @@ def _as_frozen(block: Any, dim: int) -> FrozenBlock | None:
             return None
         if on_gpu(norm.weight._data) or is_recording((norm.weight, norm.bias)):
             return None
+    projections: list[tuple[Module, Tensor, Tensor | None]]
     projections = [(attention, attention.in_proj_weight, attention.in_proj_bias)]
     projections += [(each, each.weight, each.bias) for each in linears if is_plain(each, Linear)]
     shapes = [weight.shape for _, weight, _ in projections]
@@ -193,7 +194,7 @@ class Transformer(Module):
                 f"{self.max_seq_len}"
             )
         x = self.token_embedding(tokens) + self.position_embedding(np.arange(length))
-        return self.head(self.norm(self._through_blocks(x, padding_mask)))
+        return apply_linear(self.head, self.norm(self._through_blocks(x, padding_mask)))
 
     def _through_blocks(self, x: Tensor, padding_mask: Any) -> Tensor:
         # All checks come first: between kernels, the interpreter has left the cache.
