@@ -22,7 +22,9 @@ TACH_INLINE void gelu_rows(const float *x, float *y, size_t rows, size_t columns
         size_t places[IN_STEP];
         FOR_EACH_IN_STEP({
             places[v] = row_start + column;
-            if (left > 0 && --left > 0 && (column += LANES) == whole) {
+            if (left > 0) left--;
+            if (left > 0) column += LANES;
+            if (column == whole) {
                 row_start += stride;
                 column = 0;
             }
