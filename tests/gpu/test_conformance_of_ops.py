@@ -7,7 +7,7 @@ import test_ops
 from tensortach.backend.cuda import layout
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.backend.cuda.ops import CudaOps
-from tensortach.backend.ops_protocol import Attention, Norm
+from tensortach.backend.ops_protocol import Attention, FrozenBlock, Norm
 
 globals().update({name: test for name, test in vars(test_ops).items() if name.startswith("test_")})
 
@@ -49,7 +49,9 @@ def sent(value, mirrors):
     if isinstance(value, np.ndarray):
         mirrors.append(Mirror(value))
         return mirrors[-1].array
-    if type(value) not in (tuple, Attention, Norm):
+    if isinstance(value, OnNumpyArrays):
+        return value.target
+    if type(value) not in (tuple, Attention, FrozenBlock, Norm):
         return value
     items = tuple(sent(item, mirrors) for item in value)
     return items if type(value) is tuple else type(value)(*items)
