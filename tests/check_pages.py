@@ -13,7 +13,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-sys.path.insert(0, str(Path(__file__).with_name("python")))
+sys.path.insert(0, str(Path(__file__).parent / "python/support"))
 
 import report_samples as samples
 from tensortach.cli import app

@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 import tensortach as tt
 from peak import mlp_flops, peak_flops, share_of_peak
-from tensortach.bench._race import run_race
-from tensortach.bench.lineup import Entry
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_machine
 from tensortach.measure.schedule import Plan
 from tensortach.models.loading import load_subject
+from tensortach.racing.candidates import Entry
+from tensortach.racing.race import run_race
 from tensortach.results import units
 from tensortach.results.measurement import by_speed, speedup_over
 from tensortach.results.record import Measurement

@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 
 import tensortach as tt
+from tensortach.data.dataset import Dataset
+from tensortach.data.inputs import InputSpec
+from tensortach.data.sources import open_data
 from tensortach.measure.loop import Pace, time_calls
-from tensortach.models.data import Dataset
-from tensortach.models.inputs import InputSpec
-from tensortach.models.sources import open_data
 from tensortach.results.statistics import is_faster, speedup
 
 MAX_LOOP_NS = 100

@@ -14,11 +14,11 @@ import numpy as np
 
 import tensortach as tt
 from overhead import growth
-from tensortach.bench._race import run_race
-from tensortach.bench.lineup import Entry
 from tensortach.measure.cpus import usable_cpus
 from tensortach.measure.schedule import Plan
 from tensortach.models.loading import load_subject
+from tensortach.racing.candidates import Entry
+from tensortach.racing.race import run_race
 from tensortach.results import units
 from tensortach.results.measurement import speedup_over
 from tensortach.runtimes import RUNTIMES

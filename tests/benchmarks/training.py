@@ -132,7 +132,7 @@ def main() -> int:
     for variable in BLAS_OVERRIDES:
         os.environ.pop(variable, None)
     # PyTorch's twin of our Transformer is the one that the tests compare with.
-    sys.path.append(str(Path(__file__).resolve().parents[1] / "python"))
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "python/support"))
     plan = Plan(heats=options.processes, min_heats=options.processes, rounds=20, min_rounds=10)
     schedule = Schedule(plan, choose_cpus(1))
     machine = describe_machine(schedule.cpus)

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ _spec = importlib.util.spec_from_file_location(
 _cpu = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(_cpu)
 globals().update({name: value for name, value in vars(_cpu).items() if not name.startswith("_")})
+
+# Some tests here run those of these folders again, on the GPU.
+sys.path += [str(Path(__file__).parents[1] / "python" / folder) for folder in ("backend", "nn")]
 
 EMULATED = visible_gpu().name == "GPU emulator"
 

@@ -1,4 +1,4 @@
-"""tests/python/test_ops.py, with each array mirrored on the GPU in the same layout."""
+"""tests/python/backend/test_ops.py, with each array mirrored on the GPU in the same layout."""
 
 import numpy as np
 import pytest

@@ -11,12 +11,12 @@ pytest.importorskip("pydantic")
 
 from tensortach import bench
 from tensortach.base.errors import InputError
-from tensortach.bench._race import run_race
-from tensortach.bench.lineup import choose_entries
 from tensortach.measure.schedule import Plan
 from tensortach.measure.task import Survey
 from tensortach.models.eager import Eager
 from tensortach.models.loading import load_subject
+from tensortach.racing.candidates import choose_entries
+from tensortach.racing.race import run_race
 from tensortach.runtimes.adapter import Setup
 from tensortach.runtimes.callables import CallableSession
 

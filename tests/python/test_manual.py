@@ -24,8 +24,8 @@ from manual_pages import PAGES, ROOT, anchors, blocks, examples, links
 from race_helpers import QUICK
 from regression_helpers import commit, git, suite
 from suite_helpers import Workbench, commit_files, write
-from tensortach.bench.workshop import Workshop
 from tensortach.cli import app
+from tensortach.racing.model_converter import Workshop
 from tensortach.results import history
 from tensortach.runtimes import RUNTIMES
 
@@ -100,8 +100,8 @@ def in_a_hurry(monkeypatch):
     task = Workshop.task
     monkeypatch.setattr(Workshop, "task", lambda *given: replace(task(*given), in_process=True))
     monkeypatch.setattr(Workshop, "isolate", lambda self, function, *given: function(*given))
-    monkeypatch.setattr("tensortach.bench._race.Plan", lambda **limits: QUICK)
-    monkeypatch.setattr("tensortach.bench.operators._PLAN", QUICK)
+    monkeypatch.setattr("tensortach.racing.race.Plan", lambda **limits: QUICK)
+    monkeypatch.setattr("tensortach.racing.operators._PLAN", QUICK)
     # As after the README's install.
     monkeypatch.setitem(sys.modules, "openvino", None)
 
@@ -215,7 +215,7 @@ def test_run_times_every_one_of_our_tensor_tests(exit_status, capfd, monkeypatch
     workbench = Workbench(exit_status, capfd, monkeypatch, tmp_path / "site")
     workbench.customize("")
     monkeypatch.chdir(ROOT)
-    status, rows = workbench.rows("run", "tests/python/test_tensor.py", "--repeat", "10")
+    status, rows = workbench.rows("run", "tests/python/nn/test_tensor.py", "--repeat", "10")
     assert {(row["reason"], *map(len, row["samples_s"])) for row in rows.values()} == {(None, 10)}
     assert (status, len(rows) > 50) == (0, True)
 
@@ -235,7 +235,9 @@ def test_the_text_example_learns():
 
 def test_the_references_are_current(core):
     for path, text in reference_pages.pages().items():
-        assert path.read_text(encoding="utf-8") == text, "run tests/python/reference_pages.py"
+        assert path.read_text(encoding="utf-8") == text, (
+            "run tests/python/support/reference_pages.py"
+        )
     symbols = (ROOT / "csrc/exported_symbols.txt").read_text().split()
     listed = re.findall(r"`(\w+)`", (reference_pages.FOLDER / "c.md").read_text())
     assert {name for name in symbols if not name.endswith("_")} <= set(listed)

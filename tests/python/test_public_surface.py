@@ -2,7 +2,7 @@
 
 import public_surface
 
-_REMEDY = "if the change is meant, run: python tests/python/public_surface.py"
+_REMEDY = "if the change is meant, run: python tests/python/support/public_surface.py"
 
 
 def test_the_surface_is_the_listed_one():

@@ -3,11 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tensortach.bench._benchmark import benchmark
-from tensortach.bench._count import count
-from tensortach.bench._race import race
-from tensortach.bench._sweep import benchmark_one_setup, run_benchmarks
-from tensortach.bench.backend_runners import (
+from tensortach.bench import backend as backend
+from tensortach.compat.enot_lite.benchmark import BackendBenchmark, Backends, Benchmark
+from tensortach.compat.enot_lite.runners import (
     FACTORY,
     BackendRunner,
     BackendRunnerFactory,
@@ -15,24 +13,25 @@ from tensortach.bench.backend_runners import (
     TorchCpuRunner,
     TorchCudaRunner,
 )
-from tensortach.bench.lineup import register_runtime
-from tensortach.bench.side_by_side import BackendBenchmark, Backends, Benchmark
-from tensortach.bench.sweep_case import (
+from tensortach.compat.pytorch_benchmark.benchmark import benchmark
+from tensortach.compat.sweep.case import (
     make_synthetic_data,
     measure_batch_throughput,
     measure_inference_latency_per_sample,
     measure_training_time_per_epoch,
 )
+from tensortach.compat.sweep.sweep import benchmark_one_setup, run_benchmarks
+from tensortach.racing.candidates import register_runtime
+from tensortach.racing.count import count
+from tensortach.racing.race import race
 
 if TYPE_CHECKING:
-    from tensortach.bench.dataset_runner import BenchmarkRunner
-    from tensortach.bench.runtime_runner import RuntimeBenchmarkRunner
-    from tensortach.bench.saved import (
+    from tensortach.compat.sparseml.files import (
         load_and_run_benchmark,
         load_benchmark_info,
         save_benchmark_results,
     )
-    from tensortach.bench.serialization import (
+    from tensortach.compat.sparseml.results import (
         BatchBenchmarkResult,
         BenchmarkConfig,
         BenchmarkInfo,
@@ -41,6 +40,8 @@ if TYPE_CHECKING:
         FrameworkInferenceProviderInfo,
         FrameworkInfo,
     )
+    from tensortach.compat.sparseml.runner import BenchmarkRunner
+    from tensortach.compat.sparseml.runtime_runner import RuntimeBenchmarkRunner
 
 __all__ = [
     "FACTORY",
@@ -77,12 +78,12 @@ __all__ = [
 ]
 
 # These import pydantic, which nothing else should wait for.
-_ON_DEMAND = ("serialization", "dataset_runner", "runtime_runner", "saved")
+_ON_DEMAND = ("results", "runner", "runtime_runner", "files")
 
 
 def __getattr__(name: str) -> Any:
     for module in _ON_DEMAND if name in __all__ else ():
-        names = vars(importlib.import_module(f"{__name__}.{module}"))
+        names = vars(importlib.import_module(f"tensortach.compat.sparseml.{module}"))
         if name in names:
             return names[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -75,7 +75,7 @@ def bench_command(
     ] = "false",
 ) -> None:
     """Time a model over a data set, batch by batch, and give JSON."""
-    from tensortach.bench.saved import save_benchmark_results
+    from tensortach.compat.sparseml.files import save_benchmark_results
 
     if (model is None) == (named_model is None):
         raise InputError("give one model, as MODEL or with --model")

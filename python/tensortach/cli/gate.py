@@ -27,7 +27,7 @@ def gate_command(
     html: Html = None,
 ) -> None:
     """Time a commit and the working tree; exit 1 on a regression."""
-    from tensortach.bench.suite_gate import gate
+    from tensortach.regression.gate import gate
     from tensortach.report.comparison import print_comparison, to_markdown
     from tensortach.report.sections.regressions import comparison_section
     from tensortach.results.comparison import exit_status

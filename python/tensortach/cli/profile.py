@@ -34,8 +34,8 @@ def profile_command(
     html: Html = None,
 ) -> None:
     """Show where a model's time goes, by operator."""
-    from tensortach.bench.operators import profile_operators
     from tensortach.models.loading import load_subject
+    from tensortach.racing.operators import profile_operators
     from tensortach.report.operators import print_profile
     from tensortach.report.sections.profiles import operators_section
 

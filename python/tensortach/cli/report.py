@@ -86,10 +86,10 @@ def save_html(sections: Sequence[Section], path: str) -> None:
 
 
 def _peak(threads: int) -> Peak:
-    from tensortach.bench.checks import checked_threads
-    from tensortach.bench.peak import measure_peak
     from tensortach.measure.cpus import choose_cpus
     from tensortach.measure.machine import describe_machine
+    from tensortach.racing.arguments import checked_threads
+    from tensortach.racing.peak import measure_peak
     from tensortach.report.page import counted
     from tensortach.report.sections.common import describe
     from tensortach.report.sections.profiles import Peak

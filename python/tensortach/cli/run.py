@@ -27,7 +27,7 @@ def run_command(
     as_json: model_options.AsJson = False,
 ) -> None:
     """Time the tests of a pytest suite, and add the run to the history."""
-    from tensortach.bench.suite_run import run_suite
+    from tensortach.regression.run import run_suite
     from tensortach.report.suite import print_suite
     from tensortach.results import history
     from tensortach.results.units import check_unit

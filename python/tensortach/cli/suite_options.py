@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from tensortach.bench.suite import Request
+    from tensortach.regression.suite import Request
 
 Paths = Annotated[
     list[str], typer.Argument(metavar="PATH...", help="pytest files, folders or node ids.")
@@ -26,7 +26,7 @@ Timeout = Annotated[
 
 
 def request(paths: list[str], pattern: str | None, threads: int, timeout: str) -> Request:
-    from tensortach.bench.suite import Request
+    from tensortach.regression.suite import Request
     from tensortach.results.units import parse_duration
 
     asked = Request(paths, pattern, threads, parse_duration(timeout, "--timeout"))

@@ -41,7 +41,7 @@ def sweep_command(
     html: Html = None,
 ) -> None:
     """Train and time MLPs of several sizes, and save a CSV file."""
-    from tensortach.bench._sweep import Sweep
+    from tensortach.compat.sweep.sweep import Sweep
     from tensortach.report.sweep import print_sweep
     from tensortach.report.terminal import printable
 

@@ -1,1 +1,1 @@
-"""What users hand in: models, valid inputs for them, and data files."""
+"""The models that users hand in, and valid inputs for them."""

@@ -11,8 +11,8 @@ import numpy as np
 from tensortach.base.arrays import on_host
 from tensortach.base.errors import InputError
 from tensortach.base.optional import is_instance
-from tensortach.models.data import by_input
-from tensortach.models.inputs import Array, Feed, InputSpec
+from tensortach.data.dataset import by_input
+from tensortach.data.inputs import Array, Feed, InputSpec
 from tensortach.models.shapes import Shape, named
 from tensortach.nn import Tensor
 

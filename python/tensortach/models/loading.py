@@ -12,11 +12,12 @@ from typing import Any
 from tensortach import nn
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.optional import is_instance
+from tensortach.data.dataset import Dataset, Labels
+from tensortach.data.inputs import Rows, generate_rows
+from tensortach.data.sources import Data, open_data
 from tensortach.mlp import MLP
 from tensortach.mlp.model_file import is_model_file
 from tensortach.models import hub, parcel
-from tensortach.models.data import Dataset, Labels
-from tensortach.models.inputs import Rows, generate_rows
 from tensortach.models.model import (
     EagerModel,
     Hints,
@@ -28,7 +29,6 @@ from tensortach.models.model import (
 )
 from tensortach.models.placing import placed
 from tensortach.models.shapes import Shapes, batch_size_of, parse_shapes
-from tensortach.models.sources import Data, open_data
 
 _BUILT_IN_SIZES = (784, 128, 64, 10)
 

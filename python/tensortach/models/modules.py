@@ -6,8 +6,8 @@ from typing import Any
 
 from tensortach import nn
 from tensortach.base.optional import is_instance, require
+from tensortach.data.inputs import InputSpec
 from tensortach.models.eager import usual_dtype
-from tensortach.models.inputs import InputSpec
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ import numpy as np
 from tensortach.base.errors import InputError, UnsupportedModelError, one_line
 from tensortach.base.onnx_file import checking_session, graph_inputs
 from tensortach.base.optional import require
-from tensortach.models.inputs import Array, Rows
+from tensortach.data.inputs import Array, Rows
 from tensortach.models.onnx_graph import fixed_batch
 from tensortach.results.statistics import relative_error
 

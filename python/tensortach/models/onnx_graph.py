@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tensortach.base.errors import InputError
 from tensortach.base.onnx_file import all_nodes, graph_inputs
 from tensortach.base.optional import require
-from tensortach.models.inputs import InputSpec
+from tensortach.data.inputs import InputSpec
 
 if TYPE_CHECKING:
     import onnx

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensortach.base.errors import InputError
-from tensortach.models.inputs import InputSpec
+from tensortach.data.inputs import InputSpec
 
 Shapes = Mapping[str, str | Sequence[int]] | Sequence[str] | Sequence[int] | str
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from tensortach.base.errors import InputError, UnsupportedModelError, one_line
 from tensortach.base.optional import require
+from tensortach.data.inputs import Feed, InputSpec, generate_rows
 from tensortach.models.eager import Eager, leaves
-from tensortach.models.inputs import Feed, InputSpec, generate_rows
 from tensortach.models.modules import evaluating, sized
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import UnsupportedModelError
+from tensortach.data.inputs import Array, Feed, Rows
 from tensortach.models.eager import as_numpy, leaves
-from tensortach.models.inputs import Array, Feed, Rows
 from tensortach.models.model import Form
 
 PRECISIONS = ("float32", "bfloat16", "float16", "int8")

@@ -9,8 +9,8 @@ from typing import Any
 from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError
 from tensortach.base.optional import require
+from tensortach.data.inputs import Array, Feed
 from tensortach.models.eager import Eager, lies_on_gpu
-from tensortach.models.inputs import Array, Feed
 from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup
 from tensortach.runtimes.threads import Pools
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from tensortach.base.errors import UserError
 from tensortach.base.onnx_file import checking_session, read_onnx
 from tensortach.base.optional import require
+from tensortach.data.inputs import Feed
 from tensortach.models import macs
 from tensortach.models.eager import Eager
-from tensortach.models.inputs import Feed
 from tensortach.models.macs import Count
 from tensortach.models.model import Form
 from tensortach.models.modules import evaluating, sized

@@ -10,9 +10,9 @@ import tensortach
 from tensortach.backend import PRECISIONS
 from tensortach.backend.recording.protocol import GPU_PREFIX
 from tensortach.base.errors import UnsupportedModelError, UserError
+from tensortach.data.inputs import Array, Feed
 from tensortach.mlp import MLP
 from tensortach.models.eager import Eager, leaves
-from tensortach.models.inputs import Array, Feed
 from tensortach.models.modules import evaluating
 from tensortach.models.placing import placed
 from tensortach.nn import Tensor

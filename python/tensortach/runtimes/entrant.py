@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensortach.base.optional import require
-from tensortach.models.inputs import MAX_BYTES, Array, Feed, Rows
+from tensortach.data.inputs import MAX_BYTES, Array, Feed, Rows
 from tensortach.models.parcel import Parcel
 from tensortach.models.samples import call_on_copies, differs
 from tensortach.runtimes.adapter import Convert, Runtime, Settings, Setup, Timing

@@ -7,8 +7,8 @@ import numpy as np
 
 from tensortach.backend.numpy_activations import ACTIVATE
 from tensortach.base.arrays import FloatArray
+from tensortach.data.inputs import Feed
 from tensortach.mlp import MLP
-from tensortach.models.inputs import Feed
 from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, flat_rows
 from tensortach.runtimes.threads import Pools
 

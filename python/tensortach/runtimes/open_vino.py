@@ -9,7 +9,7 @@ from typing import Any
 
 from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.optional import require
-from tensortach.models.inputs import Array, Feed, Rows
+from tensortach.data.inputs import Array, Feed, Rows
 from tensortach.results.statistics import relative_error
 from tensortach.runtimes import conversions
 from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing

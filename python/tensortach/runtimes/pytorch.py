@@ -9,9 +9,9 @@ from typing import Any
 
 from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.optional import require
+from tensortach.data.inputs import Array, Feed
 from tensortach.mlp import MLP
 from tensortach.models.eager import Eager, leaves
-from tensortach.models.inputs import Array, Feed
 from tensortach.models.modules import evaluating
 from tensortach.models.torch_module import placement, silenced
 from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing, flat_rows

@@ -1,0 +1,1 @@
+"""The interface of `enot_lite.benchmark`: one model on several backends."""

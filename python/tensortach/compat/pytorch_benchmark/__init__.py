@@ -1,0 +1,1 @@
+"""The interface of pytorch-benchmark: `benchmark(model, sample)`."""

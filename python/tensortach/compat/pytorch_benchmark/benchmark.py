@@ -1,0 +1,238 @@
+"""`benchmark(model, sample)`: one model as it is, at batch 1 and at the sample's batch."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tensortach.base.checks import whole_number
+from tensortach.base.errors import InputError
+from tensortach.compat.pytorch_benchmark import formatting as readable
+from tensortach.measure import passes
+from tensortach.measure.loop import time_calls
+from tensortach.models.eager import leaves
+from tensortach.models.macs import Count, Shape
+from tensortach.models.model import Model
+from tensortach.models.samples import copied, first_row, leading_sizes, to_device, warn_of_copies
+from tensortach.racing import candidates as lineup
+from tensortach.racing.arguments import checked_device
+from tensortach.racing.in_process import count_here, located, open_session, rows_for, subject_of
+from tensortach.results import statistics
+from tensortach.runtimes.adapter import Call, Session, Setup
+from tensortach.runtimes.as_given import AsGiven, GpuBytes, Transfer, device_of, kind_of
+
+_log = logging.getLogger("tensortach.bench").info
+_STAGES = {"to_gpu": "cpu_to_gpu", "compute": "on_device_inference", "to_cpu": "gpu_to_cpu"}
+_MOMENTS = ("pre", "max", "post")
+_JOULES_IN_A_KWH = 3.6e6
+
+
+@dataclass(frozen=True)
+class _Ready:
+    """The model at one batch size. `model` and `sample` are what a `warm_up_fn` gets."""
+
+    model: Any
+    sample: Any
+    call: Call
+    stages: Callable[[], Mapping[str, Callable[[], object]]]
+    running: Callable[[], AbstractContextManager[object]]
+    count: Callable[[], Count]
+    gpu_bytes_around: Callable[[Call], GpuBytes | None] = lambda call: None
+
+
+def benchmark(
+    model: Any,
+    sample: Any,
+    num_runs: int = 100,
+    print_details: bool = False,
+    get_device_fn: Callable[[Any], Any] = device_of,
+    transfer_to_device_fn: Transfer = to_device,
+    sample_with_batch_size1: Any = None,
+    batch_size: int | None = None,
+    print_fn: Callable[[str], object] = _log,
+    warm_up_fn: Callable[..., object] | None = None,
+) -> dict[str, Any]:
+    """The machine, parameters, FLOPs, latency, memory and energy of a model, as a plain dict.
+
+    `model` is a PyTorch or tensortach model, any callable, or an ONNX file. `sample` is a batch:
+    an array, or tuples and dicts of them. `flops` is the multiply-accumulates of one sample;
+    `cost["flops"]` is twice that. Each part of the result also goes to `print_fn`, which logs it.
+    """
+    num_runs, model = whole_number("num_runs", num_runs), located(model)
+    samples = _by_batch_size(sample, sample_with_batch_size1, batch_size)
+    device = get_device_fn(model)
+    if print_details and print_fn is _log:
+        print_fn = print
+    results: dict[str, Any] = {}
+
+    def add(**parts: Any) -> None:
+        results.update(parts)
+        print_fn(json.dumps(parts, indent=2, ensure_ascii=False))
+
+    with _prepared(model, samples, device, transfer_to_device_fn) as sizes:
+        add(machine_info=readable.machine_info(), device=kind_of(device))
+        work = sizes[1].count()
+        cost = {key: getattr(work, key) for key in ("params", "macs", "flops", "uncounted")}
+        add(params=work.params, flops=work.macs, cost=cost)
+        if print_details:
+            print_fn(json.dumps({"macs_by_operator": work.macs_by_operator}, indent=2))
+        timing, memory, energy = {}, {}, {}
+        for size, ready in sizes.items():
+            key, warm_ups = f"batch_size_{size}", max(1, num_runs // 10)
+            with ready.running():
+                if warm_up_fn is None:
+                    time_calls(*ready.call, warm_ups)
+                else:
+                    given = ready.model, ready.sample, device, transfer_to_device_fn
+                    warm_up_fn(*given, num_runs=warm_ups, batch_size=size)
+                timing[key], call_s = _timing(ready, num_runs)
+                energy[key] = _energy(ready.call, call_s, kind_of(device))
+                memory[key] = _memory(ready, kind_of(device))
+    largest = memory[f"batch_size_{max(sizes)}"]
+    add(**{f"{when}_inference_memory": largest[f"{when}_inference_bytes"] for when in _MOMENTS})
+    add(timing=timing, memory=memory, energy=energy)
+    return results
+
+
+def _by_batch_size(sample: Any, single: Any, batch_size: int | None) -> dict[int, Any]:
+    if sample is None:
+        raise InputError("sample is None: give a batch that the model takes")
+    if batch_size is None:
+        if not (sizes := leading_sizes(sample)):
+            raise InputError("sample has no batch axis: give batch_size")
+        if (batch_size := sizes[0]) == 0:
+            raise InputError("sample is empty: give a batch of at least one row")
+    batch_size = whole_number("batch_size", batch_size)
+    if single is not None:
+        _check_pair(_shapes(single), _shapes(sample), batch_size)
+    elif batch_size == 1:
+        _check_single(_shapes(sample))
+    else:
+        single = first_row(sample, batch_size)
+        if leading_sizes(single) == leading_sizes(sample):
+            raise InputError(
+                f"batch_size is {batch_size}, but no array of sample has that many rows: "
+                "give sample_with_batch_size1"
+            )
+    return {1: single, batch_size: sample}
+
+
+def _check_single(shapes: list[Shape]) -> None:
+    """A vector can be one sample's features, and the batch axis need not be the first."""
+    if any(len(shape) > 1 for shape in shapes) and not any(1 in shape for shape in shapes):
+        raise InputError(
+            f"batch_size is 1, but sample has the shapes {shapes}: leave batch_size out or, if "
+            "that is one sample with no batch axis, give it as sample_with_batch_size1 too"
+        )
+
+
+def _check_pair(single: list[Shape], batch: list[Shape], batch_size: int) -> None:
+    """An axis that grows from 1 counts the rows. Packed batches, as of graphs, have none."""
+    if batch_size > 1 and single and single == batch:
+        raise InputError(
+            f"sample_with_batch_size1 has the shapes {single}, as the batch of {batch_size} has"
+        )
+    if len(single) != len(batch):
+        return
+    rows: list[int] = []
+    for one, many in zip(single, batch, strict=True):
+        if len(one) == len(many):
+            rows += [size for start, size in zip(one, many, strict=True) if start == 1 != size]
+        elif one == many[1:]:
+            rows.append(many[0])
+    if rows and batch_size not in rows:
+        raise InputError(
+            f"the batch size is taken to be {batch_size}, but sample has {rows[0]} rows where "
+            f"sample_with_batch_size1 has one: give batch_size={rows[0]}"
+        )
+
+
+def _shapes(sample: Any) -> list[Shape]:
+    return [tuple(leaf.shape) for leaf in leaves(sample) if len(getattr(leaf, "shape", ()))]
+
+
+@contextmanager
+def _prepared(
+    model: Any, samples: dict[int, Any], device: Any, transfer: Transfer
+) -> Iterator[dict[int, _Ready]]:
+    """Every sample is tried before any is timed, the caller's own first."""
+    with ExitStack() as stack:
+        if isinstance(model, str | os.PathLike) or not callable(model):
+            try:
+                loaded = subject_of(model, samples[max(samples)]).model
+            except InputError as error:
+                raise InputError(f"cannot load model for sample: {error}") from error
+            prepare = partial(_on_its_runtime, loaded, checked_device(kind_of(device)))
+        else:
+            session = AsGiven(model, device, transfer)
+            stack.enter_context(session.running())
+            prepare = partial(_as_given, model, session)
+        names = {1: "the batch of 1 (see sample_with_batch_size1)", max(samples): "sample"}
+        ready = {size: prepare(samples[size], names[size]) for size in reversed(samples)}
+        yield dict(sorted(ready.items()))
+
+
+def _as_given(model: Any, session: AsGiven, sample: Any, name: str) -> _Ready:
+    sample = session.fitted(sample, name)
+    stages, counter = partial(session.stages, sample), partial(session.count, sample)
+    call = session.bind(sample)
+    if session.writes_to_input:
+        warn_of_copies()
+        sample = copied(sample)
+    return _Ready(model, sample, call, stages, session.running, counter, session.gpu_bytes_around)
+
+
+def _on_its_runtime(model: Model, device: str, sample: Any, name: str) -> _Ready:
+    rows, runtime = rows_for(model, sample, name), lineup.OWN_RUNTIME[model.own_form]
+    session = open_session(model, rows, len(rows), runtime, Setup(threads=None, device=device))
+    feed = rows.batch(len(rows))
+    counter = partial(count_here, model, rows)
+    stages = partial(session.stages, feed)
+    return _Ready(
+        partial(_run, session), feed, session.bind(feed), stages, session.running, counter
+    )
+
+
+def _run(session: Session, feed: Any) -> Any:
+    function, arguments = session.bind(feed)
+    return function(*arguments)
+
+
+def _timing(ready: _Ready, runs: int) -> tuple[dict[str, Any], float]:
+    whole = time_calls(*ready.call, runs)
+    parts = {_STAGES[name]: time_calls(stage, (), runs) for name, stage in ready.stages().items()}
+    parts["total" if parts else "on_device_inference"] = whole
+    timing = {name: readable.timing(samples) for name, samples in parts.items()}
+    return timing, statistics.spread(whole).mean
+
+
+def _energy(call: Call, call_s: float, device: str) -> dict[str, Any]:
+    usage = passes.usage_of_calls(*call, call_s, device)
+    joules = usage.energy["joules"]
+    return {
+        "joules": joules,
+        "kWh": None if joules is None else joules / _JOULES_IN_A_KWH,
+        "source": usage.energy["source"] or usage.unmeasured.get("energy"),
+        "is_estimate": usage.energy["is_estimate"],
+    }
+
+
+def _memory(ready: _Ready, device: str) -> dict[str, Any]:
+    if device == "cpu":
+        held, source = passes.resident_around_call(*ready.call), "the process's resident memory"
+    elif on_gpu := ready.gpu_bytes_around(ready.call):
+        held, source = on_gpu
+    else:
+        unknown = dict.fromkeys(f"{when}_inference_bytes" for when in _MOMENTS)
+        return unknown | {
+            "source": "not measured: this runtime does not tell what it holds on CUDA"
+        }
+    memory: dict[str, Any] = {"source": source}
+    for when, size in zip(_MOMENTS, held, strict=True):
+        memory[f"{when}_inference_bytes"] = size
+        memory[f"{when}_inference"] = readable.size(size)
+    return memory

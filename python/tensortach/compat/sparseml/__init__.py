@@ -1,0 +1,1 @@
+"""The interface of `sparseml.benchmark`: benchmarks over a data set."""

@@ -1,0 +1,1 @@
+"""Users' data files and labels, fitted to a model's inputs."""

@@ -1,0 +1,184 @@
+"""Where data comes from: arrays, a table, or a file for each sample. Nothing is unpickled."""
+
+import glob
+import io
+import os
+import re
+import tarfile
+import weakref
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tensortach.base.arrays import as_array, on_host
+from tensortach.base.errors import InputError, one_line
+from tensortach.base.files import StrPath, expanded, open_regular
+from tensortach.base.optional import is_instance
+from tensortach.data.inputs import Array, Feed
+from tensortach.data.table import Table, read_table
+
+Data = StrPath | npt.ArrayLike | Mapping[str, npt.ArrayLike] | tuple[npt.ArrayLike, ...]
+
+_MAX_UNPACKED_BYTES = 2**33
+_MAX_SAMPLE_FILES = 2_000_000
+
+_NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+_SAMPLE_SUFFIXES = (".npy", ".npz")
+_NO_PICKLES = "which are never unpickled: save arrays of numbers with numpy.save or numpy.savez"
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Each holds many rows or one sample. Arrays without names have numpy.savez's: arr_0, ..."""
+
+    name: str
+    arrays: Feed
+    from_torch: bool = False
+
+
+@dataclass(frozen=True)
+class SampleFiles:
+    """Read one at a time. Going forward is much the fastest way through a compressed archive."""
+
+    name: str
+    files: list[str]
+    read: Callable[[int], Arrays]
+
+    def order_by_name(self) -> Array:
+        """The files' indices as people count them, 2 before 10, however they are stored."""
+        names = [re.sub(r"\d+", lambda digits: digits[0].zfill(32), file) for file in self.files]
+        return np.array(sorted(range(len(names)), key=names.__getitem__))
+
+
+Source = Arrays | SampleFiles | Table
+
+
+def open_data(data: Data, name: str = "the data") -> Source:
+    if isinstance(data, str | os.PathLike):
+        name = os.fspath(data)
+        with _reading(name):
+            return _open_path(expanded(data), name)
+    values: dict[str, Any]
+    if isinstance(data, Mapping):
+        values = dict(data)
+    elif isinstance(data, tuple) and data and all(getattr(part, "ndim", 0) for part in data):
+        values = {f"arr_{place}": part for place, part in enumerate(data)}
+    else:
+        values = {"arr_0": data}
+    from_torch = any(is_instance(value, "torch", "Tensor") for value in values.values())
+    arrays = {key: as_array(on_host(value), name) for key, value in values.items()}
+    return Arrays(name, arrays, from_torch)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # A damaged file raises from zipfile, zlib, tokenize and more.
+        cause = getattr(error, "strerror", None) or one_line(error)
+        if "allow_pickle" in cause or "Python objects" in cause:
+            cause = f"it holds Python objects, {_NO_PICKLES}"
+        elif not isinstance(error, OSError | InputError):
+            cause = f"it is cut off or corrupt ({cause})"
+        raise InputError(f"cannot read {name}: {cause}") from error
+
+
+def _open_path(path: Path, name: str) -> Source:
+    if path.is_dir():
+        return _loose_files(list(path.iterdir()), name)
+    if not path.exists() and {*"*?["} & {*name}:
+        matches = glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207
+        return _loose_files([Path(match) for match in matches], name)
+    with open_regular(path) as stream:
+        start = stream.read(512)
+        if not start:
+            raise InputError("the file is empty")
+        if start.startswith(_NPY):
+            return Arrays(name, {"arr_0": np.load(path, mmap_mode="r", allow_pickle=False)})
+        if start.startswith((_ZIP, b"\x80")):
+            return Arrays(name, _load(stream))
+    if start.startswith(_COMPRESSED) or start[257:262] == b"ustar":
+        return _archive(path, name)
+    return read_table(path, name)
+
+
+def _load(stream: IO[bytes]) -> Feed:
+    stream.seek(0)
+    start = stream.read(len(_NPY))
+    stream.seek(0)
+    if start == _NPY:
+        return {"arr_0": np.load(stream, allow_pickle=False)}
+    if start.startswith(b"\x80"):
+        raise InputError(f"it holds Python objects, {_NO_PICKLES}")
+    members = zipfile.ZipFile(stream).infolist()
+    if any(member.filename.endswith(".pkl") for member in members):
+        raise InputError(f"it holds Python objects, {_NO_PICKLES}")
+    if not members or not all(member.filename.endswith(".npy") for member in members):
+        raise InputError(
+            "it is a zip archive or a workbook, not a .npz file: unpack it, or save a CSV"
+        )
+    _check_size(sum(member.file_size for member in members))
+    stream.seek(0)
+    return dict(np.load(stream, allow_pickle=False))
+
+
+def _loose_files(paths: list[Path], name: str) -> SampleFiles:
+    files = sorted(str(path) for path in paths if _is_sample(path.name) and path.is_file())
+
+    def read(index: int) -> Arrays:
+        with _reading(files[index]), Path(files[index]).open("rb") as stream:
+            return Arrays(files[index], _load(stream))
+
+    return _sample_files(name, files, read)
+
+
+def _archive(path: Path, name: str) -> SampleFiles:
+    """Members are read into memory, never extracted, so their names and links lead nowhere."""
+    try:
+        archive = tarfile.open(path)  # noqa: SIM115
+    except tarfile.ReadError:
+        raise InputError("it is cut off, or compressed but not a tar archive: unpack it") from None
+    members = []
+    for member in archive:
+        _check_size(member.size)
+        if member.isfile() and _is_sample(PurePosixPath(member.name).name):
+            members.append(member)
+        if len(members) > _MAX_SAMPLE_FILES:
+            break
+    files = [f"{member.name} in {name}" for member in members]
+
+    def read(index: int) -> Arrays:
+        with _reading(files[index]):
+            stream = archive.extractfile(members[index])
+            assert stream is not None
+            return Arrays(files[index], _load(io.BytesIO(stream.read())))
+
+    weakref.finalize(read, archive.close)
+    return _sample_files(name, files, read)
+
+
+def _sample_files(name: str, files: list[str], read: Callable[[int], Arrays]) -> SampleFiles:
+    if not files:
+        raise InputError("it has no .npy or .npz file (folders within a folder are not searched)")
+    if len(files) > _MAX_SAMPLE_FILES:
+        raise InputError(f"it has more than {_MAX_SAMPLE_FILES:,} files")
+    return SampleFiles(name, files, read)
+
+
+def _is_sample(file_name: str) -> bool:
+    return file_name.lower().endswith(_SAMPLE_SUFFIXES) and not file_name.startswith(".")
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"it unpacks to more than {_MAX_UNPACKED_BYTES >> 30} GiB: use one .npy file, "
+            "or a file for each sample, which are read only as far as they are needed"
+        )

@@ -1,0 +1,1 @@
+"""Races, operator profiles and operation counts of a model."""

@@ -1,0 +1,187 @@
+"""`tensortach gate`: a base commit and the working tree, timed in turns."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tensortach.base import git
+from tensortach.base.errors import InputError
+from tensortach.measure.cpus import choose_cpus
+from tensortach.measure.machine import describe_git, describe_machine, timestamp
+from tensortach.measure.schedule import Plan, Schedule
+from tensortach.measure.suite.heats import Heats, Trial, Trials
+from tensortach.measure.suite.orders import Listing, Tree
+from tensortach.measure.suite.session import ending_of_file
+from tensortach.regression.checkouts import Checkouts
+from tensortach.regression.suite import (
+    UNPINNED,
+    Request,
+    check_accepted,
+    notes_on_reruns,
+    some,
+    strays_of,
+)
+from tensortach.report.progress import progress_on_terminal
+from tensortach.results import comparison, sequential
+from tensortach.results.comparison import Change, Comparison, State
+
+PLAN = Plan(rounds=15, rounds_budget_s=1.0)
+
+_PROFILED_HEATS = 2
+
+
+def gate(request: Request, revision: str, threshold: float, setup: str | None) -> Comparison:
+    root = request.root(needs_git=True)
+    sha, cpus = git.resolve(revision, root), choose_cpus(request.threads)
+    created = timestamp()
+    machine = describe_machine(cpus)
+    result = comparison.new_comparison(
+        {
+            "name": revision,
+            "created": created,
+            "git": {"sha": sha, "dirty": False, "reason": None},
+            "machine": machine,
+        },
+        {"name": "working tree", "created": created, "git": describe_git(root), "machine": machine},
+        threshold,
+        sequential.SUITE_CONFIDENCE,
+    )
+    notes = result["notes"] = [] if cpus else [UNPINNED]
+    with tempfile.TemporaryDirectory(prefix="tensortach-", ignore_cleanup_errors=True) as scratch:
+        try:
+            copies = _prepare(request, root, sha, Path(scratch).resolve(), setup, notes)
+        except OSError as error:
+            raise InputError(f"cannot copy the project: {error}") from error
+        with progress_on_terminal() as progress:
+            schedule = Schedule(PLAN, cpus, progress)
+            result["benchmarks"] = _compare(request, root, copies, schedule, threshold, notes)
+    if not any(change["low"] for change in result["benchmarks"]):
+        result["confidence"] = None
+        notes.append("No benchmark was timed on both sides.")
+    return result
+
+
+def settle(heats: Heats, trials: Trials, threshold: float) -> dict[str, Change]:
+    """Add pairs of processes for the benchmarks that run on both sides and are still undecided."""
+    changes: dict[str, Change] = {}
+    count, pairs, undecided = len(trials), 0, trials
+    for look in sequential.looks(count):
+        while undecided and pairs < look:
+            with heats.fresh_processes():
+                heats.run(undecided, f"pair {pairs + 1}, {len(undecided)} open", (pairs, look))
+            _refuse_strays(undecided)
+            undecided = {name: sides for name, sides in undecided.items() if _both_ran(sides)}
+            pairs += 1
+        for name, (base, new) in undecided.items():
+            changes[name] = sequential.judge(name, base.blocks, new.blocks, threshold, count)
+        undecided = {n: s for n, s in undecided.items() if changes[n]["verdict"] == "inconclusive"}
+    return {name: change for name, change in changes.items() if _both_ran(trials[name])}
+
+
+def _prepare(
+    request: Request, root: Path, sha: str, scratch: Path, setup: str | None, notes: list[str]
+) -> Checkouts:
+    copies = Checkouts(root, sha, scratch)
+    start = request.tree(root).start.relative_to(root)
+    for copy in (copies.base, copies.head):
+        (copy / start).mkdir(parents=True, exist_ok=True)
+    if setup is not None:
+        copies.set_up(setup, start)
+    loan = copies.share_ignored_files()
+    if loan.code:
+        notes.append(f"The base ran with your {some(loan.code)}, which git ignores.")
+    if loan.left_out and setup is None:
+        notes.append(f"Neither side has the built {some(loan.left_out)}: --setup builds each side.")
+    if loan.linked:
+        notes.append(f"Too large to copy, so both sides used your own {some(loan.linked)}.")
+    return copies
+
+
+def _compare(
+    request: Request,
+    root: Path,
+    copies: Checkouts,
+    schedule: Schedule,
+    threshold: float,
+    notes: list[str],
+) -> list[Change]:
+    terms, trees = request.terms(schedule.plan.pace), _trees(request, root, copies)
+    if not trees[1].paths:
+        raise InputError(f"no benchmarks found: git ignores {' '.join(request.paths)}")
+    # The base's own benchmark files tell what has vanished. From then on it has the new ones.
+    schedule.progress("collecting", 0)
+    with Heats([tree for tree in trees if tree.paths], terms, schedule).fresh_processes() as found:
+        *before, now = found
+        check_accepted(now)
+    request.check_node_ids(found, root)
+    names = request.chosen(now, root)
+    former_names = request.chosen(before[0], root) if before else []
+    broken = [name for name, ending in now["files"].items() if ending["status"] == "failed"]
+    if not (names or former_names or broken):
+        raise request.nothing_found(now)
+    if helpers := copies.share_benchmarks(names):
+        notes.append(f"The base ran with the working tree's {some(helpers)}.")
+    heats = Heats(_trees(request, root, copies), terms, schedule)
+    trials = {name: [Trial(), Trial()] for name in names}
+    settled = settle(heats, trials, threshold)
+    _add_regions(heats, trials, settled, threshold)
+    notes += notes_on_reruns(trials)
+    changes = [settled.get(name) or _one_sided(name, *sides) for name, sides in trials.items()]
+    if skipped := changes.count(None):
+        notes.append(f"Skipped, and timed on neither side: {skipped}.")
+    lost = [name for name in former_names if name not in trials]
+    lost += [file for file in broken if not any(name.startswith(f"{file}::") for name in lost)]
+    return list(filter(None, [*changes, *(_lost(name, now) for name in lost)]))
+
+
+def _trees(request: Request, root: Path, copies: Checkouts) -> list[Tree]:
+    """A package that only one side has must not reach the other from an installed copy."""
+    trees = [request.tree(root, copy) for copy in (copies.base, copies.head)]
+    return [replace(tree, names=trees[0].names | trees[1].names) for tree in trees]
+
+
+def _both_ran(sides: Sequence[Trial]) -> bool:
+    return all(trial.status == "ok" for trial in sides)
+
+
+def _refuse_strays(trials: Trials) -> None:
+    for name, file in strays_of(trial for sides in trials.values() for trial in sides).items():
+        raise InputError(
+            f"{name} was imported from {file}, not from the commit being timed: "
+            "if it is compiled, --setup must build it"
+        )
+
+
+def _add_regions(
+    heats: Heats, trials: Trials, changes: dict[str, Change], threshold: float
+) -> None:
+    """In heats of their own, so that reading the profilers disturbs no verdict."""
+    profiled = {
+        name: [Trial(), Trial()]
+        for name, change in changes.items()
+        if change["verdict"] == "slower"
+        if (said := trials[name][1].epilogue) and said["uses_tensortach"]
+    }
+    for number in range(_PROFILED_HEATS if profiled else 0):
+        with heats.fresh_processes():
+            heats.run(profiled, "profiling", (number, _PROFILED_HEATS), profiles=True)
+    for name, (base, new) in profiled.items():
+        change = changes[name]
+        if _both_ran([base, new]) and any(new.regions) and change["base_s"] and change["ratio"]:
+            growth_s = change["base_s"] * (change["ratio"] - 1)
+            grown = sequential.regions_that_grew(base.regions, new.regions, growth_s, threshold)
+            change["regions"] = grown
+
+
+def _one_sided(name: str, base: Trial, new: Trial) -> Change | None:
+    found = comparison.verdict_of_absence((base.status, base.reason), (new.status, new.reason))
+    times = sequential.median_of(base.blocks), sequential.median_of(new.blocks)
+    return found and comparison.new_change(name, *times, *found)
+
+
+def _lost(name: str, now: Listing) -> Change | None:
+    ending = ending_of_file(now, name)
+    state: State | None = (ending["status"], ending["reason"]) if ending else None
+    found = comparison.verdict_of_absence(("ok", None), state)
+    return found and comparison.new_change(name, None, None, *found)
