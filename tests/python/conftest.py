@@ -1,9 +1,11 @@
 import functools
 import importlib
+import os
 import signal
 import sys
 import uuid
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
@@ -13,6 +15,7 @@ from tensortach import backend, cli
 from tensortach.backend.numpy_backend import NumpyBackend
 from tensortach.base.errors import UnsupportedModelError
 from tensortach.base.optional import disable_telemetry
+from tensortach.measure import cpus
 
 disable_telemetry()
 
@@ -42,6 +45,17 @@ def peers_on_one_thread():
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _a_cpu_for_each_xdist_worker():
+    """Measurements are pinned to the last usable CPU, where parallel tests would queue."""
+    number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    usable = cpus.usable_cpus
+    with pytest.MonkeyPatch.context() as patch:
+        if number:
+            patch.setattr(cpus, "usable_cpus", lambda: np.roll(usable(), number).tolist())
         yield
 
 

@@ -156,7 +156,14 @@ def run_examples(page, shell):
 
 
 @pytest.mark.usefixtures("core", "in_a_hurry", "state_restored")
-@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=name_of)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.timed] * (page.name == "getting-started.md"))
+        for page in WITH_EXAMPLES
+    ],
+    ids=name_of,
+)
 def test_the_examples_run(page, shell, exit_status, capfd, monkeypatch, tmp_path):
     workbench = Workbench(exit_status, capfd, monkeypatch, tmp_path / "site")
     if page.name == "getting-started.md":
