@@ -27,14 +27,18 @@ def forward_input(x: npt.ArrayLike, out: object, inputs: int, outputs: int) -> F
     check_width(rows.shape, inputs)
     if out is None:
         return rows
-    _check_out(out, (*rows.shape[:-1], outputs))
+    check_out("out", out, "float32", (*rows.shape[:-1], outputs))
     return rows.copy() if np.may_share_memory(rows, np.asarray(out)) else rows
 
 
-def _check_out(out: object, shape: tuple[int, ...]) -> None:
+def check_out(label: str, out: object, dtype: str, shape: tuple[int, ...]) -> None:
     if not isinstance(out, np.ndarray):
-        raise InputError(f"out must be a NumPy array, not {type(out).__name__}")
-    if out.dtype != np.float32 or out.shape != shape:
-        raise InputError(f"out must be float32 of shape {shape}, not {out.dtype} of {out.shape}")
+        raise InputError(f"{label} must be a NumPy array, not {type(out).__name__}")
+    if out.dtype != dtype or out.shape != shape:
+        raise InputError(
+            f"{label} must be {dtype} of shape {shape}, not {out.dtype} of {out.shape}"
+        )
     if not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):
-        raise InputError("out must be writable, aligned and in C order")
+        raise InputError(f"{label} must be writable, aligned and in C order")
+
+

@@ -1,13 +1,17 @@
 """The backend that runs on the C library."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tensortach.backend import _core
 from tensortach.backend.compiled_ops import CompiledOps, labels_or_rows
 from tensortach.backend.ops_protocol import IndexArray
-from tensortach.backend.protocol import Layer, MlpEngine, numbered
+from tensortach.backend.protocol import GraphEngine, Layer, MlpEngine, numbered
 from tensortach.backend.training_protocol import MlpTrainer, Score, TrainOptions
 from tensortach.base.arrays import FloatArray
+
+if TYPE_CHECKING:
+    from tensortach.backend.program import Program
 
 
 class CompiledMlpEngine:
@@ -49,6 +53,11 @@ class CompiledBackend:
 
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine:
         return CompiledMlpEngine(layers)
+
+    def graph_engine(self, program: "Program") -> GraphEngine:
+        from tensortach.backend.numpy_graph.engine import NumpyGraphEngine
+
+        return NumpyGraphEngine(program)
 
     def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer:
         return CompiledMlpTrainer(layers, options)

@@ -12,6 +12,7 @@ _ERFC_P = 0.3275911
 _ERFC_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 _GELU_SLOPE = math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
+LEAKY_SLOPE = 0.01
 
 
 def _sigmoid(x: FloatArray) -> FloatArray:
@@ -49,6 +50,8 @@ ACTIVATE: dict[str, Callable[[FloatArray], FloatArray]] = {
     "gelu_tanh": lambda x: x * _gelu_tanh_gate(x),
     "silu": lambda x: x * _sigmoid(x),
     "softmax": _softmax,
+    "elu": lambda x: np.where(x < 0, np.expm1(np.minimum(x, 0)), x),
+    "leaky_relu": lambda x: np.where(x < 0, LEAKY_SLOPE * x, x),
 }
 
 
@@ -79,4 +82,6 @@ ACTIVATE_BACKWARD: dict[str, Callable[[FloatArray, FloatArray], FloatArray]] = {
     "gelu_tanh": _gelu_tanh_backward,
     "silu": _silu_backward,
     "softmax": lambda y, grad: y * (grad - (grad * y).sum(axis=-1, keepdims=True)),
+    "elu": lambda y, grad: np.where(y > 0, grad, grad * (y + 1)),
+    "leaky_relu": lambda y, grad: np.where(y > 0, grad, LEAKY_SLOPE * grad),
 }

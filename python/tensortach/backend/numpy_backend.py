@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tensortach.backend.numpy_mlp import NumpyMlpEngine
 from tensortach.backend.numpy_ops import NumpyOps
 from tensortach.backend.numpy_training import NumpyMlpTrainer
-from tensortach.backend.protocol import Layer, MlpEngine
+from tensortach.backend.protocol import GraphEngine, Layer, MlpEngine
 from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
+
+if TYPE_CHECKING:
+    from tensortach.backend.program import Program
 
 
 def _blas() -> Any:
@@ -35,7 +37,15 @@ class NumpyBackend:
         return 0, 0
 
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine:
+        # Here and below, so that `import tensortach` does not pay for the executor.
+        from tensortach.backend.numpy_mlp import NumpyMlpEngine
+
         return NumpyMlpEngine(layers)
+
+    def graph_engine(self, program: "Program") -> GraphEngine:
+        from tensortach.backend.numpy_graph.engine import NumpyGraphEngine
+
+        return NumpyGraphEngine(program)
 
     def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer:
         return NumpyMlpTrainer(self.ops, layers, options)

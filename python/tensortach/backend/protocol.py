@@ -1,13 +1,18 @@
 """What a backend offers. The compiled one and the NumPy one answer alike."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy.typing as npt
 
 from tensortach.backend.ops_protocol import Ops
 from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
+
+if TYPE_CHECKING:
+    from tensortach.backend.program import Program
 
 # Both in the order of the C enums.
 PRECISIONS = ("float32", "float16", "int8")
@@ -36,6 +41,36 @@ class MlpEngine(Protocol):
         """See `MLP`."""
 
 
+class GraphStream(Protocol):
+    """Runs a graph one call after another, and owns its state. One thread uses it at a time."""
+
+    def call(self, *arrays: Any, out: Any = None) -> Any:
+        """An array, or a tuple for several outputs. Inputs and outputs leave out the state."""
+
+    def reset(self) -> None:
+        """Set the state to zeros, whose size the next call or `set_state` fixes."""
+
+    def get_state(self) -> list[Array]:
+        """Copies, in the order of the program's states."""
+
+    def set_state(self, arrays: Sequence[Array], axes: Sequence[int], /) -> None:
+        """Takes the pair that `GraphArguments.state` gives."""
+
+
+class GraphEngine(Protocol):
+    """Runs a fixed program, packing its weights for each precision at its first use."""
+
+    def prepare(self, precision: str, /) -> None:
+        """Pack the weights now."""
+
+    def call(self, *arrays: Any, precision: str = "float32", out: Any = None) -> Any:
+        """See `Graph`. This and `run` are for programs without state."""
+
+    def run(self, feed: Mapping[str, Any], precision: str = "float32") -> list[Array]: ...
+
+    def stream(self, precision: str, /) -> GraphStream: ...
+
+
 class Backend(Protocol):
     @property
     def name(self) -> str:
@@ -57,5 +92,7 @@ class Backend(Protocol):
         """The bytes that we hold on the GPU, and the most since the last call."""
 
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine: ...
+
+    def graph_engine(self, program: Program) -> GraphEngine: ...
 
     def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer: ...

@@ -5,12 +5,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import numpy.typing as npt
 
 from tensortach.backend import Layer
 from tensortach.backend.arguments import precision_index
-from tensortach.backend.numpy_mlp import float16_weights, int8_weights
+from tensortach.backend.stored_weights import store
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath, write_atomically
 from tensortach.base.safetensors_file import encode
@@ -39,8 +38,5 @@ def write_model(
 
 
 def _tensors(index: int, layer: Layer, precision: str) -> dict[str, npt.NDArray[Any]]:
-    if precision == "int8":
-        steps, scales = int8_weights(index, layer)
-        return {"weights": steps.astype(np.int8), "scale": scales[0], "bias": layer.bias}
-    weights = float16_weights(index, layer) if precision == "float16" else layer.weights
-    return {"weights": weights, "bias": layer.bias}
+    weights, scale = store(f"layer {index}", layer.weights, precision)
+    return {"weights": weights, "bias": layer.bias} | ({} if scale is None else {"scale": scale})

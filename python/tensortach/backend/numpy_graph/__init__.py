@@ -1,0 +1,1 @@
+"""Runs a graph in NumPy: the fallback, and the readable reference for each node kind."""
