@@ -40,5 +40,3 @@ def check_out(label: str, out: object, dtype: str, shape: tuple[int, ...]) -> No
         )
     if not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):
         raise InputError(f"{label} must be writable, aligned and in C order")
-
-

@@ -133,7 +133,9 @@ def _converted(slot: Slot, values: Any) -> Array:
     with np.errstate(all="ignore"):
         clean: Array = np.require(array, slot.dtype, ("C", "A", "E"))
     if clean.dtype.kind != "f" and clean.dtype != array.dtype and (clean != array).any():
-        raise InputError(f"{slot.label} is {slot.dtype}, so it cannot hold {array[clean != array][0]}")
+        raise InputError(
+            f"{slot.label} is {slot.dtype}, so it cannot hold {array[clean != array][0]}"
+        )
     return clean
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from programs import Draft, encoder, encoder_reference, filter_reference, filter_with_state
 
+from programs import Draft, encoder, encoder_reference, filter_reference, filter_with_state
 from tensortach import backend
 from tensortach.backend.graph_arguments import GraphArguments
 from tensortach.backend.numpy_backend import NumpyBackend
@@ -26,7 +26,9 @@ def test_the_programs_hold_every_node_kind():
     assert {node.kind for node in encoder().nodes + filter_with_state().nodes} == set(RUN)
 
 
-@pytest.mark.parametrize(("precision", "error"), [("float32", 1e-5), ("float16", 5e-3), ("int8", 0.1)])
+@pytest.mark.parametrize(
+    ("precision", "error"), [("float32", 1e-5), ("float16", 5e-3), ("int8", 0.1)]
+)
 def test_an_encoder_agrees_with_float64(engine_of, precision, error):
     engine = engine_of(encoder())
     for rows, length in [(2, 5), (1, 3)]:

@@ -65,7 +65,9 @@ class Draft:
         return before, before._replace(start=kept)
 
     def node(self, kind, inputs, outputs, weights=(), options=()):
-        indices = tuple(None if values is None else self.constant(values).tensor for values in weights)
+        indices = tuple(
+            None if values is None else self.constant(values).tensor for values in weights
+        )
         name = f"{kind} {len(self.nodes)}"
         self.nodes.append(Node(kind, name, tuple(inputs), tuple(outputs), indices, tuple(options)))
         return outputs[0]
@@ -77,7 +79,9 @@ class Draft:
 
 def wave(*shape):
     """Weights that do not depend on a random generator, so that stored files can be remade."""
-    return np.sin(np.arange(math.prod(shape)) * 1.7 + len(shape)).reshape(shape).astype(np.float32) / 2
+    return (
+        np.sin(np.arange(math.prod(shape)) * 1.7 + len(shape)).reshape(shape).astype(np.float32) / 2
+    )
 
 
 def encoder():
@@ -94,7 +98,9 @@ def encoder():
 
     def embedded(table, index):
         rows = View(draft.constant(table).tensor, 0, (*tokens, len(table)), (0, 0, 1, 4))
-        return draft.node("gather", [rows, per_feature(index)], [draft.tensor(tokens)], (), ["strict"])
+        return draft.node(
+            "gather", [rows, per_feature(index)], [draft.tensor(tokens)], (), ["strict"]
+        )
 
     places = draft.node("range", [], [draft.tensor((batch, length), "int64")], (), [0, 1])
     parts = [embedded(wave(10, 4), ids), embedded(wave(6, 4), places)]

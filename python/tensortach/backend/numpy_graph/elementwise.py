@@ -30,7 +30,9 @@ def _to_integer(dtype: str, x: Array) -> Any:
         return x.astype(dtype)
     limits, wide = np.iinfo(dtype), x.astype(np.float64)
     inside = np.where(np.abs(wide) < -float(limits.min), wide, 0).astype(dtype)
-    return np.where(wide >= limits.max, limits.max, np.where(wide <= limits.min, limits.min, inside))
+    return np.where(
+        wide >= limits.max, limits.max, np.where(wide <= limits.min, limits.min, inside)
+    )
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {

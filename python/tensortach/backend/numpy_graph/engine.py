@@ -65,12 +65,16 @@ class NumpyStream:
             outputs = self._arguments.out(out, shapes, inputs)
         ports = zip((*program.inputs, *program.outputs), (*inputs, *outputs), strict=True)
         given = {port.tensor: np.asarray(array).reshape(-1) for port, array in ports}
-        lines = [allocate(program, state.view.tensor, sizes).reshape(-1) for state in program.states]
+        lines = [
+            allocate(program, state.view.tensor, sizes).reshape(-1) for state in program.states
+        ]
         for state, line, kept in zip(program.states, lines, before, strict=True):
             line[: len(kept)] = kept
             given[state.view.tensor] = line
         self._executor.run(sizes, given)
-        self._kept = [line[len(line) - len(kept) :] for line, kept in zip(lines, before, strict=True)]
+        self._kept = [
+            line[len(line) - len(kept) :] for line, kept in zip(lines, before, strict=True)
+        ]
         self._sizes = sizes
         return outputs
 
@@ -87,7 +91,7 @@ class NumpyStream:
         self._sizes, self._kept = sizes, values
 
     def _state_at(self, sizes: Sizes) -> list[Array]:
-        """The kept values, once these sizes leave the state's shape as it is. They start at zero."""
+        """The kept values, which start at zero. Refuses sizes that change their shape."""
         states, tensors = self._program.states, self._program.tensors
         if self._sizes is None:
             return [np.zeros(sizes.of(s.kept), tensors[s.view.tensor].dtype) for s in states]

@@ -56,7 +56,9 @@ class Executor:
             for node, weights, freed, region in nodes:
                 inputs = [self._array(view, sizes, memory) for view in node.inputs]
                 outputs = [self._array(view, sizes, memory) for view in node.outputs]
-                options = [word if isinstance(word, str) else sizes.of(word) for word in node.options]
+                options = [
+                    word if isinstance(word, str) else sizes.of(word) for word in node.options
+                ]
                 with region:
                     if any(output is not None and output.size for output in outputs):
                         RUN[node.kind](Step(node.name, inputs, outputs, weights, options))
@@ -93,7 +95,9 @@ def allocate(program: Program, tensor: int, sizes: Sizes) -> Array:
     shape = sizes.shape(program.tensors[tensor].shape)
     dtype = np.dtype(program.tensors[tensor].dtype)
     if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > _MEMORY_LIMIT:
-        raise InputError(f"the graph cannot run with these sizes: it needs a tensor of shape {shape}")
+        raise InputError(
+            f"the graph cannot run with these sizes: it needs a tensor of shape {shape}"
+        )
     return np.empty(shape, dtype)
 
 
