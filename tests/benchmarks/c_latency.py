@@ -16,7 +16,7 @@ import numpy as np
 
 import tensortach as tt
 from tensortach.backend import PRECISIONS
-from tensortach.measure.loop import BlockTimer, Pace
+from tensortach.measure.loop import BlockOptions, BlockTimer
 from tensortach.measure.machine import describe_machine
 from tensortach.results import statistics, units
 from tensortach.runtimes import RUNTIMES
@@ -75,7 +75,7 @@ def run(case: Case, folder: Path) -> bool:
         .load(folder / "model.onnx", Setup("float32", 1))
         .bind({"x": from_c.x})
     )
-    timer = BlockTimer(call.function, call.arguments, Pace())
+    timer = BlockTimer(call.function, call.arguments, BlockOptions())
     timer.warm_up()
     ours, peer = zip(*((from_c.block(), timer.block()) for _ in range(ROUNDS)), strict=True)
     speedup = statistics.speedup([ours], [peer])

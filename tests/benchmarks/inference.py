@@ -120,7 +120,7 @@ def parse_arguments() -> tuple[list[Target], list[str], Plan]:
     ]
     if not targets or options.processes < 1:
         parser.error("no row matches, or --processes is below 1")
-    plan = Plan(heats=options.processes, min_heats=options.processes, rounds=30)
+    plan = Plan(processes=options.processes, min_processes=options.processes, rounds=30)
     return targets, options.peer or list(PEERS), plan
 
 

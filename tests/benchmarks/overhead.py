@@ -20,7 +20,7 @@ import tensortach as tt
 from tensortach.data.dataset import Dataset
 from tensortach.data.inputs import InputSpec
 from tensortach.data.sources import open_data
-from tensortach.measure.loop import Pace, time_calls
+from tensortach.measure.loop import BlockOptions, time_calls
 from tensortach.results.statistics import is_faster, speedup
 
 MAX_LOOP_NS = 100
@@ -40,7 +40,7 @@ def report(name: str, figure: str, target: str, is_met: bool) -> bool:
 
 def loop_cost(count: int) -> bool:
     """The mean sample of an empty function, less what its call takes in a bare loop."""
-    arguments, calls = (0,) * count, Pace.max_calls
+    arguments, calls = (0,) * count, BlockOptions.max_calls
     bare = timeit.Timer(f"nothing{arguments}", globals={"nothing": nothing})
     added_ns = 1e9 * statistics.median(
         statistics.fmean(time_calls(nothing, arguments, calls)) - bare.timeit(calls) / calls

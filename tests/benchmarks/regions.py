@@ -17,7 +17,7 @@ import codetiming
 import numpy as np
 
 import tensortach as tt
-from tensortach.measure.loop import BlockTimer, Pace
+from tensortach.measure.loop import BlockOptions, BlockTimer
 from tensortach.measure.machine import describe_machine
 from tensortach.results import statistics, units
 
@@ -77,7 +77,7 @@ def c_contests() -> list[Contest]:
 
 def run(contest: Contest) -> bool:
     """Print the contest's line; False if it misses its target."""
-    timers = [BlockTimer(call, (), Pace()) for call in (contest.ours, contest.peer)]
+    timers = [BlockTimer(call, (), BlockOptions()) for call in (contest.ours, contest.peer)]
     for timer in timers:
         timer.warm_up()
     ours, peer = zip(*([timer.block() for timer in timers] for _ in range(ROUNDS)), strict=True)

@@ -19,7 +19,7 @@ from tensortach.results import statistics, storage, units
 from tensortach.results.measurement import add_timings, new_measurement
 from tensortach.results.readers.building import new_run
 from tensortach.results.record import FORMAT, Measurement
-from tensortach.results.verdict import decide
+from tensortach.results.what_to_ship import decide
 
 SAMPLES, MOST_BYTES, MOST_S = 100_000, 5_000_000, 5.0
 

@@ -30,7 +30,7 @@ ENTRIES = [Entry(RUNTIMES[name], "float32") for name in ("tensortach", "onnxrunt
 
 def race_pair(sizes: list[int], batch: int, threads: int, heats: int) -> tuple[float, float]:
     """Our median time, and the ratio."""
-    plan = Plan(heats=heats, min_heats=heats)
+    plan = Plan(processes=heats, min_processes=heats)
     record = run_race(load_subject(tt.MLP(sizes)), [batch], threads, ENTRIES, plan)
     ours, peer = record["measurements"]
     if not (ours["latency_s"] and peer["latency_s"]):

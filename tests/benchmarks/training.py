@@ -26,6 +26,7 @@ from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_machine
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.measure.task import Task, TaskError
+from tensortach.measure.task_timing import time_tasks
 from tensortach.results import statistics, units
 
 ONE_THREAD = dict.fromkeys(
@@ -90,7 +91,7 @@ def run_row(row: Row, schedule: Schedule) -> bool:
     names = ("tensortach", *row.peers)
     tasks = [Task(row.build, (name, *row.arguments), ONE_THREAD, 180) for name in names]
     outcomes = dict(
-        zip(names, schedule.run(tasks, partial(disagreements, row.tolerance)), strict=True)
+        zip(names, time_tasks(schedule, tasks, partial(disagreements, row.tolerance)), strict=True)
     )
     print(f"\n{row.title}")
     medians, peaks = {}, {}
@@ -133,7 +134,9 @@ def main() -> int:
         os.environ.pop(variable, None)
     # PyTorch's twin of our Transformer is the one that the tests compare with.
     sys.path.append(str(Path(__file__).resolve().parents[1] / "python/support"))
-    plan = Plan(heats=options.processes, min_heats=options.processes, rounds=20, min_rounds=10)
+    plan = Plan(
+        processes=options.processes, min_processes=options.processes, rounds=20, min_rounds=10
+    )
     schedule = Schedule(plan, choose_cpus(1))
     machine = describe_machine(schedule.cpus)
     print(f"{machine['cpu']}; backend {machine['backend']}, ISA {machine['isa']}; medians")

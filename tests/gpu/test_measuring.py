@@ -12,7 +12,7 @@ pytest.importorskip("pydantic")
 from tensortach import bench
 from tensortach.base.errors import InputError
 from tensortach.measure.schedule import Plan
-from tensortach.measure.task import Survey
+from tensortach.measure.task import MetricsRequest
 from tensortach.models.eager import Eager
 from tensortach.models.loading import load_subject
 from tensortach.racing.candidates import choose_entries
@@ -30,8 +30,10 @@ def small_module():
 def test_a_race_has_our_rows_with_their_stages_and_leaves_the_model_where_it_was():
     model = small_module().to("cuda")
     entries = choose_entries(["tensortach"], None, "cuda")
-    plan = Plan(heats=1, min_heats=1, rounds=2)
-    rows = run_race(load_subject(model), [2], 1, entries, plan, Survey("cuda"))["measurements"]
+    plan = Plan(processes=1, min_processes=1, rounds=2)
+    rows = run_race(load_subject(model), [2], 1, entries, plan, MetricsRequest("cuda"))[
+        "measurements"
+    ]
     assert [(row["precision"], row["device"], row["status"]) for row in rows] == [
         ("float32", "cuda", "ok"),
         ("float16", "cuda", "ok"),

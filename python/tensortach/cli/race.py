@@ -54,7 +54,7 @@ def race_command(
     from tensortach.report.race import print_race
     from tensortach.report.sections.race import race_section
     from tensortach.results.units import parse_duration, parse_share
-    from tensortach.results.verdict import misses_budget
+    from tensortach.results.what_to_ship import misses_budget
 
     sizes = [whole_number(text, "--batch-size") for text in split(batch_size)]
     # A loader's path may hold a comma.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from tensortach.regression.suite import Request
+    from tensortach.regression.request import SuiteRequest
 
 Paths = Annotated[
     list[str], typer.Argument(metavar="PATH...", help="pytest files, folders or node ids.")
@@ -25,10 +25,10 @@ Timeout = Annotated[
 ]
 
 
-def request(paths: list[str], pattern: str | None, threads: int, timeout: str) -> Request:
-    from tensortach.regression.suite import Request
+def request(paths: list[str], pattern: str | None, threads: int, timeout: str) -> SuiteRequest:
+    from tensortach.regression.request import SuiteRequest
     from tensortach.results.units import parse_duration
 
-    asked = Request(paths, pattern, threads, parse_duration(timeout, "--timeout"))
+    asked = SuiteRequest(paths, pattern, threads, parse_duration(timeout, "--timeout"))
     asked.check()
     return asked

@@ -6,18 +6,15 @@ import pickle
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from concurrent import futures
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
 from tensortach.base.optional import require
-from tensortach.measure.job import Job
-from tensortach.measure.loop import Pace
+from tensortach.measure.isolated import call_isolated
 from tensortach.measure.machine import describe_machine
-from tensortach.measure.process import WorkerProcess
-from tensortach.measure.task import Task, TaskError
+from tensortach.measure.task import TaskError
 from tensortach.results.record import Machine
 
 Calls = Mapping[int, Callable[[], Any]]
@@ -30,7 +27,6 @@ DASK_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
 }
 _POLL_S = 0.25
-_START_S = 600.0
 _LONGEST_CALL_S = 7 * 24 * 3600.0
 
 
@@ -56,10 +52,17 @@ def measure_group(calls: Calls, topic: str) -> dict[int, Outcome]:
         host, machine = socket.gethostname(), describe_machine(None)
         for key, call in calls.items():
             check_wanted()
+            value = failure = None
             try:
-                value, failure = _in_subprocess(call, bool(worker.nanny), check_wanted), None
+                value = call_isolated(
+                    _call_holding_lock,
+                    call,
+                    environment=_without_dask_variables(bool(worker.nanny)),
+                    timeout_s=_LONGEST_CALL_S,
+                    while_waiting=check_wanted,
+                )
             except TaskError as error:
-                value, failure = None, f"on {host}: {error.reason}"
+                failure = f"on {host}: {error.reason}"
             outcomes[key] = Outcome(host, machine, value, failure)
             worker.log_event(topic, pickle.dumps((key, outcomes[key])))
     return outcomes
@@ -82,39 +85,19 @@ def host_lock(name: str, while_waiting: Callable[[], None] = lambda: None) -> It
         lock.release()
 
 
-def _in_subprocess(call: Callable[[], Any], has_nanny: bool, check: Callable[[], None]) -> Any:
-    with _without_dask_variables(has_nanny):
-        process = WorkerProcess(Task(Job, (_alone, call)), Pace(warm_up_s=0))
-
-    def result() -> Any:
-        process.wait_until_loaded(None, _START_S)
-        return process.inspect(_LONGEST_CALL_S)
-
-    with futures.ThreadPoolExecutor(1) as pool, contextlib.closing(process):
-        answer = pool.submit(result)
-        while not futures.wait([answer], _POLL_S).done:
-            check()
-        return answer.result()
-
-
-def _alone(call: Callable[[], Any]) -> Any:
-    """Only Linux ends a subprocess with its worker. Elsewhere the next one must wait for it."""
+def _call_holding_lock(call: Callable[[], Any]) -> Any:
+    """Wait for any measurement whose Dask worker has died, but whose own process has not yet."""
     with host_lock("measurement"):
         return call()
 
 
-@contextlib.contextmanager
-def _without_dask_variables(has_nanny: bool) -> Iterator[None]:
-    """A variable is the user's if its value is not Dask's, or if the nanny was started with it."""
+def _without_dask_variables(has_nanny: bool) -> dict[str, None]:
+    """Name the variables that Dask set. One is the user's if the nanny was started with it."""
     at_start: dict[str, str] = {}
     with contextlib.suppress(psutil.Error):
         at_start = psutil.Process(os.getppid() if has_nanny else None).environ()
-    removed = {
-        name: os.environ.pop(name)
+    return {
+        name: None
         for name, value in DASK_VARIABLES.items()
         if os.environ.get(name) == value != at_start.get(name)
     }
-    try:
-        yield
-    finally:
-        os.environ.update(removed)

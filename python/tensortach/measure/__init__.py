@@ -1,1 +1,1 @@
-"""How anything is timed: the loop, the schedule of workers, the machine. It knows no model."""
+"""Times any callable: the timing loop, worker processes and their schedule. It knows no model."""

@@ -1,17 +1,15 @@
-"""The one timing loop."""
+"""The timing loop, through which every measured call goes."""
 
 import gc
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, repeat, starmap
 from typing import Any
 
 Clock = Callable[[], int]
-"""Nanoseconds since any fixed moment."""
-
-Preparation = Callable[[], AbstractContextManager[Callable[[], object]]]
+"""Returns nanoseconds since any fixed moment."""
 
 _REWARM_CALLS = 3
 # A call this long refills the caches in a negligible part of its own time.
@@ -19,8 +17,11 @@ _SELF_WARMING_S = 0.05
 
 
 @dataclass(frozen=True)
-class Pace:
-    """How long a block is. Blocks are short, so that rivals meet the same machine."""
+class BlockOptions:
+    """The size of a block of consecutive calls, and of the warm-up before it.
+
+    Blocks are short, so that the workers being compared run under the same machine conditions.
+    """
 
     block_s: float = 0.005
     max_calls: int = 128
@@ -34,10 +35,10 @@ def time_calls(
     count: int,
     clock: Clock = time.perf_counter_ns,
 ) -> list[float]:
-    """The seconds of each of `count` calls of `function(*arguments)`.
+    """Return the seconds of each of `count` calls of `function(*arguments)`.
 
-    The read that ends a call starts the next, so a sample holds one clock read. It is not
-    subtracted. The garbage collector waits until the last call has ended.
+    One clock read ends a call and starts the next, so each time includes one read, which is not
+    subtracted. The garbage collector is off until the last call has ended.
     """
     was_collecting = gc.isenabled()
     gc.disable()
@@ -56,87 +57,85 @@ def _stamps(
         # Spelled-out arguments let the interpreter enter a Python function directly, which is
         # 10 ns cheaper than starmap and 30 ns cheaper than a partial.
         first, second = arguments
-        turns = repeat(None, count)
+        calls = repeat(None, count)
         stamps = [clock()]
-        for _ in turns:
+        for _ in calls:
             function(first, second)
             stamps.append(clock())
         return stamps
-    calls = starmap(function, repeat(arguments, count))
+    results = starmap(function, repeat(arguments, count))
     stamps = [clock()]
-    for result in calls:
-        del result  # Freed within its own sample, as above.
+    for result in results:
+        del result  # Freeing the result counts toward its own call, as it does above.
         stamps.append(clock())
     return stamps
 
 
-class BlockTimer:
-    """Times one call in blocks, which it sizes from the call's latest cost."""
+class BlockSizer:
+    """Warms up and sizes blocks, from the latest cost of a call.
+
+    `time_batch(count)` makes that many calls and returns their times. With `has_set_up`, it also
+    does untimed work around each call, which counts toward the length of a block.
+    """
 
     def __init__(
         self,
-        function: Callable[..., object],
-        arguments: tuple[Any, ...],
-        pace: Pace,
+        time_batch: Callable[[int], list[float]],
+        options: BlockOptions,
         clock: Clock = time.perf_counter_ns,
+        *,
+        has_set_up: bool = False,
     ) -> None:
-        self._function = function
-        self._arguments = arguments
-        self._pace = pace
-        self._clock = clock
+        self._time_batch, self._has_set_up = time_batch, has_set_up
+        self._options, self._clock = options, clock
         self._call_s = self.first_call_s = 0.0
 
     def warm_up(self) -> float:
-        """Get past lazy set-up, and return about how many seconds a call takes."""
-        (self.first_call_s,) = self._time(1)
-        self._warm(self._pace.warm_up_s, min_calls=1)
-        return self._call_s
+        """Get past lazy initialization, and return about how many seconds a call takes."""
+        (first_call_s,) = self._time(1)
+        return self.warm_up_after(first_call_s, None)
 
     def warm_up_after(self, first_call_s: float, calls: int | None) -> float:
-        """`warm_up`, where someone else has made the first call. `calls` replaces the pace's."""
+        """Warm up after the caller has made the first call: for `calls` calls, or else by time."""
         self._call_s = self.first_call_s = first_call_s
         if calls is None:
-            self._warm(self._pace.warm_up_s, min_calls=1)
+            self._warm(self._options.warm_up_s, min_calls=1)
         for _ in range(calls or 0):
             self._time(1)
         return self._call_s
 
     def block(self) -> list[float]:
-        """One block's samples, after winning back the caches that a rival has just had."""
+        """Time one block, after refilling the caches that another worker has just used."""
         if self._call_s < _SELF_WARMING_S:
-            self._warm(self._pace.rewarm_s, _REWARM_CALLS)
-        return self._time(self._calls_in(self._pace.block_s))
+            self._warm(self._options.rewarm_s, _REWARM_CALLS)
+        return self._time(self._calls_in(self._options.block_s))
 
     def _warm(self, seconds: float, min_calls: int) -> None:
         deadline = self._clock() + seconds * 1e9
         calls = len(self._time(min_calls))
         # The bound on calls ends this even where the clock is too coarse to move.
-        while self._clock() < deadline and calls < 1000 * self._pace.max_calls:
+        while self._clock() < deadline and calls < 1000 * self._options.max_calls:
             calls += len(self._time(self._calls_in(seconds / 4)))
 
     def _calls_in(self, seconds: float) -> int:
-        return max(1, min(self._pace.max_calls, round(seconds / max(self._call_s, 1e-9))))
+        return max(1, min(self._options.max_calls, round(seconds / max(self._call_s, 1e-9))))
 
     def _time(self, count: int) -> list[float]:
-        samples = time_calls(self._function, self._arguments, count, self._clock)
-        self._call_s = sorted(samples)[count // 2]
-        return samples
+        start = self._clock()
+        times_s = self._time_batch(count)
+        with_set_up_s = (self._clock() - start) / 1e9 / count
+        self._call_s = with_set_up_s if self._has_set_up else sorted(times_s)[count // 2]
+        return times_s
 
 
-class PreparedTimer(BlockTimer):
-    """For a call that must be set up each time. `prepared()` gives it, and then cleans up."""
+class BlockTimer(BlockSizer):
+    """Times `function(*arguments)` in blocks."""
 
     def __init__(
-        self, prepared: Preparation, pace: Pace, clock: Clock = time.perf_counter_ns
+        self,
+        function: Callable[..., object],
+        arguments: tuple[Any, ...],
+        options: BlockOptions,
+        clock: Clock = time.perf_counter_ns,
     ) -> None:
-        super().__init__(int, (), pace, clock)
-        self._prepared = prepared
-
-    def _time(self, count: int) -> list[float]:
-        start, samples = self._clock(), []
-        for _ in range(count):
-            with self._prepared() as function:
-                samples += time_calls(function, (), 1, self._clock)
-        # With the set-up, which is in no sample but makes a block longer.
-        self._call_s = (self._clock() - start) / 1e9 / count
-        return samples
+        super().__init__(partial(time_calls, function, arguments, clock=clock), options, clock)

@@ -8,15 +8,15 @@ from tensortach.measure.poller import Poller
 from tensortach.measure.sensors import NoSensorError, Nvml
 from tensortach.measure.task import Workload
 from tensortach.profiling import MemoryTracker
-from tensortach.results.measurement import Findings
+from tensortach.results.measurement import Metrics
 
 # Runtimes plan their memory in the first call, and grow their pools in the second.
 _CALLS = 3
 _GPU_POLL_S = 0.005
 
 
-def load_and_track(workload: Workload, device: str) -> Findings:
-    found = Findings()
+def load_and_track(workload: Workload, device: str) -> Metrics:
+    found = Metrics()
     # Older garbage, were it freed meanwhile, would hide as much of the peak.
     gc.collect()
     with _gpu_peak(device, found), MemoryTracker() as whole:
@@ -34,7 +34,7 @@ def _host_peak(tracker: MemoryTracker) -> int:
 
 
 @contextmanager
-def _gpu_peak(device: str, found: Findings) -> Iterator[None]:
+def _gpu_peak(device: str, found: Metrics) -> Iterator[None]:
     """The growth of what the whole GPU holds: NVML cannot name a process inside a container."""
 
     @contextmanager

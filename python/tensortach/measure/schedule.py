@@ -1,146 +1,120 @@
-"""The one schedule: live workers take short turns on the same CPUs, in random order.
+"""The loop over fresh processes, in which workers take short turns in random order.
 
-A machine's speed drifts, so rivals are compared only within a round. A process has luck of its
-own (addresses, page placement), so every task gets several, one in each heat. The first heat
-also checks outputs and takes the surveys, and a last load of each task finds its peak memory.
+A machine's speed drifts, so workers are compared only within a round. Timings from one process
+are correlated, through its addresses and page placement, so each thing timed gets several
+processes. `race`, `run` and `gate` all use this loop, and differ in the workers that they supply.
 """
 
-import dataclasses
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from tensortach.measure.loop import Clock, Pace
-from tensortach.measure.process import WorkerProcess
-from tensortach.measure.station import LocalWorker
-from tensortach.measure.task import Task, TaskError
-from tensortach.results.measurement import Findings
+from tensortach.measure.loop import BlockOptions, Clock
+from tensortach.measure.task import TaskError
+from tensortach.results.measurement import Metrics
 from tensortach.results.record import Status
 
-Judge = Callable[[Mapping[int, Any]], Mapping[int, TaskError]]
-"""From what the loaded tasks' `inspect` gave, by index, to the tasks that must not be timed."""
-
 Progress = Callable[[str, float], None]
-"""Told what is going on, and the fraction that is done."""
+"""Receives the current activity, and the fraction of the work that is done."""
 
-_HANG_FACTOR = 30
-_MOST_IDLE_GAPS = 20
+HANG_FACTOR = 30
+"""Each time limit is extended by the duration of this many calls."""
 
 
 class Worker(Protocol):
-    """Each method but `close` may raise `TaskError`."""
+    """A warmed-up call, which takes about `call_s` seconds."""
 
-    def wait_until_quiet(self, timeout_s: float) -> None:
-        """For a task that loads alone: its imports are done, and its load has not begun."""
+    call_s: float
 
-    def wait_until_loaded(self, cpus: Sequence[int] | None, timeout_s: float) -> float: ...
-
-    def inspect(self, timeout_s: float) -> Any: ...
-
-    def block(self, timeout_s: float) -> list[float]: ...
-
-    def survey(self, timeout_s: float) -> Findings: ...
-
-    def close(self) -> None: ...
+    def block(self, timeout_s: float) -> list[float]:
+        """Return the seconds of each call of one block, or raise `TaskError`."""
 
 
-def start_worker(task: Task, pace: Pace) -> Worker:
-    return LocalWorker(task, pace) if task.in_process else WorkerProcess(task, pace)
+@dataclass
+class Outcome:
+    """The results of one timed thing, over all of its processes.
+
+    `blocks[process][round]` holds seconds per call. It was taken next to the block at the same
+    indices in the other outcomes of its group.
+    """
+
+    status: Status = "ok"
+    reason: str | None = None
+    inspection: Any = None
+    metrics: Metrics | None = None
+    blocks: list[list[list[float]]] = field(default_factory=list)
+
+    def fail(self, error: TaskError) -> None:
+        self.status, self.reason, self.blocks = error.status, error.reason, []
+
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        """Let a `TaskError` end this outcome, and no other."""
+        try:
+            yield
+        except TaskError as error:
+            self.fail(error)
+
+
+Groups = Generator[Sequence[tuple[Worker, Outcome]], None, None]
+"""Yields each group of workers that take turns, and resumes when that group has been timed."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Heats and rounds beyond their minimum are run only while their budget lasts."""
+    """How many processes and rounds to use. Those beyond a minimum must fit in their budget."""
 
-    heats: int = 6
-    min_heats: int = 4
+    processes: int = 6
+    min_processes: int = 4
     budget_s: float = 8.0
     rounds: int = 15
     min_rounds: int = 3
     rounds_budget_s: float = 2.0
     turn_timeout_s: float = 10.0
     seed: int = 0
-    pace: Pace = field(default_factory=Pace)
-
-
-@dataclass
-class Outcome:
-    """`blocks[heat][round]` holds seconds per call, and pairs with the same place in a rival's."""
-
-    status: Status = "ok"
-    reason: str | None = None
-    inspection: Any = None
-    findings: Findings | None = None
-    blocks: list[list[list[float]]] = field(default_factory=list)
+    block: BlockOptions = field(default_factory=BlockOptions)
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A plan, with the CPUs that all workers are pinned to."""
+
     plan: Plan
     cpus: Sequence[int] | None
     progress: Progress = lambda activity, fraction: None
-    start_worker: Callable[[Task, Pace], Worker] = start_worker
     clock: Clock = time.perf_counter_ns
 
-    def run(self, tasks: Sequence[Task], judge: Judge | None = None) -> list[Outcome]:
-        """An outcome for each task. No worker outlives this call, however it ends."""
-        outcomes = [Outcome() for _ in tasks]
-        order = random.Random(self.plan.seed)
+    def repeat(
+        self, start_processes: Callable[[int], Groups], is_done: Callable[[int], bool]
+    ) -> None:
+        """Time the groups of `start_processes(0)`, then those of `start_processes(1)`, and so on.
+
+        Each generator owns its processes, and is closed however this ends. `is_done` is then told
+        how many have finished, and can stop the loop early.
+        """
+        plan, order = self.plan, random.Random(self.plan.seed)
+        for number in self._within_budget(plan.min_processes, plan.processes, plan.budget_s):
+            with closing(start_processes(number)) as groups:
+                for group in groups:
+                    self._take_turns(group, order)
+            if is_done(number + 1):
+                return
+
+    def _take_turns(self, group: Sequence[tuple[Worker, Outcome]], order: random.Random) -> None:
         plan = self.plan
-        plain = [dataclasses.replace(task, survey=None) for task in tasks]
-        for number in self.within_budget(plan.min_heats, plan.heats, plan.budget_s):
-            with ExitStack() as cleanup:
-                heat = _Heat(self, outcomes)
-                self.progress("starting workers", number / plan.heats)
-                heat.load(plain if number else tasks, cleanup)
-                if number == 0:
-                    self.progress("checking outputs", 0.5 / plan.heats)
-                    heat.inspect(tasks, judge)
-                self.progress("timing", (number + 0.7) / plan.heats)
-                heat.run_rounds(order)
-                if number == 0:
-                    self.progress("measuring energy", 0.9 / plan.heats)
-                    heat.survey(tasks)
-        self.progress("measuring memory", 1 - 0.1 / plan.heats)
-        self._add_memory(tasks, outcomes)
-        return outcomes
+        for _, outcome in group:
+            outcome.blocks.append([])
+        for _ in self._within_budget(plan.min_rounds, plan.rounds, plan.rounds_budget_s):
+            alive = [(worker, outcome) for worker, outcome in group if outcome.status == "ok"]
+            for worker, outcome in order.sample(alive, len(alive)):
+                with outcome.recording_failure():
+                    timeout_s = plan.turn_timeout_s + HANG_FACTOR * worker.call_s
+                    outcome.blocks[-1].append(worker.block(timeout_s))
 
-    def run_heat(
-        self, workers: Sequence[Worker], order: random.Random, load_timeout_s: float
-    ) -> list[Outcome]:
-        """One heat, for a caller that starts and ends the workers, and decides on further heats."""
-        outcomes = [Outcome() for _ in workers]
-        heat = _Heat(self, outcomes)
-        for index in order.sample(range(len(workers)), len(workers)):
-            heat.admit(index, workers[index])
-            heat.wait_until_loaded(index, load_timeout_s)
-        heat.run_rounds(order)
-        return outcomes
-
-    def _add_memory(self, tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> None:
-        """Trouble here costs the figure, and not the timings."""
-        tracked, surveyed = [], []
-        for task, outcome in zip(tasks, outcomes, strict=True):
-            if task.survey and outcome.findings and outcome.status == "ok":
-                survey = dataclasses.replace(task.survey, of_memory=True)
-                tracked.append(dataclasses.replace(task, survey=survey))
-                surveyed.append(outcome.findings)
-        results = [Outcome() for _ in tracked]
-        with ExitStack() as cleanup:
-            heat = _Heat(self, results)
-            heat.load(tracked, cleanup)
-            heat.survey(tracked)
-        for findings, result in zip(surveyed, results, strict=True):
-            if result.findings:
-                findings.memory = result.findings.memory
-                findings.unmeasured |= result.findings.unmeasured
-            else:
-                findings.unmeasured["memory"] = str(result.reason)
-
-    def within_budget(self, least: int, most: int, budget_s: float) -> Iterator[int]:
+    def _within_budget(self, least: int, most: int, budget_s: float) -> Iterator[int]:
         """Count up to `most`, but from `least` on only while another step like the last fits."""
         start = previous = self.clock()
         for step in range(most):
@@ -149,76 +123,3 @@ class Schedule:
                 return
             previous = now
             yield step
-
-
-class _Heat:
-    """One fresh worker for each task that is still in the race."""
-
-    def __init__(self, schedule: Schedule, outcomes: list[Outcome]) -> None:
-        self._schedule = schedule
-        self._outcomes = outcomes
-        self._workers: dict[int, Worker] = {}
-        self._slack_s: dict[int, float] = {}
-
-    def load(self, tasks: Sequence[Task], cleanup: ExitStack) -> None:
-        """All start together, since imports take longest. Timed loads then go one at a time."""
-        for index, outcome in enumerate(self._outcomes):
-            if outcome.status == "ok":
-                worker = self._schedule.start_worker(tasks[index], self._schedule.plan.pace)
-                cleanup.callback(worker.close)
-                self.admit(index, worker)
-        for index in [index for index in self._workers if tasks[index].loads_alone]:
-            with self._failing_alone(index):
-                self._workers[index].wait_until_quiet(tasks[index].load_timeout_s)
-        for index in sorted(self._workers, key=lambda index: tasks[index].loads_alone):
-            self.wait_until_loaded(index, tasks[index].load_timeout_s)
-
-    def admit(self, index: int, worker: Worker) -> None:
-        self._workers[index] = worker
-        self._outcomes[index].blocks.append([])
-
-    def wait_until_loaded(self, index: int, timeout_s: float) -> None:
-        with self._failing_alone(index):
-            call_s = self._workers[index].wait_until_loaded(self._schedule.cpus, timeout_s)
-            self._slack_s[index] = _HANG_FACTOR * call_s
-
-    def survey(self, tasks: Sequence[Task]) -> None:
-        for index, worker in list(self._workers.items()):
-            if survey := tasks[index].survey:
-                gaps_s = _MOST_IDLE_GAPS * (survey.idle_s or 0)
-                with self._failing_alone(index):
-                    timeout_s = tasks[index].load_timeout_s + self._slack_s[index] + gaps_s
-                    self._outcomes[index].findings = worker.survey(timeout_s)
-
-    def inspect(self, tasks: Sequence[Task], judge: Judge | None) -> None:
-        for index, worker in list(self._workers.items()):
-            with self._failing_alone(index):
-                timeout_s = tasks[index].load_timeout_s + self._slack_s[index]
-                self._outcomes[index].inspection = worker.inspect(timeout_s)
-        if judge:
-            inspections = {index: self._outcomes[index].inspection for index in self._workers}
-            for index, error in judge(inspections).items():
-                self._retire(index, error)
-
-    def run_rounds(self, order: random.Random) -> None:
-        plan = self._schedule.plan
-        for _ in self._schedule.within_budget(plan.min_rounds, plan.rounds, plan.rounds_budget_s):
-            self._run_round(order)
-
-    def _run_round(self, order: random.Random) -> None:
-        for index in order.sample(list(self._workers), len(self._workers)):
-            with self._failing_alone(index):
-                timeout_s = self._schedule.plan.turn_timeout_s + self._slack_s[index]
-                self._outcomes[index].blocks[-1].append(self._workers[index].block(timeout_s))
-
-    @contextmanager
-    def _failing_alone(self, index: int) -> Iterator[None]:
-        try:
-            yield
-        except TaskError as error:
-            self._retire(index, error)
-
-    def _retire(self, index: int, error: TaskError) -> None:
-        self._workers.pop(index).close()
-        outcome = self._outcomes[index]
-        outcome.status, outcome.reason, outcome.blocks = error.status, error.reason, []

@@ -1,4 +1,4 @@
-"""What a worker is asked to time, and how it can end."""
+"""Describes what a worker is asked to time, and the error that ends one such task."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -9,7 +9,10 @@ from tensortach.base.errors import UserError, one_line
 
 
 class Workload(Protocol):
-    """`function(*arguments)` is what is timed, once `load` has run. Imports belong in __init__."""
+    """The code that a worker times: `function(*arguments)`, once `load` has run.
+
+    A subclass inherits a default for every method. Imports belong in `__init__`, which is untimed.
+    """
 
     function: Callable[..., object]
     arguments: tuple[Any, ...] = ()
@@ -18,27 +21,27 @@ class Workload(Protocol):
         return None
 
     def after_first_call(self) -> None:
-        """The last chance to change `function` and `arguments`."""
+        """May replace `function` and `arguments`, which are fixed from then on."""
         return
 
     def running(self) -> AbstractContextManager[object]:
-        """Holds the process's settings, such as threads, around calls, and then restores them."""
+        """Applies process-wide settings, such as the thread count, around the calls."""
         return nullcontext()
 
     def inspect(self) -> Any:
-        """Anything that pickles and that the caller wants to judge before timing starts."""
+        """Returns whatever the caller wants to check before timing starts. It must pickle."""
         return None
 
     def stages(self) -> Mapping[str, Callable[[], object]]:
-        """The parts of a call that can be timed apart, such as the copies to and from a GPU."""
+        """Returns the parts of a call that can be timed separately, such as copies to a GPU."""
         return {}
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Asks for what is measured besides speed. `idle_s` is the gap before each cold call.
+class MetricsRequest:
+    """Asks for the metrics besides latency. `idle_s` is the pause before each cold call.
 
-    Tracking memory slows a program, so the schedule sets `of_memory` for a load that is not timed.
+    Tracking memory slows a program, so `of_memory` is set only for a last, untimed worker.
     """
 
     device: str = "cpu"
@@ -48,7 +51,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Task:
-    """A worker times `build(*arguments)`. Both must pickle, unless the task is `in_process`.
+    """Tells a worker to time `build(*arguments)`. Both must pickle, unless `in_process` is set.
 
     A `UserError` in the worker skips the task; any other error fails it.
     """
@@ -57,18 +60,18 @@ class Task:
     arguments: tuple[Any, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     load_timeout_s: float = 60.0
-    survey: Survey | None = None
+    metrics: MetricsRequest | None = None
     in_process: bool = False
 
     @property
     def loads_alone(self) -> bool:
-        """A timed load needs the machine to itself, as does one whose GPU memory is read."""
-        survey = self.survey
-        return survey is not None and (not survey.of_memory or survey.device != "cpu")
+        """Whether other workers must wait during the load, whose time or GPU memory is measured."""
+        request = self.metrics
+        return request is not None and (not request.of_memory or request.device != "cpu")
 
 
 class TaskError(Exception):
-    """This task can go no further; the others can."""
+    """Ends one task. The other tasks go on."""
 
     def __init__(self, status: Literal["skipped", "failed"], reason: str) -> None:
         super().__init__(reason)

@@ -1,29 +1,22 @@
-"""The worker's side: build a workload, then answer requests until the pipe closes."""
+"""The main function of a worker process: it builds one object, and calls its methods on request."""
 
 import pickle
-from typing import IO
 
 from tensortach.measure.pipes import connect, send
-from tensortach.measure.station import Station
 from tensortach.measure.task import TaskError
+
+IMPORT_MAIN = f"from {__name__} import main"
 
 
 def main(parent: int) -> None:
+    """The first request is a constructor with its arguments. Each later one names a method."""
     requests, replies = connect(parent)
     try:
-        task, pace = pickle.load(requests)
-        station = Station(task, pace)
-        send(replies, ("ok", None if task.loads_alone else station.load()))
-        _serve(requests, replies, station)
+        build, arguments = pickle.load(requests)
+        target = build(*arguments)
+        send(replies, ("ok", None))
+        while requests.peek(1):
+            send(replies, ("ok", getattr(target, pickle.load(requests))()))
     except Exception as error:
-        ending = TaskError.caused_by(error)
-        send(replies, (ending.status, ending.reason))
-
-
-def _serve(requests: IO[bytes], replies: IO[bytes], station: Station) -> None:
-    while True:
-        try:
-            request = pickle.load(requests)
-        except EOFError:
-            return
-        send(replies, ("ok", getattr(station, request)()))
+        failure = TaskError.caused_by(error)
+        send(replies, (failure.status, failure.reason))

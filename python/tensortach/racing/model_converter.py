@@ -9,8 +9,8 @@ from typing import Any
 from tensortach.base.errors import UnsupportedModelError, UserError
 from tensortach.data.inputs import Rows
 from tensortach.measure.cpus import thread_variables
-from tensortach.measure.job import Job, run_job
-from tensortach.measure.task import Survey, Task, TaskError, Workload
+from tensortach.measure.isolated import call_isolated
+from tensortach.measure.task import MetricsRequest, Task, TaskError
 from tensortach.models.macs import Count
 from tensortach.models.model import Form, Model, Target
 from tensortach.models.parcel import Held, Parcel, pack
@@ -50,9 +50,9 @@ class Workshop:
             return dataclasses.replace(kit, model=Held(self.isolate(convert_for, convert, kit)))
         return kit
 
-    def task(self, kit: Kit, survey: Survey | None = None) -> Task:
-        task = self._task(Entrant, kit)
-        return dataclasses.replace(task, survey=survey, in_process=kit.reason_to_stay is not None)
+    def task(self, kit: Kit, survey: MetricsRequest | None = None) -> Task:
+        in_process = kit.reason_to_stay is not None
+        return Task(Entrant, (kit,), self._environment(), self._timeout_s(), survey, in_process)
 
     def count(self) -> Count:
         form, feed = self.model.own_form, self.rows.batch(self.batch_size)
@@ -67,7 +67,9 @@ class Workshop:
 
     def isolate(self, function: Callable[..., Any], *arguments: object) -> Any:
         try:
-            return run_job(self._task(Job, function, *arguments))
+            return call_isolated(
+                function, *arguments, environment=self._environment(), timeout_s=self._timeout_s()
+            )
         except TaskError as error:
             raise UnsupportedModelError(error.reason) from error
 
@@ -83,11 +85,14 @@ class Workshop:
             raise made
         return made
 
-    def _task(self, build: Callable[..., Workload], *arguments: object) -> Task:
+    def _environment(self) -> dict[str, str]:
         environment = thread_variables(self._threads)
         # A killed worker cannot clean up after itself.
         environment["TMPDIR"] = os.fspath(self._scratch)
         environment["NVIDIA_TF32_OVERRIDE"] = "0"
+        return environment
+
+    def _timeout_s(self) -> float:
         size = sum(file.stat().st_size for file in self._scratch.iterdir() if file.name != "rows")
         timeout_s = _GPU_LOAD_S if self._device == "cuda" else Task.load_timeout_s
-        return Task(build, arguments, environment, timeout_s + size * _LOAD_S_PER_BYTE)
+        return timeout_s + size * _LOAD_S_PER_BYTE

@@ -12,6 +12,7 @@ from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.measure.task import Task
+from tensortach.measure.task_timing import time_tasks
 from tensortach.mlp import MLP
 from tensortach.models.loading import Subject, load_subject
 from tensortach.racing import candidates as lineup
@@ -27,7 +28,7 @@ from tensortach.results.record import PROFILE_FORMAT, PROFILE_VERSION, Operator,
 from tensortach.runtimes.adapter import Timing
 from tensortach.runtimes.entrant import profile_of
 
-_PLAN = Plan(heats=1, min_heats=1)
+_PLAN = Plan(processes=1, min_processes=1)
 _PROFILED_S, _FEWEST_CALLS, _MOST_CALLS = 1.0, 3, 200
 _NOTABLE_GAP = 0.25
 
@@ -51,7 +52,7 @@ def profile_operators(
         workshop = Workshop(model, subject.rows, size, threads, device, Path(scratch))
         kit = workshop.kit(entry)
         tasks = [workshop.task(kit), *_empty_call(entry, threads, device, Path(scratch) / "empty")]
-        outcome, *empty = Schedule(_PLAN, cpus).run(tasks, refuse_unusable)
+        outcome, *empty = time_tasks(Schedule(_PLAN, cpus), tasks, refuse_unusable)
         row = measurement_of(entry, outcome, size, device)
         if row["latency_s"] is None:
             raise InputError(f"{entry.name} cannot run {model.name}: {row['reason']}")

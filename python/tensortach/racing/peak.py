@@ -7,9 +7,9 @@ import numpy as np
 
 from tensortach.base.errors import InputError
 from tensortach.measure.cpus import thread_variables
-from tensortach.measure.job import Job, run_job
+from tensortach.measure.isolated import call_isolated
 from tensortach.measure.loop import time_calls
-from tensortach.measure.task import Task, TaskError
+from tensortach.measure.task import TaskError
 from tensortach.mlp import MLP
 
 # Small enough for a core's own cache, and for a call that no other process interrupts.
@@ -20,7 +20,8 @@ _EACH_S = 0.1
 def measure_peak(threads: int, cpus: Sequence[int] | None) -> float:
     """FLOPs a second, in a worker that is pinned to `cpus`."""
     try:
-        return float(run_job(Task(Job, (_best_product, threads), thread_variables(threads)), cpus))
+        variables = thread_variables(threads)
+        return float(call_isolated(_best_product, threads, environment=variables, cpus=cpus))
     except TaskError as error:
         raise InputError(f"the peak cannot be measured: {error.reason}") from error
 

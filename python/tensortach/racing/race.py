@@ -13,7 +13,7 @@ from tensortach.data.sources import Data
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Progress, Schedule
-from tensortach.measure.task import Survey
+from tensortach.measure.task import MetricsRequest
 from tensortach.models.loading import Subject, load_subject
 from tensortach.models.shapes import Shapes
 from tensortach.racing import candidates as lineup
@@ -30,7 +30,7 @@ from tensortach.racing.timing import Contest
 from tensortach.report.notebook import shown_in_notebooks
 from tensortach.report.progress import progress_on_terminal
 from tensortach.results.record import FORMAT, VERSION, Budget, Measurement, Record
-from tensortach.results.verdict import decide
+from tensortach.results.what_to_ship import decide
 from tensortach.runtimes import RUNTIMES
 
 _MAX_IDLE_S = 60
@@ -65,7 +65,7 @@ def race(
     is_default = isinstance(batch_sizes, tuple) and batch_sizes == (1,)
     sizes = None if is_default else checked_batch_sizes(batch_sizes)
     threads, device = checked_threads(threads), checked_device(device)
-    survey = Survey(device, checked_amount(idle_s, "the idle gap in seconds", _MAX_IDLE_S))
+    survey = MetricsRequest(device, checked_amount(idle_s, "the idle gap in seconds", _MAX_IDLE_S))
     budget: Budget | None = None
     if max_latency_s is not None or max_error is not None:
         budget = {
@@ -92,7 +92,7 @@ def run_race(
     threads: int,
     entries: Sequence[Entry],
     plan: Plan,
-    survey: Survey | None = None,
+    survey: MetricsRequest | None = None,
     budget: Budget | None = None,
 ) -> Record:
     """`race`, for exactly these entries and with a plan of the caller's."""

@@ -4,20 +4,21 @@ from collections.abc import Sequence
 
 from tensortach.base.errors import UserError
 from tensortach.measure.schedule import Outcome, Schedule
-from tensortach.measure.task import Survey, Task
+from tensortach.measure.task import MetricsRequest, Task
+from tensortach.measure.task_timing import time_tasks
 from tensortach.models.macs import Count
 from tensortach.models.samples import COPIES_NOTE
 from tensortach.racing.candidates import Entry
 from tensortach.racing.model_converter import Workshop
 from tensortach.racing.output_check import Referee
-from tensortach.results.measurement import add_findings, add_timings, new_measurement, speedup_over
+from tensortach.results.measurement import add_metrics, add_timings, new_measurement, speedup_over
 from tensortach.results.record import Measurement
 
 
 class Contest:
     """Without a survey, only speed and error are measured. `notes` are filled by `run`."""
 
-    def __init__(self, workshop: Workshop, device: str, survey: Survey | None) -> None:
+    def __init__(self, workshop: Workshop, device: str, survey: MetricsRequest | None) -> None:
         self._workshop, self._device, self._survey = workshop, device, survey
         self.notes: list[str] = []
 
@@ -29,7 +30,7 @@ class Contest:
         tasks, outcomes = self._tasks(entries, schedule)
         starters = list(tasks)
         referee = Referee(starters, preferred, workshop.model, workshop.rows, workshop.batch_size)
-        outcomes |= zip(starters, schedule.run(list(tasks.values()), referee), strict=True)
+        outcomes |= zip(starters, time_tasks(schedule, [*tasks.values()], referee), strict=True)
         rows = {
             entry: measurement_of(entry, outcomes[entry], workshop.batch_size, self._device)
             for entry in entries
@@ -84,8 +85,8 @@ def measurement_of(entry: Entry, outcome: Outcome, batch_size: int, device: str)
                 row["unmeasured"][key] = "this runtime cannot be asked"
     if outcome.status == "ok":
         add_timings(row, outcome.blocks)
-        if outcome.findings:
-            add_findings(row, outcome.findings)
+        if outcome.metrics:
+            add_metrics(row, outcome.metrics)
     return row
 
 

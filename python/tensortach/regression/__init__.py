@@ -1,1 +1,1 @@
-"""`run` and `gate`: timing a project's pytest benchmarks, and finding regressions in them."""
+"""`run` and `gate`, which time a pytest suite. The pytest worker imports this, so keep it empty."""

@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 
 from tensortach.base import git
 from tensortach.base.errors import InputError
-from tensortach.measure.suite.imports import PIP_TARGET
 from tensortach.regression.ignored_files import Loan, by_size
+from tensortach.regression.pytest_worker.imports import PIP_TARGET
 
 _GIT_TIMEOUT_S = 900
 _SUITE_FOLDERS = {"test", "tests", "bench", "benches", "benchmark", "benchmarks", "perf"}

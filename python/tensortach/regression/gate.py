@@ -1,4 +1,4 @@
-"""`tensortach gate`: a base commit and the working tree, timed in turns."""
+"""`tensortach gate`: a base commit and the working tree, timed in server."""
 
 import tempfile
 from collections.abc import Sequence
@@ -10,20 +10,20 @@ from tensortach.base.errors import InputError
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
-from tensortach.measure.suite.heats import Heats, Trial, Trials
-from tensortach.measure.suite.orders import Listing, Tree
-from tensortach.measure.suite.session import ending_of_file
 from tensortach.regression.checkouts import Checkouts
-from tensortach.regression.suite import (
+from tensortach.regression.pytest_worker.messages import Collection, SourceTree, result_of_file
+from tensortach.regression.request import (
     UNPINNED,
-    Request,
+    SuiteRequest,
     check_accepted,
+    foreign_modules_of,
     notes_on_reruns,
     some,
-    strays_of,
 )
+from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteOutcomes, SuiteTimer
 from tensortach.report.progress import progress_on_terminal
-from tensortach.results import comparison, sequential
+from tensortach.results import change_in_paired_runs as paired
+from tensortach.results import comparison
 from tensortach.results.comparison import Change, Comparison, State
 
 PLAN = Plan(rounds=15, rounds_budget_s=1.0)
@@ -31,7 +31,7 @@ PLAN = Plan(rounds=15, rounds_budget_s=1.0)
 _PROFILED_HEATS = 2
 
 
-def gate(request: Request, revision: str, threshold: float, setup: str | None) -> Comparison:
+def gate(request: SuiteRequest, revision: str, threshold: float, setup: str | None) -> Comparison:
     root = request.root(needs_git=True)
     sha, cpus = git.resolve(revision, root), choose_cpus(request.threads)
     created = timestamp()
@@ -45,7 +45,7 @@ def gate(request: Request, revision: str, threshold: float, setup: str | None) -
         },
         {"name": "working tree", "created": created, "git": describe_git(root), "machine": machine},
         threshold,
-        sequential.SUITE_CONFIDENCE,
+        paired.SUITE_CONFIDENCE,
     )
     notes = result["notes"] = [] if cpus else [UNPINNED]
     with tempfile.TemporaryDirectory(prefix="tensortach-", ignore_cleanup_errors=True) as scratch:
@@ -62,25 +62,39 @@ def gate(request: Request, revision: str, threshold: float, setup: str | None) -
     return result
 
 
-def settle(heats: Heats, trials: Trials, threshold: float) -> dict[str, Change]:
+def time_until_decided(
+    timer: SuiteTimer, outcomes: SuiteOutcomes, threshold: float
+) -> dict[str, Change]:
     """Add pairs of processes for the benchmarks that run on both sides and are still undecided."""
     changes: dict[str, Change] = {}
-    count, pairs, undecided = len(trials), 0, trials
-    for look in sequential.looks(count):
-        while undecided and pairs < look:
-            with heats.fresh_processes():
-                heats.run(undecided, f"pair {pairs + 1}, {len(undecided)} open", (pairs, look))
-            _refuse_strays(undecided)
-            undecided = {name: sides for name, sides in undecided.items() if _both_ran(sides)}
-            pairs += 1
-        for name, (base, new) in undecided.items():
-            changes[name] = sequential.judge(name, base.blocks, new.blocks, threshold, count)
-        undecided = {n: s for n, s in undecided.items() if changes[n]["verdict"] == "inconclusive"}
-    return {name: change for name, change in changes.items() if _both_ran(trials[name])}
+    undecided, analyses = dict(outcomes), paired.analyses(len(outcomes))
+
+    def is_done(pairs: int) -> bool:
+        _refuse_strays(undecided)
+        for name, (base, new) in list(undecided.items()):
+            if not _both_ran([base, new]):
+                changes.pop(name, None)
+                del undecided[name]
+            elif pairs in analyses:
+                changes[name] = paired.judge(
+                    name, base.blocks, new.blocks, threshold, len(outcomes)
+                )
+                if changes[name]["verdict"] != "inconclusive":
+                    del undecided[name]
+        return not undecided
+
+    if undecided:
+        _with_processes(timer, analyses[-1]).time(lambda collections: undecided, is_done)
+    return changes
+
+
+def _with_processes(timer: SuiteTimer, count: int) -> SuiteTimer:
+    plan = replace(timer.schedule.plan, processes=count, min_processes=count)
+    return replace(timer, schedule=replace(timer.schedule, plan=plan))
 
 
 def _prepare(
-    request: Request, root: Path, sha: str, scratch: Path, setup: str | None, notes: list[str]
+    request: SuiteRequest, root: Path, sha: str, scratch: Path, setup: str | None, notes: list[str]
 ) -> Checkouts:
     copies = Checkouts(root, sha, scratch)
     start = request.tree(root).start.relative_to(root)
@@ -99,21 +113,21 @@ def _prepare(
 
 
 def _compare(
-    request: Request,
+    request: SuiteRequest,
     root: Path,
     copies: Checkouts,
     schedule: Schedule,
     threshold: float,
     notes: list[str],
 ) -> list[Change]:
-    terms, trees = request.terms(schedule.plan.pace), _trees(request, root, copies)
+    terms, trees = request.session_options(schedule.plan.block), _trees(request, root, copies)
     if not trees[1].paths:
         raise InputError(f"no benchmarks found: git ignores {' '.join(request.paths)}")
     # The base's own benchmark files tell what has vanished. From then on it has the new ones.
     schedule.progress("collecting", 0)
-    with Heats([tree for tree in trees if tree.paths], terms, schedule).fresh_processes() as found:
-        *before, now = found
-        check_accepted(now)
+    found = SuiteTimer([tree for tree in trees if tree.paths], terms, schedule).collect()
+    *before, now = found
+    check_accepted(now)
     request.check_node_ids(found, root)
     names = request.chosen(now, root)
     former_names = request.chosen(before[0], root) if before else []
@@ -122,31 +136,33 @@ def _compare(
         raise request.nothing_found(now)
     if helpers := copies.share_benchmarks(names):
         notes.append(f"The base ran with the working tree's {some(helpers)}.")
-    heats = Heats(_trees(request, root, copies), terms, schedule)
-    trials = {name: [Trial(), Trial()] for name in names}
-    settled = settle(heats, trials, threshold)
-    _add_regions(heats, trials, settled, threshold)
-    notes += notes_on_reruns(trials)
-    changes = [settled.get(name) or _one_sided(name, *sides) for name, sides in trials.items()]
+    heats = SuiteTimer(_trees(request, root, copies), terms, schedule)
+    outcomes = {name: [BenchmarkOutcome(), BenchmarkOutcome()] for name in names}
+    settled = time_until_decided(heats, outcomes, threshold)
+    _add_regions(heats, outcomes, settled, threshold)
+    notes += notes_on_reruns(outcomes)
+    changes = [settled.get(name) or _one_sided(name, *sides) for name, sides in outcomes.items()]
     if skipped := changes.count(None):
         notes.append(f"Skipped, and timed on neither side: {skipped}.")
-    lost = [name for name in former_names if name not in trials]
+    lost = [name for name in former_names if name not in outcomes]
     lost += [file for file in broken if not any(name.startswith(f"{file}::") for name in lost)]
     return list(filter(None, [*changes, *(_lost(name, now) for name in lost)]))
 
 
-def _trees(request: Request, root: Path, copies: Checkouts) -> list[Tree]:
+def _trees(request: SuiteRequest, root: Path, copies: Checkouts) -> list[SourceTree]:
     """A package that only one side has must not reach the other from an installed copy."""
     trees = [request.tree(root, copy) for copy in (copies.base, copies.head)]
     return [replace(tree, names=trees[0].names | trees[1].names) for tree in trees]
 
 
-def _both_ran(sides: Sequence[Trial]) -> bool:
-    return all(trial.status == "ok" for trial in sides)
+def _both_ran(sides: Sequence[BenchmarkOutcome]) -> bool:
+    return all(outcome.status == "ok" for outcome in sides)
 
 
-def _refuse_strays(trials: Trials) -> None:
-    for name, file in strays_of(trial for sides in trials.values() for trial in sides).items():
+def _refuse_strays(outcomes: SuiteOutcomes) -> None:
+    for name, file in foreign_modules_of(
+        outcome for sides in outcomes.values() for outcome in sides
+    ).items():
         raise InputError(
             f"{name} was imported from {file}, not from the commit being timed: "
             "if it is compiled, --setup must build it"
@@ -154,34 +170,33 @@ def _refuse_strays(trials: Trials) -> None:
 
 
 def _add_regions(
-    heats: Heats, trials: Trials, changes: dict[str, Change], threshold: float
+    heats: SuiteTimer, outcomes: SuiteOutcomes, changes: dict[str, Change], threshold: float
 ) -> None:
     """In heats of their own, so that reading the profilers disturbs no verdict."""
     profiled = {
-        name: [Trial(), Trial()]
+        name: [BenchmarkOutcome(), BenchmarkOutcome()]
         for name, change in changes.items()
         if change["verdict"] == "slower"
-        if (said := trials[name][1].epilogue) and said["uses_tensortach"]
+        if (said := outcomes[name][1].report) and said["uses_tensortach"]
     }
-    for number in range(_PROFILED_HEATS if profiled else 0):
-        with heats.fresh_processes():
-            heats.run(profiled, "profiling", (number, _PROFILED_HEATS), profiles=True)
+    if profiled:
+        _with_processes(replace(heats, profiles=True), _PROFILED_HEATS).time(lambda _: profiled)
     for name, (base, new) in profiled.items():
         change = changes[name]
         if _both_ran([base, new]) and any(new.regions) and change["base_s"] and change["ratio"]:
             growth_s = change["base_s"] * (change["ratio"] - 1)
-            grown = sequential.regions_that_grew(base.regions, new.regions, growth_s, threshold)
+            grown = paired.regions_that_grew(base.regions, new.regions, growth_s, threshold)
             change["regions"] = grown
 
 
-def _one_sided(name: str, base: Trial, new: Trial) -> Change | None:
+def _one_sided(name: str, base: BenchmarkOutcome, new: BenchmarkOutcome) -> Change | None:
     found = comparison.verdict_of_absence((base.status, base.reason), (new.status, new.reason))
-    times = sequential.median_of(base.blocks), sequential.median_of(new.blocks)
+    times = paired.median_of(base.blocks), paired.median_of(new.blocks)
     return found and comparison.new_change(name, *times, *found)
 
 
-def _lost(name: str, now: Listing) -> Change | None:
-    ending = ending_of_file(now, name)
+def _lost(name: str, now: Collection) -> Change | None:
+    ending = result_of_file(now, name)
     state: State | None = (ending["status"], ending["reason"]) if ending else None
     found = comparison.verdict_of_absence(("ok", None), state)
     return found and comparison.new_change(name, None, None, *found)

@@ -1,39 +1,42 @@
-"""`tensortach run`: a pytest suite, timed in several fresh processes."""
+"""`tensortach run`: times a pytest suite in several fresh processes."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from tensortach.base.errors import InputError
 from tensortach.measure.cpus import choose_cpus
-from tensortach.measure.loop import Pace
+from tensortach.measure.loop import BlockOptions
 from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
-from tensortach.measure.suite.heats import Heats, Trial, Trials
-from tensortach.measure.suite.orders import Listing
-from tensortach.regression.suite import (
+from tensortach.regression.pytest_worker.messages import Collection
+from tensortach.regression.request import (
     UNPINNED,
-    Request,
+    SuiteRequest,
     check_accepted,
+    foreign_modules_of,
     notes_on_reruns,
-    strays_of,
 )
+from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteOutcomes, SuiteTimer
 from tensortach.report.progress import progress_on_terminal
+from tensortach.results import statistics
 from tensortach.results.measurement import add_timings, new_measurement
 from tensortach.results.record import FORMAT, VERSION, Git, Labels, Measurement, SuiteRecord
 
-# A round gives one sample, so that the calibration is timed beside each.
+# A round times one call, so that the calibration is timed next to each.
 PLAN = Plan(
-    heats=8,
-    min_heats=5,
+    processes=8,
+    min_processes=5,
     budget_s=10.0,
     rounds=20,
     rounds_budget_s=0.5,
-    pace=Pace(max_calls=1, warm_up_s=0.01, rewarm_s=0.0005),
+    block=BlockOptions(max_calls=1, warm_up_s=0.01, rewarm_s=0.0005),
 )
 MAX_CALLS = 100_000
 
 
-def run_suite(request: Request, root: Path, repeat: int | None, warm_up: int | None) -> SuiteRecord:
+def run_suite(
+    request: SuiteRequest, root: Path, repeat: int | None, warm_up: int | None
+) -> SuiteRecord:
     for flag, count, least in (("--repeat", repeat, 1), ("--warmup", warm_up, 0)):
         if count is not None and not least <= count <= MAX_CALLS:
             raise InputError(f"{flag} takes {least} to {MAX_CALLS:,}, not {count}")
@@ -41,15 +44,16 @@ def run_suite(request: Request, root: Path, repeat: int | None, warm_up: int | N
     cpus, git = choose_cpus(request.threads), describe_git(root)
     created = timestamp()
     with progress_on_terminal() as progress:
+        options = request.session_options(plan.block, warm_up)
         schedule = Schedule(plan, cpus, progress)
-        heats = Heats([request.tree(root)], request.terms(plan.pace, warm_up), schedule)
-        by_tree = _run_heats(heats, schedule, request, root)
-    trials = {name: trial for name, (trial,) in by_tree.items()}
+        timer = SuiteTimer([request.tree(root)], options, schedule, calibrates=True)
+        by_tree = _time_suite(timer, request, root)
+    outcomes = {name: outcome for name, (outcome,) in by_tree.items()}
     notes = [] if cpus else [UNPINNED]
     notes += notes_on_reruns(by_tree)
     notes += [
         f"{name} came from {file}, which is not in this tree and may be of another commit."
-        for name, file in strays_of(trials.values()).items()
+        for name, file in foreign_modules_of(outcomes.values()).items()
     ]
     return {
         "format": FORMAT,
@@ -60,56 +64,58 @@ def run_suite(request: Request, root: Path, repeat: int | None, warm_up: int | N
         "suite": {
             "paths": list(request.paths),
             "filter": request.pattern,
-            "calibration_s": {name: t.calibration_s for name, t in trials.items() if t.blocks},
-            "labels": {name: found for name, t in trials.items() if (found := _labels(t))},
+            "calibration_s": {name: _calibration_s(t) for name, t in outcomes.items() if t.blocks},
+            "labels": {name: found for name, t in outcomes.items() if (found := _labels(t))},
         },
-        "measurements": [_measurement(name, t, request.threads) for name, t in trials.items()],
+        "measurements": [_measurement(name, t, request.threads) for name, t in outcomes.items()],
         "notes": notes,
     }
 
 
-def _run_heats(heats: Heats, schedule: Schedule, request: Request, root: Path) -> Trials:
-    plan, trials = schedule.plan, Trials()
-    for number in schedule.within_budget(plan.min_heats, plan.heats, plan.budget_s):
-        activity = f"process {number + 1}"
-        schedule.progress(activity, number / plan.heats)
-        with heats.fresh_processes() as (listing,):
-            trials = trials or _new_trials(request, listing, root)
-            heats.run(trials, activity, (number, plan.heats), calibrates=True)
-        if not any(trial.status == "ok" for (trial,) in trials.values()):
-            break
-    return trials
+def _time_suite(timer: SuiteTimer, request: SuiteRequest, root: Path) -> SuiteOutcomes:
+    outcomes: SuiteOutcomes = {}
+
+    def choose(collections: list[Collection]) -> SuiteOutcomes:
+        outcomes.update(outcomes or _new_outcomes(request, collections[0], root))
+        return outcomes
+
+    timer.time(choose, lambda count: not any(o.status == "ok" for (o,) in outcomes.values()))
+    return outcomes
 
 
-def _new_trials(request: Request, listing: Listing, root: Path) -> Trials:
-    """A file that cannot be imported is a failed benchmark."""
-    check_accepted(listing)
-    request.check_node_ids([listing], root)
-    trials = {name: [Trial()] for name in request.chosen(listing, root)}
-    for name, ending in listing["files"].items():
-        if ending["status"] == "failed" or request.pattern is None:
-            trials[name] = [Trial(ending["status"], ending["reason"])]
-    if not trials:
-        raise request.nothing_found(listing)
-    return trials
+def _calibration_s(outcome: BenchmarkOutcome) -> list[list[float]]:
+    return [list(map(statistics.median, process)) for process in outcome.calibration.blocks]
+
+
+def _new_outcomes(request: SuiteRequest, collection: Collection, root: Path) -> SuiteOutcomes:
+    """Return an outcome for each chosen test, and a failed one for each broken file."""
+    check_accepted(collection)
+    request.check_node_ids([collection], root)
+    outcomes = {name: [BenchmarkOutcome()] for name in request.chosen(collection, root)}
+    for name, result in collection["files"].items():
+        if result["status"] == "failed" or request.pattern is None:
+            outcomes[name] = [BenchmarkOutcome(result["status"], result["reason"])]
+    if not outcomes:
+        raise request.nothing_found(collection)
+    return outcomes
 
 
 def _unless_changed(before: Git, after: Git) -> Git:
-    """Each process imports the tree as it then is."""
+    """Mark a run as dirty if the tree changed while it ran, since each process imports anew."""
     return before if before == after or not before["sha"] else {**before, "dirty": True}
 
 
-def _labels(trial: Trial) -> Labels | None:
-    said = trial.epilogue
-    if said and (said["group"] or said["extra_info"]):
-        return {"group": said["group"], "extra_info": said["extra_info"]}
+def _labels(outcome: BenchmarkOutcome) -> Labels | None:
+    report = outcome.report
+    if report and (report["group"] or report["extra_info"]):
+        return {"group": report["group"], "extra_info": report["extra_info"]}
     return None
 
 
-def _measurement(name: str, trial: Trial, threads: int) -> Measurement:
+def _measurement(name: str, outcome: BenchmarkOutcome, threads: int) -> Measurement:
     row = new_measurement(name, "pytest", "unknown", 1)
-    row["status"], row["reason"], row["threads"] = trial.status, trial.reason, threads
+    row["status"], row["reason"], row["threads"] = outcome.status, outcome.reason, threads
     row["unmeasured"] |= dict.fromkeys(("runtime_version", "speedup", "error"), "it is a test")
-    if trial.status == "ok":
-        add_timings(row, trial.blocks)
+    if outcome.status == "ok":
+        add_timings(row, outcome.blocks)
     return row

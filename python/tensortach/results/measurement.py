@@ -28,7 +28,7 @@ def no_energy() -> Energy:
 
 
 @dataclass
-class Findings:
+class Metrics:
     """What a survey measures, under the record's keys."""
 
     startup_s: Startup | None = None
@@ -74,7 +74,7 @@ def new_measurement(name: str, runtime: str, precision: str, batch_size: int) ->
     }
 
 
-def add_findings(row: Measurement, found: Findings) -> None:
+def add_metrics(row: Measurement, found: Metrics) -> None:
     row["startup_s"], row["idle"], row["stages_s"] = found.startup_s, found.idle, found.stages_s
     row["cpu_percent"], row["memory"], row["energy"] = found.cpu_percent, found.memory, found.energy
     for key in (*_SURVEYED, *(key for key in ("idle", "stages_s") if getattr(found, key))):

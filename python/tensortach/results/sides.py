@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from tensortach.base import git
 from tensortach.base.errors import InputError
 from tensortach.results import history
+from tensortach.results.change_in_separate_runs import compare
 from tensortach.results.comparison import Comparison
-from tensortach.results.judging import compare
 from tensortach.results.readers import read_run
 from tensortach.results.record import Run
 

@@ -9,9 +9,9 @@ from typing import Any, TypedDict
 
 from tensortach.base import git
 from tensortach.results import history_file
+from tensortach.results.change_in_separate_runs import judge
 from tensortach.results.comparison import Outcome
 from tensortach.results.history import project_ids
-from tensortach.results.judging import judge
 from tensortach.results.record import Status
 from tensortach.results.timing import Timing
 

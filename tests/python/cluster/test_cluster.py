@@ -148,8 +148,8 @@ def test_a_variable_that_the_user_set_to_dasks_value_is_kept(monkeypatch):
     monkeypatch.setattr(psutil.Process, "environ", lambda self: {"OMP_NUM_THREADS": "1"})
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("MKL_NUM_THREADS", "1")
-    with cluster_host._without_dask_variables(has_nanny=True):
-        assert ("OMP_NUM_THREADS" in os.environ, "MKL_NUM_THREADS" in os.environ) == (True, False)
+    removed = cluster_host._without_dask_variables(has_nanny=True)
+    assert ("OMP_NUM_THREADS" in removed, "MKL_NUM_THREADS" in removed) == (False, True)
 
 
 def test_ctrl_c_keeps_rows_and_stops_the_host(client, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from itertools import cycle
 import pytest
 
 from race_helpers import FakeClock
-from tensortach.measure.loop import BlockTimer, Pace, time_calls
+from tensortach.measure.loop import BlockOptions, BlockTimer, time_calls
 from tensortach.results.measurement import add_timings, new_measurement
 
 
@@ -52,14 +52,14 @@ def test_a_collector_that_was_off_stays_off():
 @pytest.mark.parametrize(("call_s", "count"), [(0, 128), (2.5e-7, 128), (0.001, 5), (3.0, 1)])
 def test_a_block_is_bounded_and_never_empty(call_s, count):
     clock = FakeClock()
-    timer = BlockTimer(clock.advance, (call_s,), Pace(), clock)
+    timer = BlockTimer(clock.advance, (call_s,), BlockOptions(), clock)
     assert timer.warm_up() == call_s
     assert timer.block() == [call_s] * count
 
 
 def test_a_slow_model_is_not_warmed_again():
     clock = FakeClock()
-    timer = BlockTimer(clock.advance, (3.0,), Pace(), clock)
+    timer = BlockTimer(clock.advance, (3.0,), BlockOptions(), clock)
     timer.warm_up()
     before = clock.now_ns
     timer.block()
@@ -69,7 +69,9 @@ def test_a_slow_model_is_not_warmed_again():
 def test_cold_calls_at_the_start_of_a_turn_are_not_samples():
     clock, cold = FakeClock(), [5.0]
     hot = cycle([1e-4])
-    timer = BlockTimer(lambda: clock.advance(cold.pop() if cold else next(hot)), (), Pace(), clock)
+    timer = BlockTimer(
+        lambda: clock.advance(cold.pop() if cold else next(hot)), (), BlockOptions(), clock
+    )
     assert timer.warm_up() == 1e-4
     cold += [5e-4, 9e-4]
     assert set(timer.block()) == {1e-4}

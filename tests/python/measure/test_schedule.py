@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from race_helpers import FakeClock
+from tensortach.measure import task_workers
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.measure.task import Task, TaskError
+from tensortach.measure.task_timing import time_tasks
 from tensortach.results.statistics import is_tie, speedup
 
-PLAN = Plan(heats=4, min_heats=4, rounds=10)
+PLAN = Plan(processes=4, min_processes=4, rounds=10)
 
 
 class Bench:
@@ -21,10 +24,11 @@ class Bench:
         self.plan, self.load_s, self.trouble = plan, load_s, trouble
 
     def run(self, *tasks, judge=None):
-        schedule = Schedule(self.plan, [3], start_worker=self.start, clock=self.clock)
-        return schedule.run([Task(object, task) for task in tasks], judge)
+        schedule = Schedule(self.plan, [3], clock=self.clock)
+        with mock.patch.object(task_workers, "start_worker", self.start):
+            return time_tasks(schedule, [Task(object, task) for task in tasks], judge)
 
-    def start(self, task, pace):
+    def start(self, task, options):
         self.workers.append(FakeWorker(self, *task.arguments))
         return self.workers[-1]
 
@@ -34,12 +38,13 @@ class FakeWorker:
         self.bench, self.name, self.call_s = bench, name, call_s
         self.closed = False
 
-    def wait_until_loaded(self, cpus, timeout_s):
-        self.cpus = cpus
+    def wait_until_built(self, timeout_s):
         self.bench.clock.advance(self.bench.load_s)
-        return self.call_s
 
-    def inspect(self, timeout_s):
+    def load(self, cpus, timeout_s):
+        self.cpus = cpus
+
+    def ask(self, method, timeout_s, activity):
         return f"outputs of {self.name}"
 
     def block(self, timeout_s):
@@ -65,11 +70,11 @@ def test_every_round_has_every_task_once_in_a_seeded_random_order():
     assert first.turns == second.turns != reseeded.turns
 
 
-def test_each_heat_has_fresh_workers_on_the_same_cpus():
+def test_each_task_has_fresh_workers_on_the_same_cpus():
     bench = Bench()
     outcomes = bench.run(("a", 1e-3), ("b", 1e-3))
     assert [(worker.cpus, worker.closed) for worker in bench.workers] == [([3], True)] * 8
-    assert [len(heat) for heat in outcomes[0].blocks] == [10] * 4
+    assert [len(process) for process in outcomes[0].blocks] == [10] * 4
 
 
 def test_neither_drift_nor_the_order_of_the_tasks_changes_the_result():
@@ -84,17 +89,17 @@ def test_equal_tasks_tie_under_drift():
     assert is_tie(speedup(one.blocks, other.blocks))
 
 
-@pytest.mark.parametrize(("load_s", "heats"), [(0.1, 6), (1.5, 5), (100, 4)])
-def test_heats_beyond_the_minimum_need_time_to_spare(load_s, heats):
-    plan = Plan(heats=6, min_heats=4, budget_s=8)
+@pytest.mark.parametrize(("load_s", "processes"), [(0.1, 6), (1.5, 5), (100, 4)])
+def test_processes_beyond_the_minimum_need_time_to_spare(load_s, processes):
+    plan = Plan(processes=6, min_processes=4, budget_s=8)
     (outcome,) = Bench(plan, load_s).run(("a", 1e-6))
-    assert len(outcome.blocks) == heats
+    assert len(outcome.blocks) == processes
 
 
 def test_a_slow_model_gets_few_rounds_and_a_long_timeout():
     bench = Bench()
     (outcome,) = bench.run(("big", 20.0))
-    assert [len(heat) for heat in outcome.blocks] == [PLAN.min_rounds] * 4
+    assert [len(process) for process in outcome.blocks] == [PLAN.min_rounds] * 4
     assert bench.workers[0].timeout_s > 10 * 20
 
 
@@ -105,7 +110,7 @@ def test_a_task_that_fails_late_keeps_no_samples_and_disturbs_no_other():
 
     good, bad = Bench(trouble=trouble).run(("a", 1e-3), ("b", 1e-3))
     assert (bad.status, bad.reason, bad.blocks) == ("failed", "it broke", [])
-    assert [len(heat) for heat in good.blocks] == [10] * 4
+    assert [len(process) for process in good.blocks] == [10] * 4
 
 
 def test_what_the_judge_refuses_is_never_timed():

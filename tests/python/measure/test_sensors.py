@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tensortach.measure import passes
+from tensortach.measure import metrics
 from tensortach.measure.cpus import cpu_quota
 from tensortach.measure.sensors import NoSensorError, Sensor, find_sensor, joules_of
 
@@ -25,7 +25,7 @@ def zone(root, folder, name, joules):
 
 
 def usage(find, device="cpu"):
-    return passes.usage_of_calls(sum, (range(1000),), 1e-5, device, find)
+    return metrics.usage_of_calls(sum, (range(1000),), 1e-5, device, find)
 
 
 def test_a_counter_that_wraps(tmp_path):

@@ -13,14 +13,15 @@ from race_helpers import QUICK, Workload
 from tensortach.measure import machine
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.schedule import Schedule
-from tensortach.measure.task import Survey, Task
+from tensortach.measure.task import MetricsRequest, Task
+from tensortach.measure.task_timing import time_tasks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the workloads read affinity")
 
 
 def run(*tasks, plan=QUICK, judge=None):
     before = set(psutil.Process().children())
-    outcomes = Schedule(plan, choose_cpus(1)).run(tasks, judge)
+    outcomes = time_tasks(Schedule(plan, choose_cpus(1)), tasks, judge)
     assert set(psutil.Process().children()) <= before
     return outcomes
 
@@ -89,8 +90,10 @@ def test_a_race_works_without_pinning_or_proc_and_says_so(monkeypatch, tmp_path)
 
 def test_workers_import_together_and_then_time_their_loads_alone(tmp_path):
     diary = tmp_path / "diary"
-    tasks = [Task(helpers.Diarist, (diary, import_s), survey=Survey()) for import_s in (0, 0.3)]
-    *sound, crashed = run(*tasks, Task(Workload, (helpers.segfault,), survey=Survey()))
+    tasks = [
+        Task(helpers.Diarist, (diary, import_s), metrics=MetricsRequest()) for import_s in (0, 0.3)
+    ]
+    *sound, crashed = run(*tasks, Task(Workload, (helpers.segfault,), metrics=MetricsRequest()))
     assert diary.read_text().split()[:6] == ["imported"] * 2 + ["loading", "loaded"] * 2
-    assert all(outcome.findings.startup_s["load"] >= 0.05 for outcome in sound)
+    assert all(outcome.metrics.startup_s["load"] >= 0.05 for outcome in sound)
     assert crashed.reason.startswith("crashed while loading")

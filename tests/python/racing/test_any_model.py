@@ -22,11 +22,11 @@ from onnx_graphs import graph_model, normal_rows
 from race_helpers import FakeClock, Workload, by_name, quick_race
 from tensortach import bench
 from tensortach.base.errors import InputError, UnsupportedModelError
-from tensortach.measure import passes
-from tensortach.measure.loop import Pace
+from tensortach.measure import metrics
+from tensortach.measure.loop import BlockOptions
 from tensortach.measure.memory import load_and_track
-from tensortach.measure.station import Station
-from tensortach.measure.task import Survey, Task
+from tensortach.measure.task import MetricsRequest, Task
+from tensortach.measure.workload_runner import WorkloadRunner
 from tensortach.models.loading import load_subject
 from tensortach.racing.model_converter import Workshop
 from tensortach.racing.operators import profile_operators
@@ -65,7 +65,9 @@ def test_a_module_that_cannot_be_sent_is_measured_here_and_left_as_it_was(capsys
     threads, cpus = torch.get_num_threads(), os.sched_getaffinity(0)
     torch.set_num_threads(3)
     try:
-        record = quick_race(module, x, [2], ["torch"], survey=Survey(idle_s=0.001), labels=labels)
+        record = quick_race(
+            module, x, [2], ["torch"], survey=MetricsRequest(idle_s=0.001), labels=labels
+        )
         assert (torch.get_num_threads(), os.sched_getaffinity(0)) == (3, cpus)
     finally:
         torch.set_num_threads(threads)
@@ -225,13 +227,13 @@ def test_hot_calls_cold_calls_the_load_and_the_first_call_are_apart():
             clock.advance(0.3 if is_first else 0.005 if is_cold else 0.001)
             self.last_ns = clock.now_ns
 
-    station = Station(Task(Drowsy), Pace(), clock)
-    station.load()
-    assert set(station.block()) == {0.001}
-    assert station.survey().startup_s == {"load": 2, "first_call": 0.3}
+    runner = WorkloadRunner(Task(Drowsy), BlockOptions(), clock)
+    runner.load()
+    assert set(runner.block()) == {0.001}
+    assert runner.measure_metrics().startup_s == {"load": 2, "first_call": 0.3}
     cold = Drowsy()
     cold.function()
-    idle = passes.time_after_idle(cold.function, (), 0.05, clock, clock.advance)
+    idle = metrics.time_after_idle(cold.function, (), 0.05, clock, clock.advance)
     assert (set(idle["samples_s"]), idle["latency_s"]["median"]) == ({0.005}, 0.005)
 
 

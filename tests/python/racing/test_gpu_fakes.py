@@ -16,10 +16,10 @@ from race_helpers import Workload, by_name, quick_race
 from tensortach import bench
 from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError, UnsupportedModelError
-from tensortach.measure import passes
+from tensortach.measure import metrics
 from tensortach.measure.memory import load_and_track
 from tensortach.measure.sensors import find_sensor
-from tensortach.measure.task import Survey
+from tensortach.measure.task import MetricsRequest
 from tensortach.models.eager import Eager
 from tensortach.racing.candidates import choose_entries
 from tensortach.runtimes import RUNTIMES, conversions
@@ -99,7 +99,9 @@ def test_a_gpu_without_an_energy_counter_has_its_power_integrated(nvml, tmp_path
 
 def test_a_kernel_that_returns_at_once_is_waited_for(driver, monkeypatch):
     monkeypatch.setitem(sys.modules, "pynvml", None)
-    record = quick_race(lambda x: driver.launch(0.005) or x, np.ones((2, 3)), survey=Survey("cuda"))
+    record = quick_race(
+        lambda x: driver.launch(0.005) or x, np.ones((2, 3)), survey=MetricsRequest("cuda")
+    )
     row = by_name(record)["python float32"]
     assert (row["device"], row["energy"]["joules"]) == ("cuda", None)
     assert min(row["samples_s"][0]) >= 0.005
@@ -127,7 +129,7 @@ def test_torch_waits_in_every_stage(driver, monkeypatch):
     session = RUNTIMES["torch"].load(Eager(module), Setup(device="cuda"))
     with session.running():
         assert not torch.backends.cudnn.allow_tf32
-        stages = passes.time_stages(session.stages(FEED))
+        stages = metrics.time_stages(session.stages(FEED))
     assert torch.backends.cudnn.allow_tf32
     assert list(stages) == ["to_gpu", "compute", "to_cpu"]
     assert stages["compute"]["median"] >= 0.005

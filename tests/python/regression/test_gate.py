@@ -151,7 +151,9 @@ def test_a_suite_that_no_longer_imports_is_missing(cli):
 
 def test_strict_wants_a_verdict(cli, monkeypatch):
     """Every second process that a side starts is slow, if that side has `flips`."""
-    monkeypatch.setattr("tensortach.results.sequential.looks", lambda benchmarks: (2,))
+    monkeypatch.setattr(
+        "tensortach.results.change_in_paired_runs.analyses", lambda benchmarks: (2,)
+    )
     commit_files({**SUITE, "pkg.py": sleeping(0.002)})
     flips = "import os\nodd = os.path.getsize(open('n', 'a').name) % 2\nopen('n', 'a').write('.')\n"
     write({"pkg.py": flips + sleeping("0.001 + 0.003 * odd")})
@@ -200,7 +202,7 @@ def test_an_interrupted_gate_leaves_nothing_behind(cli, tmp_path_factory, number
     while not sign.exists():
         assert gate.poll() is None
         time.sleep(0.02)
-    workers = gate.children()
+    workers = [child for child in gate.children() if child.name() != "sh"]
     gate.send_signal(number)
     assert b"Traceback" not in gate.communicate()[1]
     assert gate.returncode == 128 + number

@@ -2,18 +2,18 @@
 
 import math
 import random
-from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import pytest
 
 from race_helpers import FakeClock
 from tensortach.measure.schedule import Schedule
-from tensortach.measure.suite.heats import Heats, Trial
-from tensortach.measure.suite.orders import empty_listing
-from tensortach.measure.suite.session import Terms
-from tensortach.regression.gate import PLAN, settle
-from tensortach.results import sequential, statistics
+from tensortach.regression.gate import PLAN, time_until_decided
+from tensortach.regression.pytest_worker.messages import empty_collection
+from tensortach.regression.session import SessionOptions
+from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteTimer
+from tensortach.results import change_in_paired_runs as paired
+from tensortach.results import statistics
 
 
 class Machine:
@@ -33,52 +33,55 @@ class Machine:
 class FakeSession:
     """A process and its present test. Each has its luck, and one in twenty is slow for good."""
 
-    is_alive, epilogue, regions = True, None, ()
+    is_alive, report, regions = True, None, ()
 
     def __init__(self, machine, costs):
         self.machine, self.costs = machine, costs
         self.mode = 1.1 if machine.chance.random() < 0.05 else 1
         machine.clock.advance(0.2)
 
-    def listing(self):
-        return {**empty_listing(), "names": list(self.costs)}
+    def collection(self):
+        return {**empty_collection(), "names": list(self.costs)}
 
     def test(self, name, following, is_rerun, profiles):
         self.call_s = self.costs[name] * self.mode * self.machine.chance.lognormvariate(0, 0.01)
         return self
 
-    def wait_until_loaded(self, cpus, timeout_s):
-        return self.call_s
+    def start(self, cpus):
+        pass
 
     def block(self, timeout_s):
         return [self.machine.call(self.call_s)]
 
-    def leave(self):
+    def finish(self):
         pass
 
-    begin_to_finish = wait_until_finished = close = leave
+    begin_to_finish = wait_until_finished = close = finish
 
 
 def gate(seed, ratios):
-    """On the real schedule, with a third of its rounds. Gives the changes and the trials."""
+    """On the real schedule, with a third of its rounds. Gives the changes and the outcomes."""
     machine, plan = Machine(seed), replace(PLAN, rounds=5, seed=seed)
     sides = [dict.fromkeys(ratios, 0.005), {name: 0.005 * ratio for name, ratio in ratios.items()}]
     schedule = Schedule(plan, None, clock=machine.clock)
-    heats = Heats(
-        sides, Terms(plan.pace, 1), schedule, lambda costs, _: FakeSession(machine, costs)
+    timer = SuiteTimer(
+        sides,
+        SessionOptions(plan.block, 1),
+        schedule,
+        start_session=lambda costs, _: FakeSession(machine, costs),
     )
-    trials = {name: [Trial(), Trial()] for name in ratios}
-    return settle(heats, trials, 0.05), trials
+    outcomes = {name: [BenchmarkOutcome(), BenchmarkOutcome()] for name in ratios}
+    return time_until_decided(timer, outcomes, 0.05), outcomes
 
 
 def test_unchanged_suites_raise_an_alarm_less_than_once_in_a_hundred():
     alarms = decided = fooled_by_drift = 0
     for seed in range(150):
-        changes, trials = gate(seed, dict.fromkeys("abcd", 1))
+        changes, outcomes = gate(seed, dict.fromkeys("abcd", 1))
         verdicts = [change["verdict"] for change in changes.values()]
         alarms += bool({"slower", "faster"} & {*verdicts})
         decided += verdicts.count("same")
-        first, second = (statistics.median(heat[0]) for heat in trials["a"][0].blocks[:2])
+        first, second = (statistics.median(process[0]) for process in outcomes["a"][0].blocks[:2])
         fooled_by_drift += second > 1.05 * first
     assert alarms < 0.01 * 150
     assert decided > 0.9 * 150 * 4
@@ -88,31 +91,35 @@ def test_unchanged_suites_raise_an_alarm_less_than_once_in_a_hundred():
 def test_a_tenth_slower_is_caught_and_only_the_undecided_go_on():
     caught = 0
     for seed in range(40):
-        changes, trials = gate(seed, {"tenth": 1.1, "double": 2, "half": 0.5})
+        changes, outcomes = gate(seed, {"tenth": 1.1, "double": 2, "half": 0.5})
         caught += changes["tenth"]["verdict"] == "slower"
         assert [changes[name]["verdict"] for name in ("double", "half")] == ["slower", "faster"]
-        assert len(trials["double"][0].blocks) <= sequential.looks(3)[1]
+        assert len(outcomes["double"][0].blocks) <= paired.analyses(3)[1]
     assert caught >= 38
 
 
+@dataclass
 class Pairs:
-    """In place of the heats: each pair of processes is one draw around the true ratio."""
+    """In place of the timer: each pair of processes is one draw around the true ratio."""
 
-    fresh_processes = staticmethod(nullcontext)
+    seed: int
+    ratio: float
+    schedule: Schedule = field(default_factory=lambda: Schedule(PLAN, None))
 
-    def __init__(self, seed, ratio):
-        self.chance, self.ratio = random.Random(seed), ratio
-
-    def run(self, trials, activity, step):
-        for base, new in trials.values():
-            base.blocks.append([[1.0]])
-            new.blocks.append([[self.ratio * self.chance.lognormvariate(0, 0.03)]])
+    def time(self, choose, is_done):
+        chance = random.Random(self.seed)
+        for number in range(self.schedule.plan.processes):
+            for base, new in choose([]).values():
+                base.blocks.append([[1.0]])
+                new.blocks.append([[self.ratio * chance.lognormvariate(0, 0.03)]])
+            if is_done(number + 1):
+                return
 
 
 def alarms_at_the_threshold(suites, size):
     def has_alarm(seed):
-        trials = {str(name): [Trial(), Trial()] for name in range(size)}
-        changes = settle(Pairs(seed, 1.05), trials, 0.05)
+        outcomes = {str(name): [BenchmarkOutcome(), BenchmarkOutcome()] for name in range(size)}
+        changes = time_until_decided(Pairs(seed, 1.05), outcomes, 0.05)
         return any(change["verdict"] == "slower" for change in changes.values())
 
     return sum(map(has_alarm, range(suites))) / suites
@@ -121,15 +128,17 @@ def alarms_at_the_threshold(suites, size):
 def test_the_rate_holds_for_a_suite_that_is_slower_by_just_the_threshold(monkeypatch):
     """The hardest case, in which plain 95% intervals fail."""
     assert alarms_at_the_threshold(250, 6) < 0.01
-    monkeypatch.setattr(sequential, "confidence_of_a_look", lambda benchmarks: 0.95)
+    monkeypatch.setattr(paired, "confidence_of_an_analysis", lambda benchmarks: 0.95)
     assert alarms_at_the_threshold(30, 6) > 0.1
 
 
 @pytest.mark.parametrize("size", [1, 10, 1000])
-def test_all_looks_at_all_benchmarks_share_the_risk(size):
-    looks = sequential.looks(size)
-    assert sorted({*looks}) == list(looks)
-    assert (1 - sequential.confidence_of_a_look(size)) * size * len(looks) == pytest.approx(0.01)
+def test_all_analyses_at_all_benchmarks_share_the_risk(size):
+    analyses = paired.analyses(size)
+    assert sorted({*analyses}) == list(analyses)
+    assert (1 - paired.confidence_of_an_analysis(size)) * size * len(analyses) == pytest.approx(
+        0.01
+    )
 
 
 def test_a_region_must_grow_steadily_and_by_a_share_of_the_whole():
@@ -138,7 +147,7 @@ def test_a_region_must_grow_steadily_and_by_a_share_of_the_whole():
         {"big": 2.0, "steady": 1.01, "tiny": 0.002, "erratic": erratic, "added": 0.5}
         for erratic in (0.9, 3.0, 0.9, 3.0)
     ]
-    assert sequential.regions_that_grew(base, new, 1.5, 0.05) == [
+    assert paired.regions_that_grew(base, new, 1.5, 0.05) == [
         {"name": "big", "base_s": 1.0, "new_s": 2.0},
         {"name": "added", "base_s": 0.0, "new_s": 0.5},
     ]

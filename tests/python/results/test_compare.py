@@ -13,8 +13,8 @@ from scipy import stats
 from regression_helpers import suite
 from tensortach.report.comparison import print_comparison, to_markdown
 from tensortach.results import statistics, storage
+from tensortach.results.change_in_separate_runs import compare, judge
 from tensortach.results.comparison import verdict_of
-from tensortach.results.judging import compare, judge
 from tensortach.results.measurement import add_timings
 from tensortach.results.timing import Timing
 

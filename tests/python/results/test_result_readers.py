@@ -19,7 +19,7 @@ from tensortach import bench
 from tensortach.base.errors import InputError
 from tensortach.report.comparison import to_markdown
 from tensortach.results import storage
-from tensortach.results.judging import compare
+from tensortach.results.change_in_separate_runs import compare
 from tensortach.results.readers import MAX_BYTES, read_run, run_in
 from tensortach.results.timing import timings
 

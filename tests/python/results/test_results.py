@@ -12,7 +12,7 @@ from tensortach.measure.machine import describe_machine
 from tensortach.report.race import print_race, work_of
 from tensortach.results import statistics, units
 from tensortach.results.measurement import add_timings, blocks_of, new_measurement, speedup_over
-from tensortach.results.verdict import decide, misses_budget
+from tensortach.results.what_to_ship import decide, misses_budget
 
 
 def row(name, per_process_s, relative=0.0, top1=1.0):

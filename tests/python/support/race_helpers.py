@@ -11,7 +11,7 @@ from tensortach.base.errors import UnsupportedModelError
 from tensortach.data.dataset import Dataset
 from tensortach.data.sources import open_data
 from tensortach.measure import task
-from tensortach.measure.loop import Pace
+from tensortach.measure.loop import BlockOptions
 from tensortach.measure.schedule import Plan
 from tensortach.models.loading import load_subject
 from tensortach.racing.candidates import Entry, choose_entries
@@ -20,7 +20,7 @@ from tensortach.runtimes import Runtime
 from tensortach.runtimes.adapter import Call
 from tensortach.runtimes.engine import EngineSession
 
-QUICK = Plan(heats=1, min_heats=1, rounds=3, pace=Pace(0.001, 16, 0.001, 0.0005))
+QUICK = Plan(processes=1, min_processes=1, rounds=3, block=BlockOptions(0.001, 16, 0.001, 0.0005))
 
 
 def quick_race(

@@ -8,9 +8,9 @@ import numpy as np
 import tensortach as tt
 from regression_helpers import MACHINE, suite
 from tensortach.results import storage
-from tensortach.results.judging import compare
+from tensortach.results.change_in_separate_runs import compare
 from tensortach.results.measurement import add_timings, new_measurement, speedup_over
-from tensortach.results.verdict import decide
+from tensortach.results.what_to_ship import decide
 
 HOSTILE = "<script>x</script><img src=x> [red]*a*|`b` $\\frac{$ [l](//e) \x1b[2J 模型 {{7*7}}"
 MODEL = {

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from regression_helpers import commit, git
-from tensortach.measure.loop import Pace
+from tensortach.measure.loop import BlockOptions
 from tensortach.regression import gate as suite_gate
 from tensortach.regression import run as suite_run
-from tensortach.results import sequential
+from tensortach.results import change_in_paired_runs
 
 # In a worker, only `time.sleep` and reading the clock take any time.
 FAKE_CLOCK = """
@@ -31,7 +31,7 @@ time.perf_counter_ns, time.real_sleep, time.sleep = read, time.sleep, sleep
 """
 READ_S = 1e-5
 
-_PACE = Pace(max_calls=1, warm_up_s=0.0001, rewarm_s=0.0)
+_BLOCK = BlockOptions(max_calls=1, warm_up_s=0.0001, rewarm_s=0.0)
 
 
 def write(files, folder="."):
@@ -49,7 +49,7 @@ def commit_files(files, folder="."):
 
 
 class Workbench:
-    """Runs the commands in few and short heats. `site` is first on the workers' PYTHONPATH."""
+    """Runs the commands with few calls. `site` is first on the workers' PYTHONPATH."""
 
     def __init__(self, exit_status, capfd, monkeypatch, site):
         self._exit_status, self._capfd, self.site = exit_status, capfd, site
@@ -59,15 +59,15 @@ class Workbench:
         monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(site), *inherited]))
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
-        monkeypatch.setattr(suite_gate, "PLAN", replace(suite_gate.PLAN, rounds=4, pace=_PACE))
-        monkeypatch.setattr(sequential, "looks", lambda benchmarks: (2, 4, 8, 24))
+        monkeypatch.setattr(suite_gate, "PLAN", replace(suite_gate.PLAN, rounds=4, block=_BLOCK))
+        monkeypatch.setattr(change_in_paired_runs, "analyses", lambda benchmarks: (2, 4, 8, 24))
         self.use_processes(1)
 
     def customize(self, code):
         write({"sitecustomize.py": code}, self.site)
 
     def use_processes(self, count):
-        plan = replace(suite_run.PLAN, heats=count, min_heats=count, rounds=3, pace=_PACE)
+        plan = replace(suite_run.PLAN, processes=count, min_processes=count, rounds=3, block=_BLOCK)
         self._monkeypatch.setattr(suite_run, "PLAN", plan)
 
     def text(self, *arguments):

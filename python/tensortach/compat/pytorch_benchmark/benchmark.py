@@ -12,7 +12,7 @@ from typing import Any
 from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.compat.pytorch_benchmark import formatting as readable
-from tensortach.measure import passes
+from tensortach.measure import metrics
 from tensortach.measure.loop import time_calls
 from tensortach.models.eager import leaves
 from tensortach.models.macs import Count, Shape
@@ -211,7 +211,7 @@ def _timing(ready: _Ready, runs: int) -> tuple[dict[str, Any], float]:
 
 
 def _energy(call: Call, call_s: float, device: str) -> dict[str, Any]:
-    usage = passes.usage_of_calls(*call, call_s, device)
+    usage = metrics.usage_of_calls(*call, call_s, device)
     joules = usage.energy["joules"]
     return {
         "joules": joules,
@@ -223,7 +223,7 @@ def _energy(call: Call, call_s: float, device: str) -> dict[str, Any]:
 
 def _memory(ready: _Ready, device: str) -> dict[str, Any]:
     if device == "cpu":
-        held, source = passes.resident_around_call(*ready.call), "the process's resident memory"
+        held, source = metrics.resident_around_call(*ready.call), "the process's resident memory"
     elif on_gpu := ready.gpu_bytes_around(ready.call):
         held, source = on_gpu
     else:

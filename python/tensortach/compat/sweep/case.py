@@ -15,8 +15,8 @@ from tensortach.backend import PRECISIONS
 from tensortach.base.arrays import FloatArray, as_float32
 from tensortach.base.checks import one_of, whole_number
 from tensortach.base.errors import InputError
-from tensortach.measure.loop import BlockTimer, Pace, time_calls
-from tensortach.measure.passes import usage_of_calls
+from tensortach.measure.loop import BlockOptions, BlockTimer, time_calls
+from tensortach.measure.metrics import usage_of_calls
 from tensortach.mlp import MLP
 from tensortach.mlp.training import History
 from tensortach.profiling import MemoryTracker, Profiler, Timer
@@ -45,7 +45,7 @@ def measure_inference_latency_per_sample(
     """The mean seconds of `runs` warm forward passes over all of `X`, divided by its rows."""
     runs = whole_number("runs", runs)
     call = _forward(model, X, precision)
-    BlockTimer(*call, Pace()).warm_up()
+    BlockTimer(*call, BlockOptions()).warm_up()
     return statistics.spread(time_calls(*call, runs)).mean / len(call.arguments[0])
 
 
@@ -117,7 +117,7 @@ class Case:
         _, epoch_s = measure_training_time_per_epoch(
             model, x, y, self.epochs, batch_size=self.batch_size, seed=self.seed
         )
-        timer = BlockTimer(*_forward(model, x, self.precision), Pace())
+        timer = BlockTimer(*_forward(model, x, self.precision), BlockOptions())
         timer.warm_up()
         samples = [sample for _ in range(_RUNS) for sample in timer.block()]
         latency_s = statistics.spread(samples).mean / len(x)

@@ -29,7 +29,7 @@ from tensortach.report.sections.common import batch_charts, facts_of, key_at, sp
 from tensortach.results import units
 from tensortach.results.measurement import by_speed
 from tensortach.results.record import Measurement, Record, Verdict
-from tensortach.results.verdict import MAX_RELATIVE_ERROR
+from tensortach.results.what_to_ship import MAX_RELATIVE_ERROR
 
 _Keys = dict[str, Key]
 

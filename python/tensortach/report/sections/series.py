@@ -7,8 +7,8 @@ from tensortach.report.comparison import by_reason, ratio_of, reason_of, some_of
 from tensortach.report.page import Part, Row, Section, Table, shortened
 from tensortach.report.sections.regressions import trend_charts
 from tensortach.results import timing
+from tensortach.results.change_in_separate_runs import compare
 from tensortach.results.comparison import Change, new_change
-from tensortach.results.judging import compare
 from tensortach.results.record import Run
 from tensortach.results.trends import Result
 

@@ -1,4 +1,4 @@
-"""What `run` and `gate` share: the project, the benchmarks asked for, and the terms of timing."""
+"""What `run` and `gate` share: the benchmarks asked for, their project, and notes on them."""
 
 import contextlib
 import os
@@ -11,11 +11,11 @@ from tensortach.base import git
 from tensortach.base.errors import InputError
 from tensortach.base.files import expanded
 from tensortach.measure.cpus import thread_variables, usable_cpus
-from tensortach.measure.loop import Pace
-from tensortach.measure.suite.heats import Trial, Trials
-from tensortach.measure.suite.imports import source_folders, top_level_names
-from tensortach.measure.suite.orders import Listing, Tree
-from tensortach.measure.suite.session import Terms, ending_of_file
+from tensortach.measure.loop import BlockOptions
+from tensortach.regression.pytest_worker.imports import source_folders, top_level_names
+from tensortach.regression.pytest_worker.messages import Collection, SourceTree, result_of_file
+from tensortach.regression.session import SessionOptions
+from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteOutcomes
 
 UNPINNED = "This system cannot pin workers to CPUs, so expect wider intervals."
 
@@ -23,7 +23,7 @@ _NAMED = 3
 
 
 @dataclass(frozen=True)
-class Request:
+class SuiteRequest:
     """`paths` are files, folders or node ids, and `pattern` is searched for in each node id."""
 
     paths: Sequence[str]
@@ -48,20 +48,20 @@ class Request:
             raise InputError("--timeout takes a time above 0 and below 1000000s")
 
     def places(self) -> list[tuple[Path, str]]:
-        """Each path's file or folder, and the rest of its node id."""
+        """Return each path's file or folder, and the rest of its node id."""
         parts = (path.partition("::") for path in self.paths)
         return [(_absolute(file), colons + rest) for file, colons, rest in parts]
 
     def root(self, needs_git: bool) -> Path:
-        """Of the repository of the current folder, or else of the first path."""
+        """Return the top of the current folder's repository, or else of the first path's."""
         first = self.places()[0][0]
         for folder in (Path.cwd(), first if first.is_dir() else first.parent):
             with contextlib.suppress(InputError):
                 return git.root(folder)
         return git.root() if needs_git else Path.cwd()
 
-    def tree(self, original: Path, copy: Path | None = None) -> Tree:
-        """pytest gets whole files, and none that a copy lacks: a bad path would cost them all."""
+    def tree(self, original: Path, copy: Path | None = None) -> SourceTree:
+        """Describe the tree for a worker. It gets no path that a copy lacks: pytest would stop."""
         root = copy or original
 
         def moved(place: Path) -> Path:
@@ -71,38 +71,42 @@ class Request:
         places = [moved(place) for place, _ in self.places() if moved(place).exists()]
         folders = source_folders(root, [*places, start])
         paths = tuple(dict.fromkeys(map(str, places)))
-        return Tree(root, start, paths, folders, top_level_names(folders), copy and original)
+        return SourceTree(root, start, paths, folders, top_level_names(folders), copy and original)
 
-    def terms(self, pace: Pace, warm_up_calls: int | None = None) -> Terms:
+    def session_options(
+        self, block: BlockOptions, warm_up_calls: int | None = None
+    ) -> SessionOptions:
         ours = thread_variables(self.threads)
         threads = {name: os.environ.get(name, count) for name, count in ours.items()}
-        return Terms(pace, self.timeout_s, warm_up_calls, threads)
+        return SessionOptions(block, self.timeout_s, warm_up_calls, threads)
 
-    def chosen(self, listing: Listing, root: Path) -> list[str]:
+    def chosen(self, collection: Collection, root: Path) -> list[str]:
         places = self.places()
         return [
             name
-            for name in listing["names"]
+            for name in collection["names"]
             if re.search(self.pattern or "", name)
             if any(_selects(place, rest, root, name) for place, rest in places)
         ]
 
-    def check_node_ids(self, listings: Sequence[Listing], root: Path) -> None:
-        """Each must name a test in some listing, unless its file could not be collected."""
-        names = [name for listing in listings for name in listing["names"]]
+    def check_node_ids(self, collections: Sequence[Collection], root: Path) -> None:
+        """Refuse a node id that names no test, unless its file could not be collected."""
+        names = [name for collection in collections for name in collection["names"]]
         for path, (place, rest) in zip(self.paths, self.places(), strict=True):
             if rest and not any(_selects(place, rest, root, name) for name in names):
                 file = place.relative_to(root) if place.is_relative_to(root) else place
-                if not any(ending_of_file(listing, file.as_posix()) for listing in listings):
+                if not any(
+                    result_of_file(collection, file.as_posix()) for collection in collections
+                ):
                     raise InputError(f"no benchmarks found: pytest collects no {path}")
 
-    def nothing_found(self, listing: Listing) -> InputError:
-        where, count = " ".join(self.paths), len(listing["names"])
+    def nothing_found(self, collection: Collection) -> InputError:
+        where, count = " ".join(self.paths), len(collection["names"])
         if count:
             return InputError(
                 f"no benchmarks found: --filter {self.pattern!r} matches none of {count} in {where}"
             )
-        if listing["deselected"]:
+        if collection["deselected"]:
             return InputError(
                 f"no benchmarks found in {where}: pytest's settings deselect them all; "
                 "PYTEST_ADDOPTS overrides those"
@@ -110,23 +114,23 @@ class Request:
         return InputError(f"no benchmarks found in {where}: name them test_* or bench_*")
 
 
-def check_accepted(listing: Listing) -> None:
-    if listing["refusal"]:
-        raise InputError(f"pytest cannot run this suite: {listing['refusal']}")
+def check_accepted(collection: Collection) -> None:
+    if collection["usage_error"]:
+        raise InputError(f"pytest cannot run this suite: {collection['usage_error']}")
 
 
-def strays_of(trials: Iterable[Trial]) -> dict[str, str]:
-    """The files of the project's modules that came from outside the tree, each under one name."""
-    epilogues = (trial.epilogue for trial in trials if trial.epilogue)
-    strays = sorted({stray for epilogue in epilogues for stray in epilogue["strays"].items()})
+def foreign_modules_of(outcomes: Iterable[BenchmarkOutcome]) -> dict[str, str]:
+    """Return the project's modules that came from outside the tree, one name for each file."""
+    reports = (outcome.report for outcome in outcomes if outcome.report)
+    modules = sorted({module for report in reports for module in report["foreign_modules"].items()})
     # The submodules of an extension have its file.
-    names = {file: name for name, file in reversed(strays)}
-    return {name: file for name, file in strays if names[file] == name}
+    names = {file: name for name, file in reversed(modules)}
+    return {name: file for name, file in modules if names[file] == name}
 
 
-def notes_on_reruns(trials: Trials) -> list[str]:
-    names = [name for name, sides in trials.items() if sides[-1].is_rerun and sides[-1].blocks]
-    note = f"Set up anew for each call, as a call uses up the fixtures: {some(names)}."
+def notes_on_reruns(outcomes: SuiteOutcomes) -> list[str]:
+    names = [name for name, sides in outcomes.items() if sides[-1].is_rerun and sides[-1].blocks]
+    note = f"These use up their fixtures, so they got fresh ones for each call: {some(names)}."
     return [note] if names else []
 
 
@@ -136,7 +140,7 @@ def some(names: Sequence[str]) -> str:
 
 
 def _selects(place: Path, rest: str, root: Path, name: str) -> bool:
-    """As in pytest, a class stands for its methods, and a function for its parameters."""
+    """Return whether a path selects a test. A class or a function selects all of its cases."""
     file, colons, inner = name.partition("::")
     if not rest:
         return (root / file).is_relative_to(place)
@@ -144,6 +148,6 @@ def _selects(place: Path, rest: str, root: Path, name: str) -> bool:
 
 
 def _absolute(file: str) -> Path:
-    """git names the root without links. A link that is the file itself keeps its name."""
+    """Resolve links in the folders, as git does for the root, but not in the file's own name."""
     path = expanded(file)
     return path.resolve() if os.path.isdir(path) else path.parent.resolve() / path.name  # noqa: PTH112

@@ -22,21 +22,21 @@ _LEAST_SHARE_OF_GROWTH = 0.1
 _MOST_REGIONS = 10
 
 
-def looks(benchmarks: int) -> tuple[int, ...]:
+def analyses(benchmarks: int) -> tuple[int, ...]:
     """After how many pairs the benchmarks that are still undecided are judged."""
     first = math.ceil(math.log(max(1, benchmarks) / _STREAK_CHANCE, 4))
     return first, first + 3, first + 9, max(_MOST_PAIRS, first + 12)
 
 
-def confidence_of_a_look(benchmarks: int) -> float:
+def confidence_of_an_analysis(benchmarks: int) -> float:
     """Bonferroni's correction: each look at each benchmark gets an equal share of the risk."""
-    return 1 - (1 - SUITE_CONFIDENCE) / (max(1, benchmarks) * len(looks(benchmarks)))
+    return 1 - (1 - SUITE_CONFIDENCE) / (max(1, benchmarks) * len(analyses(benchmarks)))
 
 
 def judge(name: str, base: Blocks, new: Blocks, threshold: float, benchmarks: int) -> Change:
     """One look at one of `benchmarks`, whose sides took turns."""
     change = comparison.new_change(name, median_of(base), median_of(new))
-    found = statistics.speedup(base, new, confidence_of_a_look(benchmarks))
+    found = statistics.speedup(base, new, confidence_of_an_analysis(benchmarks))
     change["ratio"], change["low"], change["high"] = found["ratio"], found["low"], found["high"]
     change["verdict"] = comparison.verdict_of(found["low"], found["high"], threshold)
     if change["verdict"] == "inconclusive":

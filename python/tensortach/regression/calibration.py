@@ -1,12 +1,16 @@
 """A fixed workload, whose time shows how fast the machine is at that moment."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from tensortach.measure.loop import BlockOptions
 from tensortach.measure.task import Task, Workload
+from tensortach.measure.task_workers import InProcessWorker
 
 
 class Calibration(Workload):
-    """Half interpreter, half arithmetic on arrays. Stored times of it are compared: keep it so."""
+    """Half interpreter, half array arithmetic. Do not change it: stored runs hold its times."""
 
     def __init__(self) -> None:
         self._values = np.linspace(1, 2, 32_768)
@@ -22,5 +26,9 @@ class Calibration(Workload):
             np.add(self._results, self._values, out=self._results)
 
 
-# In the parent, where nothing that a suite does to its own process can slow it.
-CALIBRATION = Task(Calibration, in_process=True)
+def calibration_worker(options: BlockOptions, cpus: Sequence[int] | None) -> InProcessWorker:
+    """Load the workload in this process, where nothing that a suite does to its own can slow it."""
+    worker = InProcessWorker(Task(Calibration), options)
+    worker.wait_until_built(Task.load_timeout_s)
+    worker.load(cpus, Task.load_timeout_s)
+    return worker

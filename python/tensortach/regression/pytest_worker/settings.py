@@ -1,7 +1,8 @@
-"""A pytest plugin that keeps a project's pytest settings valid, and out of the timings' way."""
+"""A pytest plugin that accepts a project's settings, and overrides those that spoil timing."""
 
 import argparse
 import importlib.util
+import inspect
 import sys
 from collections.abc import Generator
 from importlib.machinery import ModuleSpec
@@ -11,7 +12,8 @@ from typing import Any
 
 import pytest
 
-from tensortach.measure.suite.fixture import BenchmarkFixture, FixtureAlreadyUsed
+from tensortach.regression.pytest_worker.fixture import BenchmarkFixture, FixtureAlreadyUsed
+from tensortach.regression.pytest_worker.pytest_internals import takes_unknown_fixture
 
 _SWITCHES = "autosave disable disable-gc enable only quiet save-data skip verbose"
 _OPTIONS = (
@@ -42,7 +44,7 @@ _OVERRIDES: dict[str, object] = {
 
 
 def arguments(scratch: Path) -> list[str]:
-    """They follow the project's `addopts`, and so win."""
+    """Return our pytest arguments, which come after the project's `addopts` and so win."""
     return [
         *("-pno:benchmark", "-pno:pytest_benchmark", "-pno:pytest_benchmark.plugin"),
         "--override-ini=required_plugins=",
@@ -53,16 +55,16 @@ def arguments(scratch: Path) -> list[str]:
         "--capture=no",
         "--assert=plain",
         "--tb=no",
-        # pytest's banner would pass for the last words of a test that crashes.
+        # After a crash we quote the last line printed, which must not be pytest's banner.
         "--verbosity=-2",
-        # These take a fifth of a short worker's life, to say what nobody reads.
+        # Nobody reads these reports, and they take a fifth of a short session's time.
         "--no-summary",
         "-pno:unraisableexception",
     ]
 
 
 def stand_in_for_pytest_benchmark() -> None:
-    """For suites that import it, to annotate the fixture or to see whether they can run."""
+    """Make `pytest_benchmark` importable, for suites that annotate with it or check for it."""
     package = sys.modules.get("pytest_benchmark")
     if package is None and importlib.util.find_spec("pytest_benchmark") is None:
         for name in ("pytest_benchmark", "pytest_benchmark.fixture", "pytest_benchmark.plugin"):
@@ -73,6 +75,11 @@ def stand_in_for_pytest_benchmark() -> None:
             sys.modules[name] = module
             package = package or module
             setattr(package, name.rpartition(".")[2], module)
+
+
+def _may_be_helper(node: pytest.Item | pytest.Collector, name: str) -> bool:
+    """Return whether this is a `bench_*` function in a file that was written for plain pytest."""
+    return name.startswith("bench_") and not node.path.name.startswith("bench_")
 
 
 class Settings:
@@ -113,7 +120,20 @@ class Settings:
                 for implementation in hook.get_hookimpls():
                     implementation.optionalhook = True
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Collector, name: str, obj: object
+    ) -> list[pytest.Item] | None:
+        """Leave out a helper that yields, for which pytest would refuse the whole file."""
+        return [] if _may_be_helper(collector, name) and inspect.isgeneratorfunction(obj) else None
+
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[Any]) -> None:
+        items[:] = [
+            item
+            for item in items
+            if not (isinstance(item, pytest.Function) and _may_be_helper(item, item.name))
+            or not takes_unknown_fixture(item)
+        ]
         if config.getoption("benchmark_only"):
             items[:] = [item for item in items if "benchmark" in getattr(item, "fixturenames", ())]
 

@@ -1,4 +1,4 @@
-"""Making a worker import the project from the tree that it was given.
+"""Makes a worker import the project from the tree that it was given.
 
 `sys.path` is not enough: an editable install can put a finder of its own in front of it.
 """
@@ -12,19 +12,19 @@ from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from tensortach.measure.suite.orders import Tree
+from tensortach.regression.pytest_worker.messages import SourceTree
 
 PIP_TARGET = ".tensortach-site"
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-# The worker has loaded these already, and a second copy's fixtures would be strangers to it.
+# The worker has loaded these already, and would not recognize a second copy's fixtures.
 _RUNNER = {"pytest", "_pytest", "pluggy", "py"}
 _LAYOUTS = ("", "src", "python", "lib")
 
 
 def source_folders(root: Path, places: Iterable[Path]) -> tuple[Path, ...]:
-    """Where the projects that hold `places` keep their packages, the innermost first."""
+    """Return the package folders of the projects that contain `places`, the innermost first."""
     above = [folder for place in places for folder in (place, *place.parents)]
     projects = [
         folder
@@ -41,7 +41,7 @@ def source_folders(root: Path, places: Iterable[Path]) -> tuple[Path, ...]:
 
 
 def top_level_names(folders: Iterable[Path]) -> frozenset[str]:
-    """A folder without an __init__.py is left to Python's own rules: it may be only data."""
+    """Return the modules and packages in `folders`. One without __init__.py may be only data."""
     names = {
         entry.name.partition(".")[0]
         for folder in folders
@@ -52,17 +52,17 @@ def top_level_names(folders: Iterable[Path]) -> frozenset[str]:
     return frozenset(filter(str.isidentifier, names - sys.stdlib_module_names - _RUNNER))
 
 
-class OwnCode:
-    """The first finder on `sys.meta_path`."""
+class ProjectFinder:
+    """The first finder on `sys.meta_path`. It imports the project's modules from its tree only."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: SourceTree) -> None:
         self._root, self._original = tree.root, tree.original
         self._folders, self._names = [str(folder) for folder in tree.folders], set(tree.names)
-        self._strays: dict[str, str] = {}
+        self._foreign: dict[str, str] = {}
         self._checked: set[str] = set()
 
     def install(self) -> None:
-        entries = [self._twin(entry) or entry for entry in sys.path]
+        entries = [self._in_copy(entry) or entry for entry in sys.path]
         # After the standard library, so that the user's random.py shadows nothing.
         at = entries.index(library) + 1 if (library := _last_of_stdlib()) in entries else 0
         sys.path[:] = dict.fromkeys([*entries[:at], *self._folders, *entries[at:]])
@@ -91,30 +91,30 @@ class OwnCode:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         return spec
 
-    def strays(self) -> dict[str, str]:
-        """Read off the loaded modules, since code can be loaded past every finder."""
-        twin = cache(self._twin)  # By folder, since there can be thousands of modules.
+    def foreign_modules(self) -> dict[str, str]:
+        """Return the project's loaded modules that bypassed this finder, and their files."""
+        in_copy = cache(self._in_copy)  # By folder, since there can be thousands of modules.
         for name in sys.modules.keys() - self._checked:
             self._checked.add(name)
             file = _file_of(sys.modules.get(name))
-            is_users = file and (self._is_own(name) or twin(file.rpartition(os.sep)[0]))
+            is_users = file and (self._is_own(name) or in_copy(file.rpartition(os.sep)[0]))
             if file and is_users and not _within(file, self._root):
-                self._strays[name] = file
-        return self._strays
+                self._foreign[name] = file
+        return self._foreign
 
     def _is_own(self, name: str) -> bool:
         return name.partition(".")[0] in self._names
 
     def _adopt(self, name: str, spec: ModuleSpec | None) -> bool:
-        """An editable install tells where the project keeps a package, whatever its layout."""
-        twin = self._twin(spec.origin) if spec and spec.origin and spec.has_location else None
-        if spec and twin:
+        """Add a package that an editable install finds in the user's tree to the project's own."""
+        copied = self._in_copy(spec.origin) if spec and spec.origin and spec.has_location else None
+        if spec and copied:
             self._names.add(name)
-            sys.path.append(str(Path(twin).parents[spec.submodule_search_locations is not None]))
-        return twin is not None
+            sys.path.append(str(Path(copied).parents[spec.submodule_search_locations is not None]))
+        return copied is not None
 
     def _compiled_elsewhere(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-        """Installers keep a compiled module out of the tree. `strays` then reports it."""
+        """Find a compiled module that was installed outside the tree, to be reported later."""
         package = name.split(".")[:-1]
         installed = [str(Path(entry, *package)) for entry in sys.path]
         spec = self._ask_others(name, path) or PathFinder.find_spec(name, installed)
@@ -125,8 +125,8 @@ class OwnCode:
         specs = (finder.find_spec(name, path) for finder in finders[finders.index(self) + 1 :])
         return next(filter(None, specs), None)
 
-    def _twin(self, path: str) -> str | None:
-        """The place in this copy that stands for a place in the original."""
+    def _in_copy(self, path: str) -> str | None:
+        """Return the path in this copy that corresponds to a path in the user's tree."""
         if self._original is None or _within(path, self._root):
             return None
         real = Path(path).resolve()
@@ -136,7 +136,7 @@ class OwnCode:
 
 
 def _within(path: str, root: Path) -> bool:
-    """A virtual environment in the tree is no part of the project."""
+    """Return whether `path` is in the tree, and not in a virtual environment there."""
     place = Path(os.path.abspath(path))  # noqa: PTH100 - A link in the tree belongs to it.
     if not place.is_relative_to(root) or _INSTALLED.intersection(place.relative_to(root).parts):
         return False
@@ -150,7 +150,7 @@ def _last_of_stdlib() -> str:
 
 
 def _file_of(module: object) -> str | None:
-    """Without `getattr`, which makes a lazy module load."""
+    """Return a module's file without using `getattr`, which would make a lazy module load."""
     try:
         file = object.__getattribute__(module, "__dict__").get("__file__")
     except AttributeError:

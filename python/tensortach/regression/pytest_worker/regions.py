@@ -1,30 +1,33 @@
-"""The regions that a benchmark's code reports to tensortach's profilers."""
+"""Reads the regions that a benchmark's code reports to tensortach's profilers."""
 
 import gc
 import json
 import sys
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
 import pytest
 
-from tensortach.measure.loop import Preparation
+Preparation = Callable[[], AbstractContextManager[Callable[[], object]]]
+"""Sets up one call, gives the function to call, and then cleans up."""
 
 PROFILING = "tensortach.profiling"
 
 
-class RegionWatch:
-    """It uses the tensortach that the benchmark has imported, which need not be the worker's."""
+class RegionReader:
+    """Uses the tensortach that the benchmark imported, which can differ from the worker's."""
 
     def __init__(self, prepared: Preparation) -> None:
         self._prepared = prepared
 
-    def one_call(self) -> dict[str, float]:
-        """Seconds by region, over the profilers that there were and those that the call makes."""
+    def of_one_call(self) -> dict[str, float]:
+        """Return seconds by region, from the existing profilers and those that the call creates."""
         if PROFILING not in sys.modules:
             return {}
-        kind, profilers = sys.modules[PROFILING].Profiler, list(self._lasting)
+        kind, profilers = sys.modules[PROFILING].Profiler, list(self._existing)
         initialize = kind.__init__
 
         def note_and_initialize(profiler: object, *args: object, **kwargs: object) -> None:
@@ -40,7 +43,7 @@ class RegionWatch:
                 return _seconds_by_region(profilers)
 
     @cached_property
-    def _lasting(self) -> list[Any]:
+    def _existing(self) -> list[Any]:
         kind = sys.modules[PROFILING].Profiler
         return [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
 

@@ -1,0 +1,114 @@
+"""Times several tasks against each other, on the schedule.
+
+The first process of each task also has its outputs checked and its other metrics measured. One
+more process, which is never timed, then finds the task's peak memory.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from tensortach.measure import task_workers
+from tensortach.measure.schedule import HANG_FACTOR, Groups, Outcome, Schedule
+from tensortach.measure.task import Task, TaskError
+from tensortach.measure.task_workers import TaskWorker
+
+OutputCheck = Callable[[Mapping[int, Any]], Mapping[int, TaskError]]
+"""Takes each loaded task's `inspect()` by its index, and returns the tasks to leave untimed."""
+
+_MOST_IDLE_GAPS = 20
+
+
+def time_tasks(
+    schedule: Schedule, tasks: Sequence[Task], check: OutputCheck | None = None
+) -> list[Outcome]:
+    """Return an outcome for each task. No worker outlives this call, however it ends."""
+    outcomes, count = [Outcome() for _ in tasks], schedule.plan.processes
+    without_metrics = [replace(task, metrics=None) for task in tasks]
+
+    def start_processes(number: int) -> Groups:
+        schedule.progress("starting workers", number / count)
+        with _loaded(schedule, without_metrics if number else tasks, outcomes) as workers:
+            if number == 0:
+                schedule.progress("checking outputs", 0.5 / count)
+                _check_outputs(workers, tasks, outcomes, check)
+            schedule.progress("timing", (number + 0.7) / count)
+            yield [(workers[index], outcomes[index]) for index in _alive(outcomes)]
+            if number == 0:
+                schedule.progress("measuring energy", 0.9 / count)
+                _measure_metrics(workers, tasks, outcomes)
+
+    schedule.repeat(start_processes, lambda done: not _alive(outcomes))
+    schedule.progress("measuring memory", 1 - 0.1 / count)
+    _add_memory(schedule, tasks, outcomes)
+    return outcomes
+
+
+def _alive(outcomes: Sequence[Outcome]) -> list[int]:
+    return [index for index, outcome in enumerate(outcomes) if outcome.status == "ok"]
+
+
+@contextmanager
+def _loaded(
+    schedule: Schedule, tasks: Sequence[Task], outcomes: Sequence[Outcome]
+) -> Iterator[dict[int, TaskWorker]]:
+    """Start all workers together, since imports take longest. Timed loads then go one by one."""
+    with ExitStack() as cleanup:
+        workers = {}
+        for index in _alive(outcomes):
+            worker = task_workers.start_worker(tasks[index], schedule.plan.block)
+            workers[index] = cleanup.enter_context(closing(worker))
+        for index in _alive(outcomes):
+            with outcomes[index].recording_failure():
+                workers[index].wait_until_built(tasks[index].load_timeout_s)
+        for index in _alive(outcomes):
+            with outcomes[index].recording_failure():
+                workers[index].load(schedule.cpus, tasks[index].load_timeout_s)
+        yield workers
+
+
+def _check_outputs(
+    workers: Mapping[int, TaskWorker],
+    tasks: Sequence[Task],
+    outcomes: Sequence[Outcome],
+    check: OutputCheck | None,
+) -> None:
+    for index in _alive(outcomes):
+        with outcomes[index].recording_failure():
+            timeout_s = tasks[index].load_timeout_s + HANG_FACTOR * workers[index].call_s
+            outcomes[index].inspection = workers[index].ask("inspect", timeout_s, "being checked")
+    inspections = {index: outcomes[index].inspection for index in _alive(outcomes)}
+    for index, error in check(inspections).items() if check else ():
+        outcomes[index].fail(error)
+        workers[index].close()
+
+
+def _measure_metrics(
+    workers: Mapping[int, TaskWorker], tasks: Sequence[Task], outcomes: Sequence[Outcome]
+) -> None:
+    for index in _alive(outcomes):
+        task, worker, outcome = tasks[index], workers[index], outcomes[index]
+        if task.metrics:
+            gaps_s = _MOST_IDLE_GAPS * (task.metrics.idle_s or 0)
+            timeout_s = task.load_timeout_s + HANG_FACTOR * worker.call_s + gaps_s
+            with outcome.recording_failure():
+                outcome.metrics = worker.ask("measure_metrics", timeout_s, "measuring energy")
+
+
+def _add_memory(schedule: Schedule, tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> None:
+    """Add each task's peak memory. A failure here loses that figure, and keeps the timings."""
+    tracked, targets = [], []
+    for task, outcome in zip(tasks, outcomes, strict=True):
+        if task.metrics and outcome.metrics and outcome.status == "ok":
+            tracked.append(replace(task, metrics=replace(task.metrics, of_memory=True)))
+            targets.append(outcome.metrics)
+    results = [Outcome() for _ in tracked]
+    with _loaded(schedule, tracked, results) as workers:
+        _measure_metrics(workers, tracked, results)
+    for metrics, result in zip(targets, results, strict=True):
+        if result.metrics:
+            metrics.memory = result.metrics.memory
+            metrics.unmeasured |= result.metrics.unmeasured
+        else:
+            metrics.unmeasured["memory"] = str(result.reason)

@@ -1,0 +1,75 @@
+"""The messages between a pytest worker and its parent."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from tensortach.measure.loop import BlockOptions
+
+
+@dataclass(frozen=True)
+class SourceTree:
+    """A project's files, the folder that pytest starts in, and the paths that it is given.
+
+    The top-level modules in `names` must come from `folders`, whatever else is installed. If this
+    is a copy, `original` is the user's tree, from which nothing may be imported.
+    """
+
+    root: Path
+    start: Path
+    paths: tuple[str, ...]
+    folders: tuple[Path, ...]
+    names: frozenset[str]
+    original: Path | None = None
+
+
+@dataclass(frozen=True)
+class SessionSpec:
+    """The first message to a worker."""
+
+    tree: SourceTree
+    block: BlockOptions
+    scratch: Path
+
+
+class PytestResult(TypedDict):
+    """How a test ended, or why a file gave no tests."""
+
+    status: Literal["ok", "skipped", "failed"]
+    reason: str | None
+
+
+class Collection(TypedDict):
+    """What pytest collected. `files` has only those that failed or were skipped."""
+
+    names: list[str]
+    files: dict[str, PytestResult]
+    usage_error: str | None
+    deselected: int
+
+
+def empty_collection() -> Collection:
+    return {"names": [], "files": {}, "usage_error": None, "deselected": 0}
+
+
+def result_of_file(collection: Collection, name: str) -> PytestResult | None:
+    """Return why the file or folder of a test gave no tests, or None if it was collected."""
+    for place, result in collection["files"].items():
+        folder = place.removesuffix("conftest.py").removesuffix("/")
+        if folder in ("", ".", name) or name.startswith((f"{folder}::", f"{folder}/")):
+            return result
+    return None
+
+
+class BenchmarkReport(PytestResult):
+    """What a worker reports after a test's teardown.
+
+    A test that `needs_reruns` passed once and then failed, so it may pass with fresh fixtures.
+    `foreign_modules` has the files of the project's modules that came from outside its tree.
+    """
+
+    group: str | None
+    extra_info: dict[str, Any]
+    uses_tensortach: bool
+    needs_reruns: bool
+    foreign_modules: dict[str, str]
