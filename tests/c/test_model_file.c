@@ -1,4 +1,4 @@
-/* Loading from C. tests/python/mlp/test_model_file_readers.py holds it to the Python reader. */
+/* Loading from C. test_model_file_readers.py holds it to the Python reader. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

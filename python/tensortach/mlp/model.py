@@ -74,7 +74,7 @@ class MLP(Forwarder):
     @classmethod
     def load(cls, path: StrPath) -> MLP:
         """From a file of `save` or `tensortach convert`. It runs at any precision."""
-        from tensortach.mlp.model_file import read_model
+        from tensortach.mlp.files import read_model
 
         return cls._of(*read_model(path))
 
@@ -84,7 +84,7 @@ class MLP(Forwarder):
         float16 and int8 store rounded weights, in about a half and a quarter of the size. Run at
         the precision that it was saved at, the file gives this model's answers, to the bit.
         """
-        from tensortach.mlp.model_file import write_model
+        from tensortach.mlp.files import write_model
 
         write_model(path, self._layers, self._readout, precision)
 

@@ -16,8 +16,8 @@ from tensortach.data.dataset import Dataset, Labels
 from tensortach.data.inputs import Rows, generate_rows
 from tensortach.data.sources import Data, open_data
 from tensortach.mlp import MLP
-from tensortach.mlp.model_file import is_model_file
-from tensortach.models import hub, parcel
+from tensortach.model_file.container import is_model_file
+from tensortach.models import parcel
 from tensortach.models.model import (
     EagerModel,
     Hints,
@@ -29,6 +29,7 @@ from tensortach.models.model import (
 )
 from tensortach.models.placing import placed
 from tensortach.models.shapes import Shapes, batch_size_of, parse_shapes
+from tensortach.onnx_io import hub
 
 _BUILT_IN_SIZES = (784, 128, 64, 10)
 

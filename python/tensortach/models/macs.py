@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from tensortach.base.onnx_file import all_nodes, graph_inputs
 from tensortach.mlp import MLP
+from tensortach.onnx_io.reading import all_nodes, graph_inputs
 
 if TYPE_CHECKING:
     import onnx

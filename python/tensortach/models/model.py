@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tensortach.base.errors import UnsupportedModelError, one_line
-from tensortach.base.onnx_file import read_onnx
 from tensortach.data.dataset import Labels, input_arrays
 from tensortach.data.inputs import InputSpec, Rows
 from tensortach.data.sources import Arrays, Source
@@ -17,6 +16,7 @@ from tensortach.mlp import MLP
 from tensortach.models import eager, modules, onnx_graph, torch_module
 from tensortach.models.onnx_batch import Isolate, call_here, write_for_batch
 from tensortach.models.shapes import Shape, apply_shapes
+from tensortach.onnx_io.reading import read_onnx
 
 if TYPE_CHECKING:
     import onnx

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensortach.base.errors import InputError, UnsupportedModelError, one_line
-from tensortach.base.onnx_file import checking_session, graph_inputs
 from tensortach.base.optional import require
 from tensortach.data.inputs import Array, Rows
 from tensortach.models.onnx_graph import fixed_batch
+from tensortach.onnx_io.reading import checking_session, graph_inputs
 from tensortach.results.statistics import relative_error
 
 if TYPE_CHECKING:

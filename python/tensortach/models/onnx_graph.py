@@ -7,9 +7,9 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from tensortach.base.errors import InputError
-from tensortach.base.onnx_file import all_nodes, graph_inputs
 from tensortach.base.optional import require
 from tensortach.data.inputs import InputSpec
+from tensortach.onnx_io.reading import all_nodes, graph_inputs
 
 if TYPE_CHECKING:
     import onnx

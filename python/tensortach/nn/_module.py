@@ -12,12 +12,12 @@ from tensortach.backend.cuda.device import parse_device, require_gpu
 from tensortach.base.arrays import Array
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
+from tensortach.model_file.module_weights import read_weights, write_weights
 from tensortach.nn._checks import first_not_finite
 from tensortach.nn._devices import moved
 from tensortach.nn._moving import move_in_place
 from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
 from tensortach.nn._variable import as_array
-from tensortach.nn._weights_file import read_weights, write_weights
 
 _Self = TypeVar("_Self", bound="Module")
 

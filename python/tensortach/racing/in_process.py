@@ -15,13 +15,14 @@ from tensortach.base.optional import is_instance
 from tensortach.data.dataset import Dataset
 from tensortach.data.inputs import Rows
 from tensortach.data.sources import Data, open_data
-from tensortach.models import hub, parcel
+from tensortach.models import parcel
 from tensortach.models.loading import Subject, load_subject
 from tensortach.models.macs import Count
 from tensortach.models.model import Model, Target
 from tensortach.models.onnx_batch import save_scratch
 from tensortach.models.shapes import Shapes
 from tensortach.models.torch_module import silenced
+from tensortach.onnx_io import hub
 from tensortach.racing.candidates import Entry
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import Session, Setup

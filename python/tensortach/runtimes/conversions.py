@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tensortach.base.errors import UnsupportedModelError, one_line
-from tensortach.base.onnx_file import external_files, graph_inputs, read_onnx
 from tensortach.base.optional import require
 from tensortach.data.inputs import Feed, Rows
 from tensortach.models.onnx_batch import save_scratch
 from tensortach.models.onnx_graph import graph_precision
+from tensortach.onnx_io.reading import external_files, graph_inputs, read_onnx
 from tensortach.runtimes.adapter import Setup
 
 if TYPE_CHECKING:

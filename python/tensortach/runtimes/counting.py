@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensortach.base.errors import UserError
-from tensortach.base.onnx_file import checking_session, read_onnx
 from tensortach.base.optional import require
 from tensortach.data.inputs import Feed
 from tensortach.models import macs
@@ -23,6 +22,7 @@ from tensortach.models.modules import evaluating, sized
 from tensortach.models.onnx_batch import save_scratch
 from tensortach.models.torch_module import tensors_for
 from tensortach.nn import Tensor
+from tensortach.onnx_io.reading import checking_session, read_onnx
 from tensortach.runtimes.adapter import flat_rows
 from tensortach.runtimes.watched_ops import watching
 

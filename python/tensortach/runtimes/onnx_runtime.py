@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from tensortach.base.errors import UnsupportedModelError, one_line
-from tensortach.base.onnx_file import read_onnx
 from tensortach.base.optional import require
 from tensortach.data.inputs import Feed
 from tensortach.models.onnx_graph import graph_precision
+from tensortach.onnx_io.reading import read_onnx
 from tensortach.runtimes import conversions
 from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing
 from tensortach.runtimes.operators import common_name

@@ -6,16 +6,17 @@ import numpy as np
 
 from tensortach.backend import Layer
 from tensortach.base.errors import InputError
-from tensortach.base.onnx_file import read_onnx
 from tensortach.base.optional import is_instance
+from tensortach.mlp.files import read_model
 from tensortach.mlp.importers.check import Draft, verified_layers
 from tensortach.mlp.importers.onnx_model import draft_from_onnx
 from tensortach.mlp.importers.own_module import layers_from_module
 from tensortach.mlp.importers.sklearn_estimator import draft_from_sklearn
 from tensortach.mlp.importers.torch_module import draft_from_torch
-from tensortach.mlp.model_file import is_model_file, read_model
 from tensortach.mlp.readout import Readout
+from tensortach.model_file.container import is_model_file
 from tensortach.nn import Module
+from tensortach.onnx_io.reading import read_onnx
 
 
 def import_model(source: object) -> tuple[tuple[Layer, ...], Readout | None]:

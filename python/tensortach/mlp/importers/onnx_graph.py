@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensortach.base.errors import InputError, UnsupportedModelError, UserError, one_line
-from tensortach.base.onnx_file import graph_inputs
 from tensortach.base.optional import require
 from tensortach.mlp.importers.affine import Affine
 from tensortach.mlp.importers.elementwise import Expression
 from tensortach.mlp.importers.onnx_operators import apply_operator
 from tensortach.mlp.importers.onnx_values import Answers, Node, Rows, Value
 from tensortach.mlp.readout import Readout
+from tensortach.onnx_io.reading import graph_inputs
 
 if TYPE_CHECKING:
     import onnx

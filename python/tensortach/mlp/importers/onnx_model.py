@@ -11,12 +11,12 @@ import numpy.typing as npt
 
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import UnsupportedModelError, one_line
-from tensortach.base.onnx_file import checking_session
 from tensortach.base.optional import require
 from tensortach.mlp.importers.check import Draft
 from tensortach.mlp.importers.onnx_graph import Graph, GraphInput, needed_nodes, read_graph
 from tensortach.mlp.onnx_export import READOUT_KEY
 from tensortach.mlp.readout import Readout
+from tensortach.onnx_io.reading import checking_session
 
 if TYPE_CHECKING:
     import onnx

@@ -6,8 +6,8 @@ from typing import Any
 
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import home_folder
-from tensortach.base.onnx_file import external_files, read_onnx
 from tensortach.base.optional import require
+from tensortach.onnx_io.reading import external_files, read_onnx
 
 PREFIX = "hf:"
 

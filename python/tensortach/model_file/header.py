@@ -1,12 +1,13 @@
-"""The header of a safetensors file. The package's own reader is laxer than our C one."""
+"""Parses a safetensors header as strictly as our C reader does; the package's own is laxer."""
 
 import json
 from typing import Any, BinaryIO, NamedTuple
 
 from tensortach.base.errors import InputError
-from tensortach.base.safetensors_file import LENGTH_BYTES
 
-_MAX_FILE_BYTES = 4 << 30
+# A file starts with its header's length, which is never this large in one that is safetensors.
+LENGTH_BYTES = 8
+_IMPLAUSIBLE_LENGTH = 4 << 30
 _MAX_HEADER_BYTES = 16 << 20
 _MAX_SIZE_DIGITS = 18
 
@@ -32,12 +33,10 @@ def stated_length(stream: BinaryIO) -> int | None:
     """The header's length, if the stream starts as a safetensors file does."""
     start = stream.read(LENGTH_BYTES + 1)
     length = int.from_bytes(start[:LENGTH_BYTES], "little")
-    return length if start[LENGTH_BYTES:] == b"{" and length <= _MAX_FILE_BYTES else None
+    return length if start[LENGTH_BYTES:] == b"{" and length <= _IMPLAUSIBLE_LENGTH else None
 
 
 def read_header(stream: BinaryIO, size: int) -> Header:
-    if size > _MAX_FILE_BYTES:
-        raise InputError("it is beyond the limit of 4 GiB")
     if size <= LENGTH_BYTES:
         raise InputError("it is empty or cut off")
     length = stated_length(stream)

@@ -6,7 +6,7 @@ import pytest
 
 import tensortach as tt
 from tensortach.base.errors import InputError
-from tensortach.base.onnx_file import graph_inputs, read_onnx
+from tensortach.onnx_io.reading import graph_inputs, read_onnx
 
 
 @pytest.fixture
