@@ -75,7 +75,7 @@ def test_bad_input_gives_one_line_before_any_worker(
     (tmp_path / "garbled.onnx").write_bytes(good.replace(b"Softmax", b"Soft\xffax"))
     (tmp_path / "empty.onnx").touch()
     np.save("wide.npy", np.zeros((2, 9)))
-    monkeypatch.delattr("tensortach.measure.schedule.Schedule.run")
+    monkeypatch.delattr("tensortach.measure.schedule.Schedule.repeat")
     assert exit_status("race", *arguments.split()) == 2
     out, err = capsys.readouterr()
     assert (out, len(err.splitlines())) == ("", 1)
