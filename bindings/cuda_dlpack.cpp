@@ -132,7 +132,7 @@ template <typename Managed> struct Lent {
         // Not an event on the consumer's stream, which may have been destroyed by now. The wait
         // fails only where the context is lost, which the next call reports.
         if (lent->on_other_streams) (void)tach_cuda_wait_for_all();
-        const PyGILState_STATE state = PyGILState_Ensure();
+        const PyGILState_STATE state = hang_if_exiting(PyGILState_Ensure);
         Py_DECREF(lent->owner);
         PyGILState_Release(state);
     }

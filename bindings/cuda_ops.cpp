@@ -28,7 +28,7 @@ class DeviceView {
     DeviceView(handle array, Layout layout, bool is_input) {
         if (array.is_none() || view(array, layout)) return;
         if (!is_input) throw py::value_error("an output must be a float32 array on the GPU");
-        copy_ = array.attr("astype")("float32");
+        copy_ = call_python(py::object(array.attr("astype")), "float32");
         view(copy_, layout);
     }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "raw_calls.h"
+#include "unlocked.h"
 
 #include <structmember.h>
 
@@ -45,7 +46,9 @@ PyObject *forward(PyObject *self, PyObject *const *given, Py_ssize_t count, PyOb
     const auto function =
         py::reinterpret_borrow<py::object>(reinterpret_cast<Forwarder *>(self)->forward);
     if (!function) return PyErr_Format(PyExc_AttributeError, "this model has no layers yet");
-    return PyObject_Vectorcall(function.ptr(), arguments.data(), arguments.size(), nullptr);
+    return hang_if_exiting([&] {
+        return PyObject_Vectorcall(function.ptr(), arguments.data(), arguments.size(), nullptr);
+    });
 }
 
 PyObject *call(PyObject *self, PyObject *positional, PyObject *keywords) {
@@ -54,7 +57,9 @@ PyObject *call(PyObject *self, PyObject *positional, PyObject *keywords) {
                        nullptr);
     }
     return guarded([&] {
-        return owned(PyObject_Call(py::handle(self).attr("forward").ptr(), positional, keywords));
+        const py::object method = py::handle(self).attr("forward");
+        return owned(
+            hang_if_exiting([&] { return PyObject_Call(method.ptr(), positional, keywords); }));
     });
 }
 

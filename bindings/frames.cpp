@@ -1,5 +1,6 @@
 #include "frames.h"
 
+#include <cstring>
 #include <utility>
 
 #include "kernel_scope.h"
@@ -33,13 +34,40 @@ void release(Frame *frame) {
 
 void deallocate_frame(PyObject *object) {
     Frame *frame = as_frame(object);
+    release(frame->same_name);
     release(frame->outer);
     frame->profiler.~SharedProfiler();
     PyObject_Free(object);
     Py_DECREF(frame_type);
 }
 
+Frame *enclosing_of_same_name(const Frame *inner) {
+    Frame *frame = inner->outer;
+    for (size_t steps = 0; frame && steps < TACH_MAX_PATH_DEPTH; steps++) {
+        if (frame->profiler == inner->profiler && std::strcmp(frame->name, inner->name) == 0)
+            return frame;
+        frame = first_open(frame->outer);
+    }
+    return nullptr;
+}
+
+void link_recursion(Frame *frame) {
+    frame->same_name = retained(enclosing_of_same_name(frame));
+    if (const Frame *same = frame->same_name)
+        frame->recursion_root = same->recursion_root ? same->recursion_root : same->path;
+    updated_path(frame);
+}
+
 } // namespace
+
+tach_path *updated_path(Frame *frame) {
+    tach_path *root = frame->recursion_root;
+    if (root && !tach_is_dropped_path(root)) {
+        if (!frame->same_name || !frame->same_name->path) tach_mark_overlapping(root);
+        if (tach_is_overlapping(root)) frame->path = root;
+    }
+    return frame->path;
+}
 
 void prepare_frames() {
     PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void *>(deallocate_frame)},
@@ -68,12 +96,15 @@ tach_path *path_here(tach_profiler *profiler, const char *name) {
     return tach_child_path(frame ? frame->path : tach_root_path(profiler), name);
 }
 
-py::object open_frame(const SharedProfiler &profiler, tach_path *path) {
+py::object open_frame(const SharedProfiler &profiler, const char *name, tach_path *path) {
     py::object object = owned(PyType_GenericAlloc(frame_type, 0));
     Frame *frame = as_frame(object);
     new (&frame->profiler) SharedProfiler(profiler);
     frame->outer = retained(innermost_frame());
     frame->path = path;
+    frame->name = name;
+    frame->recursion_root = tach_recursion_root(path);
+    if (frame->recursion_root || tach_is_dropped_path(path)) link_recursion(frame);
     owned(PyContextVar_Set(head_variable, object.ptr()));
     open_frames++;
     return object;
@@ -84,6 +115,7 @@ void close_frame(py::handle object) {
     frame->path = nullptr;
     frame->profiler.reset();
     open_frames--;
+    release(std::exchange(frame->same_name, nullptr));
     // Or regions that overlap in turn would make an endless chain.
     release(std::exchange(frame->outer, retained(first_open(frame->outer))));
 }

@@ -22,6 +22,12 @@ struct Frame {
     // Both are null once the frame is closed.
     SharedProfiler profiler;
     tach_path *path;
+    // Owned by the Timer, and valid while the frame is open.
+    const char *name;
+    // For a region that opened inside one of the same name: the path of the outermost such region,
+    // and the nearest such frame.
+    tach_path *recursion_root;
+    Frame *same_name;
 };
 
 // Over all threads. The GIL guards it.
@@ -36,7 +42,11 @@ Frame *innermost_frame();
 tach_path *path_here(tach_profiler *profiler, const char *name);
 
 // The new frame is the innermost.
-py::object open_frame(const SharedProfiler &profiler, tach_path *path);
+py::object open_frame(const SharedProfiler &profiler, const char *name, tach_path *path);
+
+// The path to count an open frame's call under. A call that outlives the enclosing region of the
+// same name is not recursion, so from then on calls of that name are counted as siblings.
+tach_path *updated_path(Frame *frame);
 void close_frame(py::handle frame);
 
 // The head of this context's chain: a frame, open or not, or None.

@@ -11,6 +11,7 @@
 #include "layer_arrays.h"
 #include "raw_array.h"
 #include "raw_calls.h"
+#include "slices.h"
 #include "unlocked.h"
 
 namespace {
@@ -32,7 +33,10 @@ class Engine {
   public:
     explicit Engine(std::vector<LayerArrays> arrays) : arrays_(std::move(arrays)) {
         size_t macs = 0;
-        for (const tach_layer &layer : layers_) macs += layer.inputs * layer.outputs;
+        for (const tach_layer &layer : layers_) {
+            macs += layer.inputs * layer.outputs;
+            work_per_row_ += (layer.inputs + work_per_output) * layer.outputs;
+        }
         most_rows_under_gil_ = macs_worth_releasing_the_gil / std::max<size_t>(macs, 1);
     }
 
@@ -40,7 +44,8 @@ class Engine {
         Packed &packed = packed_at(precision);
         py::object converted;
         if (!inputs_.holds(x) || !(out.is_none() || is_clean_out(out, x))) {
-            converted = arguments_.attr("forward_input")(x, out, inputs_.width(), outputs_.width());
+            converted = call_python(arguments_.attr("forward_input"), x, out, inputs_.width(),
+                                    outputs_.width());
             x = converted;
         }
         py::object y =
@@ -61,7 +66,8 @@ class Engine {
         for (size_t i = 0; i < packed_.size(); i++) {
             if (precision.is(known_names_[i])) return packed_[i];
         }
-        const auto index = arguments_.attr("precision_index")(precision).cast<size_t>();
+        const auto index =
+            call_python(arguments_.attr("precision_index"), precision).cast<size_t>();
         Packed &packed = packed_.at(index);
         if (!packed.model) {
             tach_mlp *model = nullptr;
@@ -95,11 +101,14 @@ class Engine {
             packed.idle_workspaces.clear();
         WorkspacePointer workspace = std::move(idle_workspace(packed));
         packed.idle_workspaces.pop_back();
-        const tach_status status =
-            unlocked([&] { return tach_mlp_forward(model, workspace.get(), x, rows, y); });
+        in_slices({rows, slice_rows, work_per_row_}, [&](size_t first, size_t count) {
+            check(unlocked([&] {
+                return tach_mlp_forward(model, workspace.get(), x + first * inputs_.width(), count,
+                                        y + first * outputs_.width());
+            }));
+        });
         if (packed.workspace_threads == threads)
             packed.idle_workspaces.push_back(std::move(workspace));
-        check(status);
     }
 
     std::vector<LayerArrays> arrays_;
@@ -107,6 +116,7 @@ class Engine {
     RowArrays inputs_{layers_.front().inputs};
     RowArrays outputs_{layers_.back().outputs};
     size_t most_rows_under_gil_ = 0;
+    size_t work_per_row_ = 0;
     // The string that last named each precision; it is set once that precision is packed.
     std::array<py::object, 3> known_names_;
     std::array<Packed, 3> packed_;

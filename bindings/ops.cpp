@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernel_scope.h"
+#include "slices.h"
 #include "tensor_view.h"
 #include "unlocked.h"
 
@@ -51,15 +52,68 @@ const bool *flags_for(const Padding &padding, const py::array &keys) {
     return padding->data();
 }
 
-struct AttentionInputs {
-    AttentionInputs(const py::array &q, const py::array &k, handle v, size_t heads, bool causal,
-                    Padding mask)
-        : query(sliced(q)), key(sliced(k)), value(sliced(v)), padding(std::move(mask)),
-          fields{query, key, value, heads, causal, flags_for(padding, k)} {}
+size_t length(const py::array &array, py::ssize_t axis) {
+    return size_t(array.shape(axis < 0 ? array.ndim() + axis : axis));
+}
 
-    TensorView query, key, value;
+// Selects one slice of a long operation from each of its arrays.
+struct Part {
+    size_t first, count, total;
+
+    // `axis` counts from the end. An array that is broadcast along it is returned whole.
+    py::object operator()(handle value, py::ssize_t axis) const {
+        if (count == total || value.is_none()) return py::reinterpret_borrow<py::object>(value);
+        const auto array = py::reinterpret_borrow<py::array>(value);
+        if (array.ndim() < -axis || length(array, axis) != total) return array;
+        py::list key;
+        for (py::ssize_t i = 0; i < array.ndim() + axis; i++)
+            key.append(py::slice(0, PY_SSIZE_T_MAX, 1));
+        key.append(py::slice(py::ssize_t(first), py::ssize_t(first + count), 1));
+        return array[py::tuple(key)];
+    }
+};
+
+// Calls `body` with each Part of an operation that has `total` items and `work` in all.
+template <typename Body> void in_parts(size_t total, size_t unit, size_t work, const Body &body) {
+    const KernelScope scope;
+    in_slices({total, unit, work / std::max<size_t>(total, 1)},
+              [&](size_t first, size_t count) { body(Part{first, count, total}); });
+}
+
+size_t product_work(const py::array &x, const py::array &y) {
+    return size_t(y.size()) * (length(x, -1) + work_per_output);
+}
+
+void matmul(const py::array &a, const py::array &b, const py::array &y) {
+    // The first axis that is longer than 1, so that each part of y is contiguous.
+    py::ssize_t axis = -y.ndim();
+    while (axis < -2 && length(y, axis) == 1) axis++;
+    // A weight gradient has few rows, each of which is a long sum.
+    const size_t rows = length(a, -1) > length(y, -2) ? 48 : slice_rows;
+    in_parts(length(y, axis), axis == -2 ? rows : 1, product_work(a, y), [&](const Part &part) {
+        run(tach_matmul, strided(part(a, axis)),
+            strided(axis == -2 ? py::object(b) : part(b, axis)), out(part(y, axis)));
+    });
+}
+
+struct AttentionInputs {
+    py::array query, key, value;
+    size_t heads;
+    bool causal;
     Padding padding;
-    tach_attention_inputs fields;
+
+    // Calls `body` with the library's inputs for each part of the batch.
+    template <typename Body> void for_each_part(size_t products, const Body &body) const {
+        const size_t keys = length(key, 1), work = products * size_t(query.size()) * keys;
+        const bool *flags = flags_for(padding, key);
+        in_parts(length(query, 0), 1, work, [&](const Part &part) {
+            const TensorView q = sliced(part(query, -3)), k = sliced(part(key, -3)),
+                             v = sliced(part(value, -3));
+            const tach_attention_inputs fields{
+                q, k, v, heads, causal, flags ? flags + part.first * keys : nullptr};
+            body(&fields, part);
+        });
+    }
 };
 
 struct PackedLinear {
@@ -86,39 +140,50 @@ void transformer_block(const py::array &x, const Norm &norm1, const Norm &norm2,
                        const std::array<const PackedLinear *, 4> &linears, size_t heads,
                        bool causal, const Padding &padding, handle y) {
     const Branch attention(norm1, linears[0], linears[1]), forward(norm2, linears[2], linears[3]);
-    const tach_transformer_block block{attention.fields, forward.fields, heads, causal,
-                                       flags_for(padding, x)};
-    run(tach_transformer_block_forward, &block, in(x), out(y));
+    const bool *flags = flags_for(padding, x);
+    const size_t tokens = length(x, 1), work = size_t(x.size()) * (12 * length(x, 2) + 2 * tokens);
+    in_parts(length(x, 0), slice_rows / std::max<size_t>(tokens, 1) + 1, work,
+             [&](const Part &part) {
+                 const tach_transformer_block block{attention.fields, forward.fields, heads, causal,
+                                                    flags ? flags + part.first * tokens : nullptr};
+                 run(tach_transformer_block_forward, &block, in(part(x, -3)), out(part(y, -3)));
+             });
 }
 
 void bind_products(py::module_ &module) {
-    module.def("matmul", [](handle a, handle b, handle y) {
-        run(tach_matmul, strided(a), strided(b), out(y));
+    module.def("matmul", matmul);
+    module.def("linear", [](const py::array &x, handle weight, handle bias, int activation,
+                            handle residual, const py::array &y) {
+        in_parts(length(x, 0), slice_rows, product_work(x, y), [&](const Part &part) {
+            run(tach_linear, strided(part(x, -2)), strided(weight), in(bias),
+                tach_activation(activation), in(part(residual, -2)), out(part(y, -2)));
+        });
     });
-    module.def("linear",
-               [](handle x, handle weight, handle bias, int activation, handle residual, handle y) {
-                   run(tach_linear, strided(x), strided(weight), in(bias),
-                       tach_activation(activation), in(residual), out(y));
-               });
     py::class_<PackedLinear>(module, "PackedLinear")
         .def(py::init<handle, handle>())
-        .def("forward",
-             [](const PackedLinear &self, handle x, int activation, handle residual, handle y) {
-                 run(tach_packed_linear_forward, self.packed.get(), in(x),
-                     tach_activation(activation), in(residual), out(y));
-             });
+        .def("forward", [](const PackedLinear &self, const py::array &x, int activation,
+                           handle residual, const py::array &y) {
+            in_parts(length(x, 0), slice_rows, product_work(x, y), [&](const Part &part) {
+                run(tach_packed_linear_forward, self.packed.get(), in(part(x, -2)),
+                    tach_activation(activation), in(part(residual, -2)), out(part(y, -2)));
+            });
+        });
     module.def("transformer_block", transformer_block);
     py::class_<AttentionInputs>(module, "AttentionInputs")
-        .def(py::init<const py::array &, const py::array &, handle, size_t, bool, Padding>());
+        .def(py::init<py::array, py::array, py::array, size_t, bool, Padding>());
     module.def("attention", [](const AttentionInputs &inputs, handle y, handle log_sum_exp) {
-        run(tach_attention, &inputs.fields, out(y), out(log_sum_exp));
+        inputs.for_each_part(2, [&](const tach_attention_inputs *fields, const Part &part) {
+            run(tach_attention, fields, out(part(y, -3)), out(part(log_sum_exp, -3)));
+        });
     });
-    module.def("attention_backward",
-               [](const AttentionInputs &inputs, handle log_sum_exp, handle grad, handle query_grad,
-                  handle key_grad, handle value_grad) {
-                   run(tach_attention_backward, &inputs.fields, in(log_sum_exp), sliced(grad),
-                       out(query_grad), out(key_grad), out(value_grad));
-               });
+    module.def("attention_backward", [](const AttentionInputs &inputs, handle log_sum_exp,
+                                        handle grad, handle query_grad, handle key_grad,
+                                        handle value_grad) {
+        inputs.for_each_part(5, [&](const tach_attention_inputs *fields, const Part &part) {
+            run(tach_attention_backward, fields, in(part(log_sum_exp, -3)), sliced(part(grad, -3)),
+                out(part(query_grad, -3)), out(part(key_grad, -3)), out(part(value_grad, -3)));
+        });
+    });
 }
 
 void bind_elementwise(py::module_ &module) {

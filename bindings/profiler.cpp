@@ -49,9 +49,9 @@ void count_gpu_regions() {
     });
 }
 
-std::vector<PathTally> paths(const Recorder &self) {
+std::vector<std::pair<PathTally, bool>> paths(const Recorder &self) {
     count_gpu_regions();
-    std::vector<PathTally> found;
+    std::vector<std::pair<PathTally, bool>> found;
     std::vector<const tach_path *> ancestors{tach_root_path(self.profiler.get())};
     for (const tach_path *path = tach_next_path(ancestors[0]); path; path = tach_next_path(path)) {
         while (ancestors.back() != tach_parent_path(path)) ancestors.pop_back();
@@ -61,8 +61,10 @@ std::vector<PathTally> paths(const Recorder &self) {
         for (unsigned i = 0; i < TACH_BUCKETS; i++) {
             if (tally.buckets[i]) histogram[i] = tally.buckets[i];
         }
-        found.emplace_back(tach_path_name(path), ancestors.size() - 1, tally.calls, tally.total_ns,
-                           tally.min_ns, tally.max_ns, tally.flops, tally.bytes, histogram);
+        found.emplace_back(PathTally{tach_path_name(path), ancestors.size() - 1, tally.calls,
+                                     tally.total_ns, tally.min_ns, tally.max_ns, tally.flops,
+                                     tally.bytes, histogram},
+                           tach_is_overlapping(path));
         ancestors.push_back(path);
     }
     return found;

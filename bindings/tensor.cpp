@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "tensor_view.h"
+#include "unlocked.h"
 
 extern "C" {
 #include "core/allocator.h"
@@ -42,7 +43,7 @@ TensorView TensorView::input(py::handle value, Layout layout) {
     if (value.is_none()) return {};
     const py::array array = py::reinterpret_borrow<py::object>(value);
     if (has_layout(array, layout)) return TensorView(array);
-    return TensorView(array.attr("astype")("float32", "C"));
+    return TensorView(call_python(array.attr("astype"), "float32", "C"));
 }
 
 TensorView TensorView::output(py::handle value) {

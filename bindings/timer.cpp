@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "recorder.h"
+#include "unlocked.h"
 
 namespace {
 
@@ -39,7 +40,8 @@ class Region {
         if (phase_ == Phase::idle) refuse("is not running: start it before you stop it");
         if (phase_ == Phase::running) end_stretch();
         phase_ = Phase::idle;
-        if (is_counted()) tach_count_call(as_frame(frame_)->path, elapsed_ns_, flops, bytes);
+        if (is_counted())
+            tach_count_call(updated_path(as_frame(frame_)), elapsed_ns_, flops, bytes);
         if (frame_) close_frame(std::exchange(frame_, {}));
         other_frames_ = {};
     }
@@ -80,12 +82,12 @@ class Region {
         if (recorder) {
             tach_profiler *profiler = recorder->profiler.get();
             if (!tach_profiler_is_enabled(profiler)) return;
-            frame_ = open_frame(recorder->profiler, path_here(profiler, text_));
+            frame_ = open_frame(recorder->profiler, text_, path_here(profiler, text_));
             return;
         }
         const Frame *outer = innermost_frame();
         if (outer && tach_reports_kernels(outer->path))
-            frame_ = open_frame(outer->profiler, tach_child_path(outer->path, text_));
+            frame_ = open_frame(outer->profiler, text_, tach_child_path(outer->path, text_));
     }
 
     bool is_counted() const { return frame_ && forks_ == tach_fork_count(); }
@@ -132,14 +134,13 @@ Range range_that(bool may_overlap) {
     return may_overlap ? Range::overlapping : Range::on_stack;
 }
 
-// A `with` block nests, unless it is in code that can be suspended.
 Range range_for_block() {
     if (!tach_nvtx_attach()) return Range::none;
-    PyFrameObject *caller = PyEval_GetFrame();
+    const py::handle caller = reinterpret_cast<PyObject *>(PyEval_GetFrame());
     if (!caller) return Range::on_stack;
-    const py::object code = owned(reinterpret_cast<PyObject *>(PyFrame_GetCode(caller)));
-    constexpr unsigned suspends = unsigned{CO_GENERATOR} | CO_COROUTINE | CO_ASYNC_GENERATOR;
-    return range_that(code.attr("co_flags").cast<unsigned>() & suspends);
+    const py::object may_overlap =
+        py::module_::import("tensortach.backend.recording.overlap").attr("block_may_overlap");
+    return range_that(call_python(may_overlap, caller).is(py::handle(Py_True)));
 }
 
 bool is_clean_name(PyObject *name) {
@@ -159,7 +160,7 @@ PyObject *recorder_of(py::handle profiler) {
 
 PyObject *global_recorder(py::handle timer) {
     static PyObject *recorder = nullptr;
-    if (!recorder) recorder = recorder_of(timer.attr("_global_profiler")());
+    if (!recorder) recorder = recorder_of(call_python(timer.attr("_global_profiler")));
     return Py_XNewRef(recorder);
 }
 
@@ -185,7 +186,8 @@ void set_up(py::handle self, PyObject *arguments, PyObject *keywords) {
     }
     if (!recorder) {
         const py::object convert = self.attr("_arguments");
-        const py::tuple converted = owned(PyObject_Call(convert.ptr(), arguments, keywords));
+        const py::tuple converted = owned(
+            hang_if_exiting([&] { return PyObject_Call(convert.ptr(), arguments, keywords); }));
         recorder = converted[0];
         name = converted[1];
     }
@@ -250,7 +252,7 @@ PyObject *resume(PyObject *self, PyObject *may_overlap) {
     });
 }
 
-PyObject *pause(PyObject *self, PyObject *) {
+PyObject *pause_timer(PyObject *self, PyObject *) {
     return guarded([&] {
         region_of(self).pause();
         return py::none();
@@ -281,7 +283,7 @@ void bind_timer(py::module_ &module) {
         {"start", start, METH_NOARGS, "start($self)\n--\n\nOpen the region, and return the timer."},
         {"stop", stop, METH_NOARGS, "stop($self)\n--\n\nRecord the region; return its seconds."},
         {"_resume", resume, METH_O, nullptr},
-        {"_pause", pause, METH_NOARGS, nullptr},
+        {"_pause", pause_timer, METH_NOARGS, nullptr},
         {}};
     static PyGetSetDef properties[] = {
         {"elapsed_s", elapsed_s, nullptr, "The seconds so far, or of the latest run.", nullptr},

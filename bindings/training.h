@@ -3,8 +3,10 @@
 #define TACH_BINDINGS_TRAINING_H
 
 #include <chrono>
+#include <cstring>
 
 #include "layer_arrays.h"
+#include "unlocked.h"
 
 using TrainOptions = std::tuple<int, int, double, double, double, size_t, bool, uint64_t>;
 
@@ -14,12 +16,18 @@ inline tach_train_options train_options(const TrainOptions &fields) {
         tach_loss(loss), tach_optimizer(optimizer), rate, momentum, l2, batch_size, shuffle, seed};
 }
 
+// Not NumPy's copy, which releases the GIL: see hang_if_exiting.
+inline FloatArray filled(FloatArray array, const float *values) {
+    std::memcpy(array.mutable_data(), values, size_t(array.nbytes()));
+    return array;
+}
+
 inline std::pair<py::list, py::list> parameter_copies(const tach_layer *layers, size_t count) {
     std::pair<py::list, py::list> copies;
     for (size_t i = 0; i < count; i++) {
         const tach_layer &layer = layers[i];
-        copies.first.append(FloatArray({layer.inputs, layer.outputs}, layer.weights));
-        copies.second.append(FloatArray(py::ssize_t(layer.outputs), layer.bias));
+        copies.first.append(filled(FloatArray({layer.inputs, layer.outputs}), layer.weights));
+        copies.second.append(filled(FloatArray(py::ssize_t(layer.outputs)), layer.bias));
     }
     return copies;
 }
@@ -27,23 +35,26 @@ inline std::pair<py::list, py::list> parameter_copies(const tach_layer *layers, 
 // A trainer's `should_stop`, and its context.
 class SignalWatch {
   public:
-    void restart() { next_check_ = Clock::now() + between_checks; }
+    // Call it with the GIL held, on the thread that is about to train.
+    void restart() {
+        thread_ = handles_signals() ? PyThreadState_Get() : nullptr;
+        next_check_ = Clock::now() + signal_check_interval;
+    }
 
     static bool raised(void *context) {
         auto &watch = *static_cast<SignalWatch *>(context);
-        if (Clock::now() < watch.next_check_) return false;
-        const PyGILState_STATE state = PyGILState_Ensure();
+        if (!watch.thread_ || Clock::now() < watch.next_check_) return false;
+        take_gil(watch.thread_);
         const bool raised = PyErr_CheckSignals() != 0;
-        PyGILState_Release(state);
-        watch.restart();
+        PyEval_SaveThread();
+        watch.next_check_ = Clock::now() + signal_check_interval;
         return raised;
     }
 
   private:
     using Clock = std::chrono::steady_clock;
-    // Python handles Ctrl-C only under the GIL, which another thread may keep for 5 ms at a time.
-    static constexpr std::chrono::milliseconds between_checks{50};
 
+    PyThreadState *thread_ = nullptr;
     Clock::time_point next_check_;
 };
 

@@ -7,13 +7,11 @@
 #include <sys/mman.h>
 
 #include "core/error.h"
+#include "core/result_cache.h"
 #include "core/sizes.h"
 #include "tensortach/memory.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
-/* Huge pages leave gaps in the heap, which would add half to the memory of smaller results. */
-#define HUGE_RESULT (8 * HUGE_PAGE)
-#define LARGE_RESULT ((size_t)64 << 10)
 
 /* Lies in the cache line before each block. */
 typedef struct {
@@ -56,44 +54,34 @@ tach_status tach_set_allocator(const tach_allocator *allocator) {
     return TACH_OK;
 }
 
-static void *allocate(size_t count, size_t size, size_t huge_from) {
+static void *allocate(size_t count, size_t size, bool is_result) {
     size_t wanted = 0;
     if (__builtin_mul_overflow(count, size, &wanted) || wanted > SIZE_MAX / 2) {
         return TACH_FAIL(NULL, "out of memory: cannot allocate %zu items of %zu bytes", count,
                          size);
     }
     const size_t bytes = TACH_CACHE_LINE + tach_round_up(wanted, TACH_CACHE_LINE);
-    const bool huge = bytes >= huge_from && current.allocate == system_allocate;
+    const bool is_default = current.allocate == system_allocate;
+    const bool is_cached = is_default && is_result && bytes >= TACH_SMALLEST_CACHED_RESULT;
+    const tach_allocator source = is_cached ? tach_result_cache : current;
+    const bool huge = is_default && bytes >= HUGE_PAGE;
     block_header *header =
-        current.allocate(current.context, bytes, huge ? HUGE_PAGE : TACH_CACHE_LINE);
+        source.allocate(source.context, bytes, huge ? HUGE_PAGE : TACH_CACHE_LINE);
     if (!header) return TACH_FAIL(NULL, "out of memory: cannot allocate %zu bytes", bytes);
     if ((uintptr_t)header % TACH_CACHE_LINE != 0) {
-        current.release(current.context, header, bytes);
+        source.release(source.context, header, bytes);
         return TACH_FAIL(NULL, "the allocator gave a block that is not aligned to %zu bytes",
                          TACH_CACHE_LINE);
     }
-    *header = (block_header){current, bytes};
+    *header = (block_header){source, bytes};
     raise_peak(atomic_fetch_add(&bytes_in_use, bytes) + bytes);
     atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
     return (char *)header + TACH_CACHE_LINE;
 }
 
-void *tach_allocate(size_t count, size_t size) { return allocate(count, size, HUGE_PAGE); }
+void *tach_allocate(size_t count, size_t size) { return allocate(count, size, false); }
 
-/* glibc gives freed memory back, and faulting it in again takes longer than most operations. But
- * it keeps twice the largest mapping under 32 MiB that was ever freed. Unlike mallopt, freeing one
- * overrides none of the user's settings. */
-static void let_malloc_keep_freed_memory(void) {
-    static atomic_flag is_done = ATOMIC_FLAG_INIT;
-    if (atomic_flag_test_and_set(&is_done)) return;
-    void *volatile mapping = malloc((size_t)31 << 20);
-    free(mapping);
-}
-
-void *tach_allocate_result(size_t count, size_t size) {
-    if (count * size >= LARGE_RESULT) let_malloc_keep_freed_memory();
-    return allocate(count, size, HUGE_RESULT);
-}
+void *tach_allocate_result(size_t count, size_t size) { return allocate(count, size, true); }
 
 void tach_release(void *block) {
     if (!block) return;

@@ -47,24 +47,40 @@ static long lowest_quota(const char *root, const char *mount, const char *group)
     return lowest;
 }
 
+static long lower(long a, long b) { return a < b ? a : b; }
+
+/* A line of /proc/self/cgroup is "0::/group" in version 2, and "4:cpu,cpuacct:/group" in version 1,
+ * with the controllers in any order. */
+static long quota_of_line(const char *root, const char *line) {
+    const char *names = strchr(line, ':');
+    const char *colon = names ? strchr(++names, ':') : NULL;
+    if (!colon) return INT_MAX;
+    const char *group = colon + 1;
+    const int length = (int)(colon - names);
+    if (length == 0) return lowest_quota(root, "/sys/fs/cgroup", group);
+    char text[PATH_BYTES];
+    (void)snprintf(text, sizeof text, ",%.*s,", length, names);
+    if (!strstr(text, ",cpu,")) return INT_MAX;
+    /* The mount is usually named after the list, but not always in the same order. */
+    (void)snprintf(text, sizeof text, "/sys/fs/cgroup/%.*s", length, names);
+    const char *mounts[] = {text, "/sys/fs/cgroup/cpu", "/sys/fs/cgroup/cpu,cpuacct",
+                            "/sys/fs/cgroup/cpuacct,cpu"};
+    long lowest = INT_MAX;
+    for (size_t i = 0; i < sizeof mounts / sizeof *mounts; i++)
+        lowest = lower(lowest, lowest_quota(root, mounts[i], group));
+    return lowest;
+}
+
 int tach_cpu_quota(const char *root) {
     char line[PATH_BYTES];
     (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
     FILE *groups = fopen(line, "re");
     if (!groups) return INT_MAX;
     long lowest = INT_MAX;
-    /* "0::/group" in version 2; "4:cpu,cpuacct:/group" in version 1. */
     while (fgets(line, sizeof line, groups)) {
         char *end = strchr(line, '\n');
         if (end) *end = '\0';
-        const char *group = strchr(line, '/');
-        const char *mount = NULL;
-        if (strncmp(line, "0::", 3) == 0) mount = "/sys/fs/cgroup";
-        if (strstr(line, ":cpu,") || strstr(line, ":cpu:") || strstr(line, ",cpu:")) {
-            mount = "/sys/fs/cgroup/cpu";
-        }
-        const long quota = group && mount ? lowest_quota(root, mount, group) : INT_MAX;
-        lowest = quota < lowest ? quota : lowest;
+        lowest = lower(lowest, quota_of_line(root, line));
     }
     (void)fclose(groups);
     return lowest < 1 ? 1 : (int)lowest;

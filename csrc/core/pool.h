@@ -24,6 +24,9 @@ static inline size_t tach_threads_for(size_t work) {
     return worthwhile < allowed ? worthwhile : allowed;
 }
 
+/* Fails if TENSORTACH_NUM_THREADS is set to anything but a thread count. */
+tach_status tach_check_thread_variable(void);
+
 void tach_run_on_pool(size_t threads, size_t count, tach_task *task, const void *job);
 
 /* Returns once all `count` items are done, by `threads` at most. Item 0 is the caller's. */

@@ -2,6 +2,7 @@
 #define TACH_CORE_SIZES_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Products of two checked widths then cannot overflow. */
 _Static_assert(sizeof(size_t) == 8, "tensortach needs a 64-bit target");
@@ -10,6 +11,9 @@ _Static_assert(sizeof(size_t) == 8, "tensortach needs a 64-bit target");
 
 static inline size_t tach_min(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t tach_max(size_t a, size_t b) { return a > b ? a : b; }
+static inline size_t tach_saturating_add(size_t a, size_t b) {
+    return a + b < a ? SIZE_MAX : a + b;
+}
 static inline size_t tach_divide_up(size_t n, size_t unit) { return (n + unit - 1) / unit; }
 static inline size_t tach_round_up(size_t n, size_t unit) { return tach_divide_up(n, unit) * unit; }
 

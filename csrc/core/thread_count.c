@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/cpu_quota.h"
 #include "core/error.h"
@@ -19,19 +20,34 @@ static int available_cpus(void) {
     return usable < TACH_MAX_THREADS ? usable : TACH_MAX_THREADS;
 }
 
-static int count_from_environment(void) {
-    const char *text = getenv("TENSORTACH_NUM_THREADS");
-    if (!text) return 1;
+#define VARIABLE "TENSORTACH_NUM_THREADS"
+#define BLANKS " \t\r\n"
+
+/* 1 if the variable is unset or blank, and negative if it is invalid. */
+static long parse_variable(const char *text) {
+    if (!text || !text[strspn(text, BLANKS)]) return 1;
     char *rest = NULL;
     const long n = strtol(text, &rest, 10);
-    if (rest == text || *rest || n < 0 || n > TACH_MAX_THREADS) return 1;
-    return n == 0 ? available_cpus() : (int)n;
+    return rest[strspn(rest, BLANKS)] || n > TACH_MAX_THREADS ? -1 : n;
+}
+
+static int count_from_environment(void) {
+    const long n = parse_variable(getenv(VARIABLE));
+    return n < 0 ? 1 : n == 0 ? available_cpus() : (int)n;
+}
+
+tach_status tach_check_thread_variable(void) {
+    const char *text = getenv(VARIABLE);
+    if (parse_variable(text) >= 0) return TACH_OK;
+    return TACH_FAIL(TACH_INVALID_ARGUMENT,
+                     VARIABLE " is \"%.40s\": give 1 to %d, or 0 for every available CPU", text,
+                     TACH_MAX_THREADS);
 }
 
 tach_status tach_set_num_threads(int n) {
     if (n < 0 || n > TACH_MAX_THREADS) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT,
-                         "cannot use %d threads: give 1 to %d, or 0 for every CPU at hand", n,
+                         "cannot use %d threads: give 1 to %d, or 0 for every available CPU", n,
                          TACH_MAX_THREADS);
     }
     atomic_store(&thread_count, n == 0 ? available_cpus() : n);

@@ -213,7 +213,7 @@ tach_status tach_gemm(const tach_kernels *kernels, const tach_gemm_job *job) {
         tach_gemm_alone(kernels, job, scratch);
         return TACH_OK;
     }
-    float *scratch = tach_allocate(threads * scratch_values, sizeof(float));
+    float *scratch = tach_allocate_result(threads * scratch_values, sizeof(float));
     if (!scratch) return TACH_OUT_OF_MEMORY;
     gemm_grid grid = {kernels, job, job->rows, job->columns, scratch, scratch_values};
     cut_grid(&grid, threads);

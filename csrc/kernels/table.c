@@ -6,6 +6,7 @@
 
 #include "core/cpu.h"
 #include "core/error.h"
+#include "core/pool.h"
 #include "tensortach/isa.h"
 
 /* Fastest first. */
@@ -63,6 +64,7 @@ static tach_status choose(const char *name, const char *chooser) {
 
 tach_status tach_active_kernels(const tach_kernels **out) {
     if (!atomic_load_explicit(&active, memory_order_relaxed)) {
+        TACH_TRY(tach_check_thread_variable());
         const char *name = getenv("TENSORTACH_ISA");
         TACH_TRY(choose(name && *name ? name : NULL, "TENSORTACH_ISA"));
     }

@@ -1,6 +1,7 @@
 /* One batch of training, as a sequence of tensor operations. */
 #include "mlp/trainer.h"
 #include "ops/tensor.h"
+#include "tensortach/threads.h"
 
 /* Cross-entropy takes logits, so it stands in for the last softmax. */
 static tach_activation activation_of(const tach_trainer *trainer, size_t index) {
@@ -33,6 +34,67 @@ static float *output_in(float *values, const tach_layer *layer, size_t rows) {
     return tach_saves_input(layer->activation) ? values + rows * value_width(layer) / 2 : values;
 }
 
+/* A huge batch goes through each matrix product in slices of rows, about 2^30 multiply-adds for
+ * each thread, so that training can be stopped between two. Slicing changes no result. */
+static size_t slice_rows(size_t work_per_row, size_t unit) {
+    const size_t work = ((size_t)1 << 30) * (size_t)tach_get_num_threads();
+    return tach_round_up(work / work_per_row + 1, unit);
+}
+
+static tach_status check_stop(const tach_trainer *trainer) {
+    if (!trainer->should_stop || !trainer->should_stop(trainer->stop_context)) return TACH_OK;
+    return TACH_FAIL(TACH_STOPPED, "stopped in the middle of a batch");
+}
+
+static tach_tensor rows_of(const tach_tensor *matrix, size_t first, size_t count) {
+    const size_t width = tach_width(matrix);
+    return tach_matrix_view(matrix->values + first * width,
+                            tach_min(count, matrix->shape[0] - first), width);
+}
+
+static tach_status layer_forward(const tach_trainer *trainer, const tach_layer *layer,
+                                 tach_activation activation, const tach_tensor *x, tach_tensor *y) {
+    const tach_tensor weight = tach_transposed_view(layer->weights, layer->inputs, layer->outputs);
+    const tach_tensor bias = tach_vector_view(layer->bias, layer->outputs);
+    const size_t rows = x->shape[0], count = slice_rows(weight.size, 264);
+    for (size_t first = 0; first < rows; first += count) {
+        if (count < rows) TACH_TRY(check_stop(trainer));
+        const tach_tensor x_part = rows_of(x, first, count);
+        tach_tensor y_part = rows_of(y, first, count);
+        TACH_TRY(tach_linear(&x_part, &weight, &bias, activation, NULL, &y_part));
+    }
+    return TACH_OK;
+}
+
+static tach_status input_gradient(const tach_trainer *trainer, const tach_layer *layer,
+                                  const tach_tensor *grad, tach_tensor *x_grad) {
+    const tach_tensor weight = tach_transposed_view(layer->weights, layer->inputs, layer->outputs);
+    const size_t rows = grad->shape[0], count = slice_rows(weight.size, 264);
+    for (size_t first = 0; first < rows; first += count) {
+        if (count < rows) TACH_TRY(check_stop(trainer));
+        const tach_tensor grad_part = rows_of(grad, first, count);
+        tach_tensor x_part = rows_of(x_grad, first, count);
+        TACH_TRY(tach_matmul(&grad_part, &weight, &x_part));
+    }
+    return TACH_OK;
+}
+
+/* Stores x^T * grad in `target`, or with `adds` adds it to `target`. */
+static tach_status weight_gradient(const tach_trainer *trainer, const tach_layer *layer,
+                                   const float *x, const tach_tensor *grad, bool adds,
+                                   const tach_tensor *target) {
+    const size_t rows = grad->shape[0], inputs = layer->inputs;
+    const size_t count = slice_rows(grad->size, 48);
+    for (size_t first = 0; first < inputs; first += count) {
+        if (count < inputs) TACH_TRY(check_stop(trainer));
+        tach_tensor part = rows_of(target, first, count);
+        tach_tensor x_part = tach_transposed_view(x + first, rows, part.shape[0]);
+        x_part.strides[1] = inputs;
+        TACH_TRY((adds ? tach_matmul_add : tach_matmul)(&x_part, grad, &part));
+    }
+    return TACH_OK;
+}
+
 tach_status tach_batch_forward(const tach_trainer *trainer, const tach_batch *batch, double *loss,
                                const float **outputs) {
     const size_t rows = batch->rows;
@@ -41,13 +103,9 @@ tach_status tach_batch_forward(const tach_trainer *trainer, const tach_batch *ba
     for (size_t i = 0; i < trainer->layer_count; i++) {
         const tach_layer *layer = &trainer->layers[i];
         const tach_activation activation = activation_of(trainer, i);
-        const tach_tensor weight =
-            tach_transposed_view(layer->weights, layer->inputs, layer->outputs);
-        const tach_tensor bias = tach_vector_view(layer->bias, layer->outputs);
+        const tach_activation fused = tach_saves_input(activation) ? TACH_IDENTITY : activation;
         tach_tensor saved = tach_matrix_view(values, rows, layer->outputs);
-        TACH_TRY(tach_linear(&x, &weight, &bias,
-                             tach_saves_input(activation) ? TACH_IDENTITY : activation, NULL,
-                             &saved));
+        TACH_TRY(layer_forward(trainer, layer, fused, &x, &saved));
         x = tach_matrix_view(output_in(values, layer, rows), rows, layer->outputs);
         if (tach_saves_input(activation)) TACH_TRY(tach_activate(activation, &saved, &x));
         values += rows * value_width(layer);
@@ -78,17 +136,15 @@ static tach_status backward(tach_trainer *trainer, const tach_batch *batch, bool
             TACH_TRY(tach_activate_backward(layer->activation, &saved, &grad, &grad));
         }
         if (i > 0) {
-            const tach_tensor weight = tach_transposed_view(layer->weights, inputs, outputs);
             tach_tensor x_grad = tach_matrix_view(batch->grads[turn ^ 1], rows, inputs);
-            TACH_TRY(tach_matmul(&grad, &weight, &x_grad));
+            TACH_TRY(input_gradient(trainer, layer, &grad, &x_grad));
         }
         const float *x =
             i == 0 ? batch->x : output_in(values - rows * value_width(layer - 1), layer - 1, rows);
-        const tach_tensor x_transposed = tach_transposed_view(x, rows, inputs);
         tach_tensor target = tach_matrix_view(
             into_weights ? layer->weights : grad_of(trainer, layer->weights), inputs, outputs);
         tach_tensor bias_grad = tach_matrix_view(grad_of(trainer, layer->bias), 1, outputs);
-        TACH_TRY((into_weights ? tach_matmul_add : tach_matmul)(&x_transposed, &grad, &target));
+        TACH_TRY(weight_gradient(trainer, layer, x, &grad, into_weights, &target));
         TACH_TRY(tach_reduce(TACH_SUM, &grad, &bias_grad));
     }
     return TACH_OK;

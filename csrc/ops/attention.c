@@ -229,7 +229,7 @@ static tach_status run(attention_job *job, size_t items_per_head, tach_task *tas
     const size_t items = job->inputs.query->shape[0] * job->inputs.heads * items_per_head;
     const size_t threads = tach_threads_for(2 * product_work(job));
     job->scratch =
-        tach_allocate(threads * (job->gemm_values + 2 * job->score_values), sizeof(float));
+        tach_allocate_result(threads * (job->gemm_values + 2 * job->score_values), sizeof(float));
     if (!job->scratch) return TACH_OUT_OF_MEMORY;
     tach_parallel(threads, items, task, job);
     tach_release(job->scratch);

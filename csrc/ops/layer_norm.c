@@ -76,7 +76,7 @@ tach_status tach_layer_norm_backward(const tach_tensor *x, const tach_tensor *we
     TACH_TRY(tach_active_kernels(&job.kernels));
     TACH_KERNEL_REGION("layer_norm_backward", 16 * x->size, 3 * x->size * sizeof(float));
     const size_t blocks = tach_divide_up(job.rows, BLOCK_ROWS), width = job.width;
-    job.block_sums = tach_allocate(tach_max(blocks, 1) * 2 * width, sizeof(float));
+    job.block_sums = tach_allocate_result(tach_max(blocks, 1) * 2 * width, sizeof(float));
     if (!job.block_sums) return TACH_OUT_OF_MEMORY;
     tach_parallel(tach_threads_for(4 * x->size * TACH_WORK_PER_VALUE), blocks, backward_blocks,
                   &job);

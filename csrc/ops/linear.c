@@ -187,7 +187,7 @@ tach_status tach_packed_linear_forward_normalized(const tach_packed_linear *line
     input_norm norm = {norm_weight->values, norm_bias->values, eps, NULL,
                        tach_round_up(block_rows * weights->inputs, TACH_PANEL_COLUMNS)};
     if (x->size > 0) {
-        norm.blocks = tach_allocate(job.row_threads * norm.block_values, sizeof(float));
+        norm.blocks = tach_allocate_result(job.row_threads * norm.block_values, sizeof(float));
         if (!norm.blocks) return TACH_OUT_OF_MEMORY;
         job.norm = &norm;
     }

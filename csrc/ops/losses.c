@@ -68,8 +68,9 @@ static tach_status mean_entropy(entropy_job job, double *loss) {
     const size_t threads = tach_threads_for(2 * job.rows * job.classes * TACH_WORK_PER_VALUE);
     double few_losses[64];
     const bool is_few = blocks <= sizeof few_losses / sizeof(double);
-    job.block_losses = is_few ? few_losses : tach_allocate(blocks, sizeof(double));
-    if (!job.grad) job.scratch = tach_allocate(threads * BLOCK_ROWS * job.classes, sizeof(float));
+    job.block_losses = is_few ? few_losses : tach_allocate_result(blocks, sizeof(double));
+    if (!job.grad)
+        job.scratch = tach_allocate_result(threads * BLOCK_ROWS * job.classes, sizeof(float));
     const bool has_memory = job.block_losses && (job.grad || job.scratch);
     if (has_memory) {
         tach_parallel(threads, blocks, entropy_blocks, &job);

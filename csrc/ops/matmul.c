@@ -50,7 +50,7 @@ static tach_status run_batch(product_batch *batch) {
     }
     batch->scratch_values =
         tach_gemm_scratch_values(tach_max(first->depth, tach_max(first->rows, first->columns)));
-    batch->scratch = tach_allocate(threads * batch->scratch_values, sizeof(float));
+    batch->scratch = tach_allocate_result(threads * batch->scratch_values, sizeof(float));
     if (!batch->scratch) return TACH_OUT_OF_MEMORY;
     tach_parallel(threads, count, run_products, batch);
     tach_release(batch->scratch);

@@ -68,7 +68,7 @@ tach_status tach_reduce(tach_reduction op, const tach_tensor *x, tach_tensor *y)
         plan_pass(&pass, left.shape, y);
         done = tach_has_shape(y, left.rank, left.shape);
         const size_t lines = pass.outer * pieces_of(&pass);
-        pass.y = done ? y->values : tach_allocate(lines * pass.inner, sizeof(float));
+        pass.y = done ? y->values : tach_allocate_result(lines * pass.inner, sizeof(float));
         if (pass.y) {
             const size_t work = pass.outer * pass.length * pass.inner * TACH_WORK_PER_VALUE;
             tach_parallel(tach_threads_for(work), lines * tach_divide_up(pass.inner, PIECE_COLUMNS),

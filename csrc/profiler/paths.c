@@ -44,8 +44,9 @@ static tach_path *add_path(tach_path *parent, const char *name, size_t length) {
     path->depth = parent->depth + 1;
     path->min_ns = UINT64_MAX;
     path->is_on_gpu = strncmp(path->name, TACH_GPU_PREFIX, strlen(TACH_GPU_PREFIX)) == 0;
-    for (const tach_path *outer = parent; outer->parent; outer = outer->parent)
-        path->is_recursive |= is_named(outer, name, length);
+    for (tach_path *outer = parent; outer->parent; outer = outer->parent) {
+        if (is_named(outer, name, length)) path->recursion_root = outer;
+    }
 
     tach_path *_Atomic *link = &parent->first_child;
     while (*link) link = &(*link)->next_sibling;
@@ -83,8 +84,8 @@ tach_path *tach_child_path(tach_path *parent, const char *name) {
 }
 
 void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t bytes) {
-    if (flops) TACH_ADD(path->flops, flops);
-    if (bytes) TACH_ADD(path->bytes, bytes);
+    if (flops) tach_accumulate(&path->flops, flops);
+    if (bytes) tach_accumulate(&path->bytes, bytes);
     tach_count_time(path, ns);
 }
 
@@ -95,9 +96,9 @@ void tach_add_tally(tach_path *path, const tach_tally *tally) {
         return;
     }
     tach_widen_range(path, tally->min_ns, tally->max_ns);
-    TACH_ADD(path->total_ns, tally->total_ns);
-    TACH_ADD(path->flops, tally->flops);
-    TACH_ADD(path->bytes, tally->bytes);
+    tach_accumulate(&path->total_ns, tally->total_ns);
+    tach_accumulate(&path->flops, tally->flops);
+    tach_accumulate(&path->bytes, tally->bytes);
     for (unsigned i = 0; i < TACH_BUCKETS; i++) TACH_ADD(path->buckets[i], tally->buckets[i]);
 }
 
@@ -122,6 +123,7 @@ void tach_clear_path(tach_path *path) {
     TACH_STORE(path->max_ns, 0);
     TACH_STORE(path->flops, 0);
     TACH_STORE(path->bytes, 0);
+    TACH_STORE(path->overlaps, false);
 }
 
 const tach_path *tach_next_path(const tach_path *path) {
@@ -135,6 +137,14 @@ tach_path *tach_root_path(tach_profiler *profiler) { return &profiler->root; }
 const tach_path *tach_parent_path(const tach_path *path) { return path->parent; }
 
 const char *tach_path_name(const tach_path *path) { return path->name; }
+
+bool tach_is_dropped_path(const tach_path *path) { return path->drops != NULL; }
+
+tach_path *tach_recursion_root(const tach_path *path) { return path->recursion_root; }
+
+void tach_mark_overlapping(tach_path *path) { TACH_STORE(path->overlaps, true); }
+
+bool tach_is_overlapping(const tach_path *path) { return TACH_LOAD(path->overlaps); }
 
 bool tach_reports_kernels(const tach_path *path) {
     return TACH_LOAD(path->profiler->reports_kernels);

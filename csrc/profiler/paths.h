@@ -34,6 +34,17 @@ tach_path *tach_root_path(tach_profiler *profiler);
 /* Never NULL: beyond a limit it is a path that only counts its calls as dropped. */
 tach_path *tach_child_path(tach_path *parent, const char *name);
 
+/* Whether `path` stands for all regions beyond a limit. */
+bool tach_is_dropped_path(const tach_path *path);
+
+/* The outermost ancestor of the same name, or NULL if `path` is not recursive. */
+tach_path *tach_recursion_root(const tach_path *path);
+
+/* A flag for bindings whose regions can end in any order: calls of this path's name were seen to
+ * overlap without nesting. A reset clears it. */
+void tach_mark_overlapping(tach_path *path);
+bool tach_is_overlapping(const tach_path *path);
+
 /* One finished call. */
 void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t bytes);
 
@@ -65,6 +76,23 @@ bool tach_read_event(const tach_profiler *profiler, size_t index, tach_event *ou
  * The first returns what the second takes. */
 tach_path *tach_report_kernels_to(tach_path *path);
 void tach_stop_reporting(tach_path *previous);
+
+/* Lets a binding run one long call as several slices and still have each kernel counted once.
+ * While it is this thread's current split call, the nth kernel to finish in a slice is added to
+ * `parts[n]`. Kernels beyond the array are counted as usual. It starts as zeros. */
+#define TACH_SPLIT_CALL_KERNELS 512U
+typedef struct {
+    size_t next;
+    struct {
+        tach_path *path;
+        uint64_t ns, flops, bytes;
+    } parts[TACH_SPLIT_CALL_KERNELS];
+} tach_split_call;
+
+/* Starts a slice of `call` on this thread. NULL ends the slice. */
+void tach_begin_slice(tach_split_call *call);
+/* Counts one call of each kernel that ran in the slices. */
+void tach_finish_split_call(const tach_split_call *call);
 
 bool tach_reports_kernels(const tach_path *path);
 

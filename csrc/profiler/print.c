@@ -49,7 +49,9 @@ static void print_row(FILE *stream, const tach_path *path, double host_s, double
     tach_summary summary;
     tach_summarize_path(path, &summary);
     const tach_region_stats stats = tach_stats_of(&summary);
-    const double share = whole_s > 0 ? stats.total_s / whole_s : 0;
+    const double part_s = stats.calls ? (double)tach_summed_ns(path, path->is_on_gpu) / 1e9 : 0;
+    /* Other threads may have added to this path since the whole was read. */
+    const double share = part_s < whole_s ? part_s / whole_s : part_s > 0;
     print_name(stream, path, name_room(gpu_s));
     if (stats.calls < 100000) {
         (void)fprintf(stream, " %5" PRIu64, stats.calls);
@@ -69,23 +71,10 @@ static void print_row(FILE *stream, const tach_path *path, double host_s, double
     (void)fputc('\n', stream);
 }
 
-/* The time of the outermost paths that have any: those above them are still open. */
-static double whole_seconds(const tach_profiler *profiler) {
-    uint64_t whole_ns = 0;
-    size_t counted_depth = SIZE_MAX;
-    for (const tach_path *path = profiler->root.first_child; path; path = tach_next_path(path)) {
-        if (path->depth > counted_depth) continue;
-        const uint64_t ns = path->is_on_gpu ? 0 : TACH_LOAD(path->total_ns);
-        whole_ns += ns;
-        counted_depth = ns ? path->depth : SIZE_MAX;
-    }
-    return (double)whole_ns / 1e9;
-}
-
 tach_status tach_profiler_print(const tach_profiler *profiler, FILE *stream) {
     TACH_TRY(tach_begin_report(profiler, stream));
-    const double host_s = whole_seconds(profiler);
-    const double gpu_s = (double)tach_gpu_ns(&profiler->root) / 1e9;
+    const double host_s = (double)tach_summed_ns(&profiler->root, false) / 1e9;
+    const double gpu_s = (double)tach_summed_ns(&profiler->root, true) / 1e9;
     (void)fprintf(stream, "%-*s calls share  total    p50    p99 GFLOP/s%s\n", name_room(gpu_s),
                   "region", gpu_s > 0 ? "    GPU" : "");
     for (const tach_path *path = tach_next_used_path(&profiler->root); path;

@@ -21,6 +21,7 @@ typedef struct {
 
 typedef struct tach_thread_regions_ {
     tach_path *innermost;
+    tach_split_call *split_call;
     /* Counts on beyond the array. */
     size_t depth;
     open_region open[MAX_OPEN_REGIONS];
@@ -189,8 +190,31 @@ void tach_kernel_pause(tach_kernel_region *region) {
     if (tach_nvtx_attach()) tach_nvtx_pop();
 }
 
+void tach_begin_slice(tach_split_call *call) {
+    thread.split_call = call;
+    if (call) call->next = 0;
+}
+
+void tach_finish_split_call(const tach_split_call *call) {
+    for (size_t i = 0; i < TACH_SPLIT_CALL_KERNELS && call->parts[i].path; i++) {
+        tach_count_call(call->parts[i].path, call->parts[i].ns, call->parts[i].flops,
+                        call->parts[i].bytes);
+    }
+}
+
+static bool add_to_split_call(tach_split_call *call, const tach_kernel_region *region) {
+    if (!call || call->next == TACH_SPLIT_CALL_KERNELS) return false;
+    const size_t i = call->next++;
+    if (call->parts[i].path && call->parts[i].path != region->path) return false;
+    call->parts[i].path = region->path;
+    call->parts[i].ns += region->elapsed_ns;
+    call->parts[i].flops += region->flops;
+    call->parts[i].bytes += region->bytes;
+    return true;
+}
+
 void tach_kernel_finish(const tach_kernel_region *region) {
-    if (region->path)
+    if (region->path && !add_to_split_call(thread.split_call, region))
         tach_count_call(region->path, region->elapsed_ns, region->flops, region->bytes);
 }
 

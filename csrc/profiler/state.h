@@ -19,6 +19,11 @@
 
 typedef _Atomic uint64_t tach_counter;
 
+/* Stops at UINT64_MAX, which is 584 years in nanoseconds, instead of wrapping. */
+static inline void tach_accumulate(tach_counter *sum, uint64_t more) {
+    if (__builtin_expect(TACH_ADD(*sum, more) + more < more, 0)) TACH_STORE(*sum, UINT64_MAX);
+}
+
 struct tach_path {
     tach_profiler *profiler;
     tach_path *parent;
@@ -28,8 +33,9 @@ struct tach_path {
     /* Set only in the paths that stand for all regions beyond a limit. */
     tach_counter *drops;
     tach_path *next_in_slot;
-    /* An ancestor has the same name. */
-    bool is_recursive;
+    /* The outermost ancestor of the same name, or NULL. */
+    tach_path *recursion_root;
+    atomic_bool overlaps;
     bool is_on_gpu;
     tach_path *_Atomic first_child, *_Atomic next_sibling;
     tach_counter total_ns, min_ns, max_ns, flops, bytes;
@@ -115,7 +121,7 @@ static inline void tach_count_time(tach_path *path, uint64_t ns) {
         return;
     }
     tach_widen_range(path, ns, ns);
-    TACH_ADD(path->total_ns, ns);
+    tach_accumulate(&path->total_ns, ns);
     TACH_ADD(path->buckets[tach_bucket_of(ns)], 1);
 }
 

@@ -11,19 +11,34 @@ uint64_t tach_gpu_ns(const tach_path *top) {
     if (top->is_on_gpu) return TACH_LOAD(top->total_ns);
     uint64_t ns = 0;
     for (const tach_path *child = top->first_child; child; child = child->next_sibling)
-        ns += tach_gpu_ns(child);
+        ns = tach_saturating_add(ns, tach_gpu_ns(child));
+    return ns;
+}
+
+static uint64_t self_ns(const tach_path *path, uint64_t total_ns) {
+    for (const tach_path *child = path->first_child; child; child = child->next_sibling) {
+        if (child->is_on_gpu == path->is_on_gpu)
+            total_ns -= tach_min(total_ns, TACH_LOAD(child->total_ns));
+    }
+    return total_ns;
+}
+
+uint64_t tach_summed_ns(const tach_path *top, bool on_gpu) {
+    uint64_t ns = 0;
+    const tach_path *path = top;
+    do {
+        if (path->is_on_gpu == on_gpu)
+            ns = tach_saturating_add(ns, self_ns(path, TACH_LOAD(path->total_ns)));
+        path = tach_next_path(path);
+    } while (path && path->depth > top->depth);
     return ns;
 }
 
 void tach_summarize_path(const tach_path *path, tach_summary *out) {
     tach_read_tally(path, &out->tally);
-    out->recursive_ns = 0;
-    out->self_ns = out->tally.total_ns;
+    out->outermost_ns = out->tally.total_ns;
+    out->self_ns = self_ns(path, out->tally.total_ns);
     out->gpu_ns = tach_gpu_ns(path);
-    for (const tach_path *child = path->first_child; child; child = child->next_sibling) {
-        if (child->is_on_gpu == path->is_on_gpu)
-            out->self_ns -= tach_min(out->self_ns, TACH_LOAD(child->total_ns));
-    }
 }
 
 void tach_add_to_name(const tach_path *path, tach_summary *summary) {
@@ -34,13 +49,14 @@ void tach_add_to_name(const tach_path *path, tach_summary *summary) {
     sum->min_ns = sum->calls ? tach_min(sum->min_ns, own.tally.min_ns) : own.tally.min_ns;
     sum->max_ns = tach_max(sum->max_ns, own.tally.max_ns);
     sum->calls += own.tally.calls;
-    sum->total_ns += own.tally.total_ns;
-    sum->flops += own.tally.flops;
-    sum->bytes += own.tally.bytes;
+    sum->total_ns = tach_saturating_add(sum->total_ns, own.tally.total_ns);
+    sum->flops = tach_saturating_add(sum->flops, own.tally.flops);
+    sum->bytes = tach_saturating_add(sum->bytes, own.tally.bytes);
     for (unsigned i = 0; i < TACH_BUCKETS; i++) sum->buckets[i] += own.tally.buckets[i];
-    summary->self_ns += own.self_ns;
-    if (path->is_recursive) summary->recursive_ns += own.tally.total_ns;
-    if (!path->is_recursive) summary->gpu_ns += own.gpu_ns;
+    summary->self_ns = tach_saturating_add(summary->self_ns, own.self_ns);
+    if (path->recursion_root) return;
+    summary->outermost_ns = tach_saturating_add(summary->outermost_ns, own.outermost_ns);
+    summary->gpu_ns = tach_saturating_add(summary->gpu_ns, own.gpu_ns);
 }
 
 /* By nearest rank. The two extreme ranks are known exactly. */
@@ -59,12 +75,14 @@ static double seconds(uint64_t ns) { return (double)ns / 1e9; }
 tach_region_stats tach_stats_of(const tach_summary *summary) {
     const tach_tally *tally = &summary->tally;
     if (tally->calls == 0) return (tach_region_stats){0};
+    const double avg_s = (double)tally->total_ns / (double)tally->calls / 1e9;
     return (tach_region_stats){
         .calls = tally->calls,
         /* While the outermost call is still open, the own times say more. */
-        .total_s = seconds(tach_max(tally->total_ns - summary->recursive_ns, summary->self_ns)),
+        .total_s = seconds(tach_max(summary->outermost_ns, summary->self_ns)),
         .self_s = seconds(summary->self_ns),
-        .avg_s = (double)tally->total_ns / (double)tally->calls / 1e9,
+        /* The minimum is larger only if the total has saturated. */
+        .avg_s = avg_s > seconds(tally->min_ns) ? avg_s : seconds(tally->min_ns),
         .min_s = seconds(tally->min_ns),
         .max_s = seconds(tally->max_ns),
         .p50_s = seconds(percentile_ns(tally, 50)),

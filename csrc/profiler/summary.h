@@ -8,12 +8,16 @@
 typedef struct {
     tach_tally tally;
     uint64_t self_ns, gpu_ns;
-    /* The part of the total that lies within another of these paths. */
-    uint64_t recursive_ns;
+    /* The total of the paths that are not inside another of the same name. */
+    uint64_t outermost_ns;
 } tach_summary;
 
 /* The GPU's time in and below a path, which may be the root. */
 uint64_t tach_gpu_ns(const tach_path *top);
+
+/* The sum of the self times in and below `top`, on one device. Shares are computed from it, so
+ * none exceeds 100%, even while a call is still open. */
+uint64_t tach_summed_ns(const tach_path *top, bool on_gpu);
 
 void tach_summarize_path(const tach_path *path, tach_summary *out);
 

@@ -116,10 +116,30 @@ static void test_cgroup_quotas(void) {
     CHECK(tach_cpu_quota("cgroup1") == INT_MAX);
     write_file("cgroup1/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
     CHECK(tach_cpu_quota("cgroup1") == 1);
+    write_file("reversed/proc/self/cgroup", "5:cpuset:/\n4:cpuacct,cpu:/job\n");
+    write_file("reversed/sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
+    write_file("reversed/sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "200000\n");
+    CHECK(tach_cpu_quota("reversed") == 2);
+    write_file("three/proc/self/cgroup", "4:cpuset,cpu,cpuacct:/\n");
+    write_file("three/sys/fs/cgroup/cpuset,cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    write_file("three/sys/fs/cgroup/cpuset,cpu,cpuacct/cpu.cfs_quota_us", "400000\n");
+    CHECK(tach_cpu_quota("three") == 4);
     CHECK(tach_cpu_quota("no such folder") == INT_MAX);
 }
 
+/* It must run first, since the variables are read when the kernels are first needed. */
+static void test_a_bad_thread_variable_is_an_error(void) {
+    const char *bad[] = {"many", "-1", "257", "2.5"}, *isa = NULL;
+    for (size_t i = 0; i < COUNT(bad); i++) {
+        CHECK(setenv("TENSORTACH_NUM_THREADS", bad[i], 1) == 0);
+        CHECK_FAILS(tach_get_isa(&isa), TACH_INVALID_ARGUMENT, "TENSORTACH_NUM_THREADS");
+    }
+    CHECK(setenv("TENSORTACH_NUM_THREADS", " 2 ", 1) == 0);
+    CHECK_OK(tach_get_isa(&isa));
+}
+
 int main(void) {
+    test_a_bad_thread_variable_is_an_error();
     CHECK(unsetenv("TENSORTACH_NUM_THREADS") == 0 && tach_get_num_threads() == 1);
     CHECK_OK(tach_set_num_threads(5));
     CHECK_FAILS(tach_set_num_threads(-1), TACH_INVALID_ARGUMENT, "-1 threads");

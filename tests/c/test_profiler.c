@@ -42,6 +42,33 @@ static void test_figures(tach_profiler *profiler) {
     CHECK(!report_holds(profiler, tach_profiler_write_json, "step"));
 }
 
+static void test_a_total_saturates(tach_profiler *profiler) {
+    for (int i = 0; i < 300; i++) CHECK_OK(tach_profiler_record(profiler, "long", 1e8));
+    const tach_region_stats stats = named(profiler, "long");
+    CHECK(stats.calls == 300 && stats.total_s == 0x1p64 / 1e9 && stats.avg_s == 1e8);
+}
+
+static void test_no_share_exceeds_the_whole(tach_profiler *profiler) {
+    CHECK_OK(tach_profiler_begin(profiler, "serve"));
+    CHECK_OK(tach_profiler_record(profiler, "first", 3000));
+    CHECK_OK(tach_profiler_record(profiler, "second", 1000));
+    CHECK_OK(tach_profiler_end(profiler));
+    CHECK(report_holds(profiler, tach_profiler_print, " 100%"));
+    CHECK(report_holds(profiler, tach_profiler_print, " 75.0%"));
+}
+
+/* A macro's expansion is all on one line. */
+#define TWO_SCOPES(profiler)                                                                       \
+    TACH_PROFILE_SCOPE(profiler, "a");                                                             \
+    TACH_PROFILE_SCOPE(profiler, "b")
+
+static void test_two_scopes_on_one_line(tach_profiler *profiler) {
+    {
+        TWO_SCOPES(profiler);
+    }
+    CHECK(under(profiler, "a", "b").calls == 1);
+}
+
 static void recurse(tach_profiler *profiler, int depth) {
     TACH_PROFILE_SCOPE(profiler, "recurse");
     if (depth > 1) recurse(profiler, depth - 1);
@@ -198,6 +225,9 @@ static void test_memory_peak(void) {
 
 int main(void) {
     void (*const tests[])(tach_profiler *) = {test_figures,
+                                              test_a_total_saturates,
+                                              test_no_share_exceeds_the_whole,
+                                              test_two_scopes_on_one_line,
                                               test_nesting_and_recursion,
                                               test_disabled,
                                               test_kernels,

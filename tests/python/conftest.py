@@ -128,8 +128,3 @@ def exit_status(monkeypatch, tmp_path):
         return stop.value.code
 
     return run
-
-
-def pytest_collection_modifyitems(items):
-    """Resident peaks are tested first: a heap that other tests have churned shifts them by MiBs."""
-    items.sort(key=lambda item: item.path.name != "test_profiling_memory.py")

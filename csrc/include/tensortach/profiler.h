@@ -70,7 +70,7 @@ TACH_API tach_status tach_profiler_record(tach_profiler *profiler, const char *n
  * records nothing. */
 #define TACH_PROFILE_SCOPE(profiler, name)                                                         \
     __attribute__((cleanup(tach_profiler_leave_scope_), unused)) tach_scope_ TACH_JOIN_(           \
-        tach_scope_, __LINE__) = tach_profiler_enter_scope_(profiler, name)
+        tach_scope_, __COUNTER__) = tach_profiler_enter_scope_(profiler, name)
 
 /* The figures of a name, summed over its call paths; all 0 for a name that never ran. */
 TACH_API tach_status tach_profiler_get(const tach_profiler *profiler, const char *name,

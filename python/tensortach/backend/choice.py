@@ -1,12 +1,12 @@
 """Which backend this process runs, and why."""
 
 import importlib.util
-import os
 import sys
 import warnings
 from functools import cache
 from pathlib import Path
 
+from tensortach.backend.environment import wants_numpy
 from tensortach.backend.numpy_backend import NumpyBackend
 from tensortach.backend.protocol import Backend
 from tensortach.base.errors import one_line
@@ -15,18 +15,18 @@ from tensortach.base.errors import one_line
 @cache
 def choose() -> tuple[Backend, str | None]:
     """The backend and the reason. An absent extension gets none, since that is slow to find."""
-    wanted = os.environ.get("TENSORTACH_BACKEND", "").strip().lower()
-    if wanted == "numpy":
+    if wants_numpy():
         return NumpyBackend(), "TENSORTACH_BACKEND asks for it"
-    if wanted:
-        _warn(f"TENSORTACH_BACKEND={wanted} is ignored: its only value is numpy")
     if importlib.util.find_spec("tensortach.backend._core") is None:
         return NumpyBackend(), None
     try:
         from tensortach.backend.compiled import CompiledBackend
     except ImportError as error:
         cause = one_line(error)
-        _warn(f"tensortach's extension failed to load, so the slower NumPy backend runs: {cause}")
+        message = (
+            f"tensortach's extension failed to load, so the slower NumPy backend runs: {cause}"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
         return NumpyBackend(), f"the extension failed to load: {cause}"
     return CompiledBackend(), "the extension loaded"
 
@@ -41,10 +41,6 @@ def why_not_built() -> str:
     if _is_pure_install():
         return "the package was built with TENSORTACH_PURE=1; reinstall it without"
     return "these sources have not been built: run pip install in tensortach's folder"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _is_pure_install() -> bool:

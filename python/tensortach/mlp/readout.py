@@ -16,6 +16,17 @@ from tensortach.base.errors import InputError, one_line
 Task = Literal["classification", "multilabel", "regression"]
 
 
+def _refuse_nan(outputs: FloatArray) -> None:
+    """Raise for the first row with NaN, which would otherwise be predicted as class 0."""
+    if np.isnan(outputs).any():
+        rows = np.argwhere(np.isnan(np.atleast_2d(outputs)).any(-1))
+        others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        raise InputError(
+            f"predict: the outputs are NaN for row {', '.join(map(str, rows[0]))}{others}: "
+            "x holds NaN, infinity or a value that overflows there"
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Readout:
     """What a source said about its outputs. `labels` has one for each class."""
@@ -30,6 +41,7 @@ class Readout:
         return cls("regression" if is_value else "classification")
 
     def answers(self, outputs: FloatArray) -> npt.NDArray[Any]:
+        _refuse_nan(outputs)
         is_single = outputs.shape[-1] == 1
         if self.task == "regression":
             return outputs[..., 0] if is_single else outputs

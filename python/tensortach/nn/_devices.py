@@ -64,10 +64,13 @@ def zeros(shape: tuple[int, ...], device: Device) -> Array:
     return np.zeros(shape, np.float32) if device == "cpu" else full(shape, 0, device)
 
 
+def make_read_only(array: Any) -> Array:
+    (array if type(array) is CudaArray else array.flags).writeable = False
+    return cast(Array, array)
+
+
 def immutable_copy(array: Any) -> Array:
     if type(array) is CudaArray:
-        twin = array.copy()
-        twin.writeable = False
-        return cast(Array, twin)
+        return make_read_only(array.copy())
     # Bytes, which nothing makes writable.
     return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)

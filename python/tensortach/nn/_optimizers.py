@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from tensortach.backend.cuda.elementwise import all_finite
 from tensortach.backend.ops_protocol import AdamWStep, SgdStep
 from tensortach.base.arrays import FloatArray
@@ -13,6 +15,18 @@ from tensortach.nn._devices import moved, on_gpu, ops_for, row_major, zeros
 from tensortach.nn._tensor import Tensor
 
 Group = dict[str, Any]
+
+# Settings that change PyTorch's update and that we do not implement, with their defaults there.
+_UNSUPPORTED_SETTINGS = {
+    "dampening": 0,
+    "amsgrad": False,
+    "differentiable": False,
+    "decoupled_weight_decay": True,
+}
+
+
+def _scaled(values: FloatArray, factor: float) -> FloatArray:
+    return ops_for("multiply", values).binary("multiply", values, np.array(factor, np.float32))
 
 
 class Optimizer:
@@ -29,6 +43,8 @@ class Optimizer:
         groups = given if given and isinstance(given[0], dict) else [{"params": given}]
         self.param_groups: list[Group] = [defaults | group for group in groups]
         for group in self.param_groups:
+            if "params" not in group:
+                raise InputError(f'{name}: each group needs "params"')
             members = group["params"]
             group["params"] = [members] if isinstance(members, Tensor) else list(members)
             self._check_settings(group)
@@ -64,6 +80,8 @@ class Optimizer:
         for parameter, group in work:
             memory = parameter._for_writing(self._name)
             values, grad = row_major(memory), row_major(parameter.grad._data)
+            if group.get("maximize"):
+                grad = _scaled(grad, -1)
             self._update(values, grad, self._state[parameter], group)
             if values is not memory:
                 memory[...] = values
@@ -90,7 +108,15 @@ class Optimizer:
     def _check_settings(self, group: Group) -> None:
         for setting in ("lr", "weight_decay", "eps", "momentum"):
             number_below(f"{self._name}: {setting}", group.get(setting, 0))
-        for beta in group.get("betas", ()):
+        for setting, default in _UNSUPPORTED_SETTINGS.items():
+            if group.get(setting, default) != default:
+                raise InputError(f"{self._name}: {setting}={group[setting]!r} is not supported")
+        if group.get("nesterov") and not group.get("momentum"):
+            raise InputError(f"{self._name}: nesterov needs SGD with a momentum above 0")
+        betas = group.get("betas", (0, 0))
+        if not isinstance(betas, tuple | list) or len(betas) != 2:
+            raise InputError(f"{self._name}: betas must be a pair of numbers, not {betas!r}")
+        for beta in betas:
             number_below(f"{self._name}: each of betas", beta, 1)
 
     def _update(
@@ -119,9 +145,16 @@ class SGD(Optimizer):
         self, values: FloatArray, grad: FloatArray, state: dict[str, Any], group: Group
     ) -> None:
         step = SgdStep(float(group["lr"]), float(group["momentum"]), float(group["weight_decay"]))
-        ops_for(self._name, values).sgd_update(
-            values, grad, state["velocity"] if step.momentum else None, step
-        )
+        ops = ops_for(self._name, values)
+        if not group.get("nesterov"):
+            ops.sgd_update(values, grad, state["velocity"] if step.momentum else None, step)
+            return
+        # `p -= lr * (grad + momentum * velocity)`, as one update for each term.
+        rate, momentum, decay = step
+        if decay:
+            grad = ops.binary("add", grad, _scaled(values, decay))
+        ops.sgd_update(values, grad, state["velocity"], SgdStep(rate * momentum, momentum, 0))
+        ops.sgd_update(values, grad, None, SgdStep(rate, 0, 0))
 
 
 class AdamW(Optimizer):
@@ -135,8 +168,6 @@ class AdamW(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
     ) -> None:
-        if not isinstance(betas, tuple | list) or len(betas) != 2:
-            raise InputError(f"AdamW: betas must be a pair of numbers, not {betas!r}")
         super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
 
     def _state_names(self, group: Group) -> tuple[str, ...]:

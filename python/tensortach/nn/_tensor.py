@@ -24,6 +24,8 @@ from tensortach.nn._recording import derive
 from tensortach.nn._reductions import Reductions
 from tensortach.nn._variable import as_array, floats, is_tensor
 
+_Operator = Callable[["Tensor", Any], "Tensor"]
+
 
 def as_tensor(values: Any, name: str, beside: Tensor | None = None) -> Tensor:
     """Lists and NumPy's arrays go to the device of `beside`."""
@@ -55,7 +57,7 @@ def wrap(array: Array, writes: Writes | None = None) -> Tensor:
     return tensor
 
 
-def _operators(op: BinaryOp) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+def _operators(op: BinaryOp) -> tuple[_Operator, ...]:
     """The methods for `tensor + other`, `other + tensor` and `tensor += other`, or their like."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
@@ -65,16 +67,35 @@ def _operators(op: BinaryOp) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     def reflected(self: Tensor, other: Any) -> Tensor:
         return plain(as_tensor(other, op, self), self)
 
-    def in_place(self: Tensor, other: Any) -> Tensor:
-        result = plain(self, other)
+    return plain, reflected, _in_place(op, plain)
+
+
+def _in_place_if_possible(operator: _Operator) -> _Operator:
+    """Make an assignment such as `**=`. A result that cannot be stored is bound to the name."""
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        result = operator(self, other)
+        fits = (result.shape, result.dtype) == (self.shape, self.dtype)
+        if not fits or result._requires_grad or not self._data.flags.writeable:
+            return result
+        return self.copy_(result)
+
+    return method
+
+
+def _in_place(name: str, operator: _Operator) -> _Operator:
+    """Make an assignment such as `+=`. A result that cannot be stored is an error."""
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        result = operator(self, other)
         if result._requires_grad and not (self.is_leaf and self._requires_grad):
             return result  # A graph may need the old values, so the name gets a new tensor.
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
-            raise InputError(f"{op}: a tensor of {self.dtype} cannot hold {result.dtype}")
+            raise InputError(f"{name}: a tensor of {self.dtype} cannot hold {result.dtype}")
         self[...] = result
         return self
 
-    return plain, reflected, in_place
+    return method
 
 
 def _comparison(compare: np.ufunc) -> Callable[[Tensor, Any], Any]:
@@ -177,6 +198,8 @@ class Tensor(Reductions):
     __and__, __or__ = _comparison(np.bitwise_and), _comparison(np.bitwise_or)
     __rand__, __ror__ = __and__, __or__
     __xor__ = __rxor__ = _comparison(np.bitwise_xor)
+    __iand__, __ior__ = _in_place_if_possible(__and__), _in_place_if_possible(__or__)
+    __ixor__ = _in_place_if_possible(__xor__)
     __hash__ = object.__hash__
 
     def __invert__(self) -> Tensor:
@@ -187,6 +210,17 @@ class Tensor(Reductions):
 
     def __mod__(self, other: Any) -> Tensor:
         return self._divided("remainder", other)
+
+    def __rfloordiv__(self, other: Any) -> Tensor:
+        return as_tensor(other, "floor_divide", self) // self
+
+    def __rmod__(self, other: Any) -> Tensor:
+        return as_tensor(other, "remainder", self) % self
+
+    __ifloordiv__, __imod__ = (
+        _in_place_if_possible(__floordiv__),
+        _in_place_if_possible(__mod__),
+    )
 
     def __neg__(self) -> Tensor:
         return self * -1
@@ -209,6 +243,7 @@ class Tensor(Reductions):
         return derive("abs", _arithmetic.unary("abs", self._data), self)
 
     __matmul__, __pow__, __abs__ = matmul, pow, abs  # noqa: A003
+    __ipow__ = _in_place_if_possible(__pow__)
 
     def exp(self) -> Tensor:
         return derive("exp", _arithmetic.unary("exp", self._data), self)

@@ -27,7 +27,12 @@ def is_tensor(values: Any) -> bool:
     return hasattr(values, "detach")
 
 
-def as_array(values: Any, name: str = "Tensor", beside: Array | None = None) -> Array:
+def as_array(
+    values: Any,
+    name: str = "Tensor",
+    beside: Array | None = None,
+    dtype: npt.DTypeLike | None = None,
+) -> Array:
     """`values` as aligned float32, int64 or bool; copied only if it is none of these.
 
     Lists and NumPy's arrays go to the device of `beside`. Tensors and single numbers stay.
@@ -37,17 +42,13 @@ def as_array(values: Any, name: str = "Tensor", beside: Array | None = None) -> 
     if dlpack.is_off_host(values):
         borrowed = values if on_gpu(values) else dlpack.borrow(values, f"{name}: the tensor")
         return _of_our_dtype(cast(Array, borrowed))
-    refuse_masked(values, f"{name}: the array")
-    is_pytorchs = is_tensor(values)
-    try:
-        # PyTorch lends a tensor's memory only once it is detached.
-        array = np.asarray(values.detach() if is_pytorchs else values)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name}: not an array of numbers: {one_line(error)}") from error
-    if array.dtype.kind not in _DTYPE_OF_KIND:
-        raise InputError(f"{name}: expected real numbers, not {array.dtype.name}")
+    array = _numpy_array(values, name)
+    if dtype is not None:
+        array = _converted(array, np.dtype(dtype), name)
+    elif array.dtype.kind == "u" and array.itemsize == 8:
+        array = _converted(array, np.dtype(np.int64), name)
     array = _of_our_dtype(array)
-    if beside is not None and on_gpu(beside) and array.ndim and not is_pytorchs:
+    if beside is not None and on_gpu(beside) and array.ndim and not is_tensor(values):
         return moved(array, "cuda")
     return array if array.flags.aligned else array.copy()
 
@@ -60,6 +61,29 @@ def on_device_of(beside: Array, values: Any, name: str) -> Array:
     if array.ndim or on_gpu(array):
         raise mixed_devices(name)
     return moved(array, "cuda")
+
+
+def _numpy_array(values: Any, name: str) -> Array:
+    refuse_masked(values, f"{name}: the array")
+    try:
+        # PyTorch shares a tensor's memory only once it is detached.
+        array = np.asarray(values.detach() if is_tensor(values) else values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name}: not an array of numbers: {one_line(error)}") from error
+    if array.dtype.kind not in _DTYPE_OF_KIND:
+        raise InputError(f"{name}: expected real numbers, not {array.dtype.name}")
+    return array
+
+
+def _converted(array: Array, dtype: np.dtype[Any], name: str) -> Array:
+    """Convert to `dtype` in one step, and refuse values that an integer type cannot hold."""
+    if dtype.kind not in _DTYPE_OF_KIND:
+        raise InputError(f"{name}: expected real numbers, not {dtype.name}")
+    if dtype.kind in "iu" and array.size and array.dtype != np.int64:
+        for value in (array.min().item(), array.max().item()):
+            if not -(2**63) <= value < 2**63:
+                raise InputError(f"{name}: {value} does not fit in int64: convert it to float32")
+    return array.astype(dtype, copy=False)
 
 
 def _of_our_dtype(array: Array) -> Array:
@@ -80,6 +104,8 @@ class Variable:
     _grad: Tensor | None = None
     _requires_grad = False
     _is_frozen = False
+    # It is read-only because view() had to copy. A new Tensor or Parameter of it is writable.
+    _is_copied_view = False
 
     def __init__(
         self,
@@ -89,14 +115,22 @@ class Variable:
         *,
         device: Any = None,
     ) -> None:
-        given = array = as_array(data)
-        is_plain_numbers = isinstance(data, int | list | tuple | range) and array.dtype != bool
+        if type(data) is int and type(requires_grad) is int and requires_grad > 1:
+            raise InputError(
+                "Tensor: it takes values, not a shape: use Tensor.zeros(rows, columns)"
+            )
+        if isinstance(data, int | list | tuple | range):
+            data = _numpy_array(data, "Tensor")
+            dtype = np.float32 if dtype is None and data.dtype != bool else dtype
+        if dtype is None and requires_grad:
+            dtype = np.float32
+        given = array = as_array(data, dtype=dtype)
         if dtype is not None and on_gpu(array):
             array = array.astype(_DTYPE_OF_KIND.get(np.dtype(dtype).kind, dtype), copy=False)
-        elif dtype is not None:
-            array = as_array(array.astype(dtype, copy=False))
-        elif requires_grad or is_plain_numbers:
-            array = floats(array)
+        elif dtype is not None and isinstance(data, Variable):
+            array = as_array(array, dtype=dtype)
+        if isinstance(data, Variable) and data._is_copied_view:
+            array = array.copy()
         self._data = array if device is None else moved(array, parse_device(device))
         is_shared = isinstance(data, Variable) and self._data is given
         self._writes = data._writes if is_shared else Writes()
@@ -285,7 +319,10 @@ class Variable:
     def _for_writing(self, name: str) -> Array:
         """The memory, about to change: a graph that has saved it will refuse to run."""
         if not self._data.flags.writeable:
-            raise InputError(f"{name}: the tensor is read-only, or its module is frozen")
+            raise InputError(
+                f"{name}: the tensor is read-only: its module is frozen, or it comes from "
+                "expand(), a read-only array, or a view() that had to copy"
+            )
         self._writes.count += 1
         return self._data
 

@@ -12,7 +12,7 @@ from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError, one_line
 from tensortach.nn import _shaping
 from tensortach.nn._checks import axis_of, integers
-from tensortach.nn._devices import on_gpu
+from tensortach.nn._devices import make_read_only, on_gpu
 from tensortach.nn._graph import AutogradError
 from tensortach.nn._recording import derive
 from tensortach.nn._variable import Variable, as_array
@@ -34,7 +34,13 @@ class Views(Variable):
     def reshape(self, *shape: Any) -> Tensor:
         return derive("reshape", _shaping.reshape(self._data, integers("reshape", shape)), self)
 
-    view = reshape
+    def view(self, *shape: Any) -> Tensor:
+        """Reshape on the same memory. Where the strides do not allow it, give a read-only copy."""
+        result = self.reshape(*shape)
+        if result._writes is not self._writes and self.numel():
+            make_read_only(result._data)
+            result._is_copied_view = True
+        return result
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         shape = self.shape or (1,)

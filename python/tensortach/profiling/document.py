@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tensortach.backend.recording.protocol import BUCKETS, Drops, PathTally
+from tensortach.backend.recording.protocol import BUCKETS, MAX_SUM, Drops, PathTally
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, expanded
 from tensortach.profiling.figures import PathSummary, by_name
@@ -16,7 +16,6 @@ FORMAT = "tensortach.profile"
 VERSION = 1
 # More than the largest profile: every path, with every bucket in use.
 _MAX_FILE_BYTES = 256 << 20
-_MAX_COUNT = 2**64 - 1
 
 
 def to_json(paths: Sequence[PathSummary], drops: Drops) -> str:
@@ -81,7 +80,7 @@ def _tally_in(row: Any, most_depth: int) -> PathTally:
         name=checked_name(row["name"]),
         depth=_count(row["depth"], "depth", most_depth),
         calls=_count(row["calls"], "calls"),
-        total_ns=checked_ns(row["total_s"], most_seconds=1e10),
+        total_ns=min(checked_ns(row["total_s"], most_seconds=MAX_SUM / 1e9), MAX_SUM),
         min_ns=checked_ns(row["min_s"]),
         max_ns=checked_ns(row["max_s"]),
         flops=_count(row["flops"], "flops"),
@@ -97,7 +96,7 @@ def _tally_in(row: Any, most_depth: int) -> PathTally:
     return tally
 
 
-def _count(value: Any, what: str, most: int = _MAX_COUNT) -> int:
+def _count(value: Any, what: str, most: int = MAX_SUM) -> int:
     if type(value) not in (int, float) or not 0 <= value <= most or value % 1:
         raise ValueError(f"{what} is {value!r}, not a whole number from 0 to {most}")
     return int(value)

@@ -49,6 +49,9 @@ class PathSummary(NamedTuple):
     self_ns: int
     gpu_ns: int
     is_recursive: bool
+    # The self times of this path and of those below it on the same device. It equals the total,
+    # unless children ran concurrently or a call is still open. Shares are computed from it.
+    summed_ns: int
 
     def stats(self) -> RegionStats:
         return _stats_of([self._replace(is_recursive=False)])
@@ -59,9 +62,14 @@ def summarize(tallies: Sequence[PathTally]) -> list[PathSummary]:
     self_ns = [tally.total_ns for tally in tallies]
     is_used = [tally.calls > 0 for tally in tallies]
     gpu_ns = [tally.total_ns * tally.is_on_gpu for tally in tallies]
+    summed_ns = [[0, 0] for _ in tallies]  # On the host, and on the GPU.
     for index, parent in reversed(list(enumerate(_parents(tallies)))):
+        self_ns[index] = max(0, self_ns[index])
+        summed_ns[index][tallies[index].is_on_gpu] += self_ns[index]
         if parent is None:
             continue
+        for device in (0, 1):
+            summed_ns[parent][device] += summed_ns[index][device]
         is_used[parent] |= is_used[index]
         if tallies[index].is_on_gpu == tallies[parent].is_on_gpu:
             self_ns[parent] -= tallies[index].total_ns
@@ -69,12 +77,27 @@ def summarize(tallies: Sequence[PathTally]) -> list[PathSummary]:
             gpu_ns[parent] += gpu_ns[index]
     summaries = []
     names: list[str] = []
-    for tally, own_ns, queued_ns, used in zip(tallies, self_ns, gpu_ns, is_used, strict=True):
+    for index, tally in enumerate(tallies):
         del names[tally.depth :]
-        if used:
-            summaries.append(PathSummary(tally, max(0, own_ns), queued_ns, tally.name in names))
+        if is_used[index]:
+            is_recursive = tally.name in names
+            summed = summed_ns[index][tally.is_on_gpu] if tally.calls else 0
+            summaries.append(
+                PathSummary(tally, self_ns[index], gpu_ns[index], is_recursive, summed)
+            )
         names.append(tally.name)
     return summaries
+
+
+def summed_seconds(paths: Sequence[PathSummary]) -> tuple[float, float]:
+    """Return the denominators of the shares: all self time on the host, and on the GPU."""
+    gpu_ns = sum(path.self_ns for path in paths if path.tally.is_on_gpu)
+    return (sum(path.self_ns for path in paths) - gpu_ns) / 1e9, gpu_ns / 1e9
+
+
+def has_concurrent_calls(paths: Sequence[PathSummary]) -> bool:
+    """Say whether the regions inside some finished region add up to more than its own time."""
+    return any(path.summed_ns > path.tally.total_ns for path in paths)
 
 
 def by_name(paths: Iterable[PathSummary]) -> list[RegionStats]:
@@ -118,7 +141,8 @@ def _stats_of(paths: Sequence[PathSummary]) -> RegionStats:
         calls=calls,
         # While the outermost call is still open, the own times say more.
         total_s=max(outermost_ns, self_ns) / 1e9,
-        avg_s=sum(tally.total_ns for tally in tallies) / calls / 1e9,
+        # The minimum is larger only if the total has saturated.
+        avg_s=max(sum(tally.total_ns for tally in tallies) / calls, low) / 1e9,
         min_s=low / 1e9,
         max_s=high / 1e9,
         self_s=self_ns / 1e9,

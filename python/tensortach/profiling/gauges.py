@@ -127,6 +127,7 @@ def resident_gauge() -> Gauge:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps freed memory resident, and a library that reused it would not show."""
+    """Release the freed memory that we and glibc keep resident, since its reuse would not show."""
+    implementation().empty_result_cache()
     with contextlib.suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -7,7 +7,7 @@ import sys
 from typing import Any, TextIO
 
 from tensortach.backend.recording import implementation
-from tensortach.backend.recording.protocol import Drops, PathTally
+from tensortach.backend.recording.protocol import Drops
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath, write_atomically
 from tensortach.profiling import document
@@ -107,7 +107,10 @@ class Profiler:
         return table_for_notebook(self._paths(), self._drops())
 
     def _paths(self) -> list[PathSummary]:
-        return summarize([PathTally(*fields) for fields in self._recorder.paths()])
+        # Imported here to keep `import tensortach` quick.
+        from tensortach.backend.recording.overlap import merge_overlapping
+
+        return summarize(merge_overlapping(self._recorder.paths()))
 
     def _drops(self) -> Drops:
         return Drops(*self._recorder.dropped())

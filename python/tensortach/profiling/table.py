@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tensortach.backend.recording.protocol import Drops
-from tensortach.profiling.figures import PathSummary
+from tensortach.profiling.figures import PathSummary, has_concurrent_calls, summed_seconds
 from tensortach.profiling.notebook import ESCAPES, table_html
 
 _COLUMNS = 80
@@ -23,31 +23,25 @@ def table_lines(paths: Sequence[PathSummary], drops: Drops) -> Iterator[str]:
         gap = room - len(name) - sum(ord(letter) >= 0x3000 for letter in name)
         start = name + " " * gap if gap >= 0 else f"{name}\n{'':{room}}"
         yield start + "".join(map(str.rjust, figures, widths))
-    if any(drops):
-        yield _dropped(drops)
+    yield from _notes(paths, drops)
 
 
 def table_for_notebook(paths: Sequence[PathSummary], drops: Drops) -> str:
     """It has room for the time outside a region's children too."""
     rows = (([*cells, _scaled(self_s, _TIMES)], share) for cells, share, self_s in _rows(paths))
-    return table_html([*_headings(paths), "self"], rows, _dropped(drops) if any(drops) else "")
-
-
-def wholes_s(paths: Sequence[PathSummary]) -> tuple[float, float]:
-    """What a share is of: the host's time, and the GPU's."""
-    return _host_ns(paths) / 1e9, sum(path.gpu_ns for path in paths if path.tally.depth == 0) / 1e9
+    return table_html([*_headings(paths), "self"], rows, "; ".join(_notes(paths, drops)))
 
 
 def _headings(paths: Sequence[PathSummary]) -> list[str]:
-    return ["region", *(title for title in _WIDTHS if title != "GPU" or wholes_s(paths)[1])]
+    return ["region", *(title for title in _WIDTHS if title != "GPU" or summed_seconds(paths)[1])]
 
 
 def _rows(paths: Sequence[PathSummary]) -> Iterator[tuple[Sequence[str], float, float]]:
     """Each path's cells, its share of the whole, and its own seconds."""
-    host_s, gpu_s = wholes_s(paths)
+    host_s, gpu_s = summed_seconds(paths)
     for path in paths:
         stats, whole_s = path.stats(), gpu_s if path.tally.is_on_gpu else host_s
-        share = stats.total_s / whole_s if whole_s else 0
+        share = path.summed_ns / 1e9 / whole_s if whole_s else 0
         speed = stats.flops / stats.total_s / 1e9 if stats.total_s else 0
         cells = (
             "  " * min(path.tally.depth, _MAX_INDENT) + stats.name.translate(ESCAPES),
@@ -67,19 +61,11 @@ def _scaled(value: float, units: Sequence[tuple[str, float]]) -> str:
     return f"{number:.{(number < 9.995) + (number < 99.95)}f}{name}" if value else "0"
 
 
-def _dropped(drops: Drops) -> str:
-    return (
-        f"dropped: {drops.too_deep} calls too deep, "
-        f"{drops.too_many_paths} on too many paths, {drops.trace_events} trace events"
-    )
-
-
-def _host_ns(paths: Sequence[PathSummary]) -> int:
-    """The time of the outermost paths that have any: those above them are still open."""
-    whole_ns, counted_depth = 0, None
-    for tally, *_ in paths:
-        if counted_depth is None or tally.depth <= counted_depth:
-            ns = 0 if tally.is_on_gpu else tally.total_ns
-            whole_ns += ns
-            counted_depth = tally.depth if ns else None
-    return whole_ns
+def _notes(paths: Sequence[PathSummary], drops: Drops) -> Iterator[str]:
+    if has_concurrent_calls(paths):
+        yield f"shares are of the summed task time, {_scaled(summed_seconds(paths)[0], _TIMES)}"
+    if any(drops):
+        yield (
+            f"dropped: {drops.too_deep} calls too deep, "
+            f"{drops.too_many_paths} on too many paths, {drops.trace_events} trace events"
+        )

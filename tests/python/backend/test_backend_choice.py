@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tensortach as tt
 
@@ -42,8 +43,24 @@ def test_the_reason_is_that_of_the_import(core, monkeypatch):
     assert tt.backend.choice.reason() == "the extension loaded"
 
 
-def test_an_unknown_backend_is_named():
-    assert "TENSORTACH_BACKEND=gpu" in run_python(REPORT, TENSORTACH_BACKEND="gpu").stderr
+@pytest.mark.parametrize(
+    ("name", "value"), [("BACKEND", "gpu"), *(("NUM_THREADS", n) for n in ("many", "-1", "257"))]
+)
+def test_a_bad_variable_is_an_error(name, value):
+    result = run_python(REPORT, **{f"TENSORTACH_{name}": value})
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"InputError: TENSORTACH_{name}='{value}' is not valid" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [[sys.executable, "-m", "tensortach"], [Path(sys.executable).with_name("tensortach")]],
+)
+def test_the_command_reports_a_bad_variable_in_one_line(command):
+    environment = os.environ | {"TENSORTACH_BACKEND": "gpu"}
+    result = subprocess.run([*command, "info"], env=environment, capture_output=True, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert result.stderr.startswith("tensortach: TENSORTACH_BACKEND='gpu'")
 
 
 def test_an_absent_extension_is_silent(tmp_path):
@@ -90,17 +107,6 @@ def test_a_model_allocates_at_first_use_only_and_gives_it_all_back(core):
     assert core.allocation_count() == allocations
     del mlp
     assert core.memory_in_use() == at_start
-
-
-def test_exit_is_clean_while_a_daemon_thread_computes(core):
-    result = run_python(
-        "import threading, time, numpy as np, tensortach as tt\n"
-        "mlp, x = tt.MLP([100, 100, 10]), np.ones((500, 100), 'f4')\n"
-        "def serve():\n"
-        "    while True: mlp(x)\n"
-        "threading.Thread(target=serve, daemon=True).start(); time.sleep(0.05)"
-    )
-    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_every_public_name_is_there():

@@ -1,4 +1,4 @@
-"""The memory of freed results is used again, without page faults."""
+"""Freed results are reused without page faults, from a bounded cache that malloc never sees."""
 
 import os
 import platform
@@ -7,11 +7,21 @@ import sys
 
 import pytest
 
-PROGRAM = """
-import resource, sys
+pytestmark = [
+    pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators differ"),
+    pytest.mark.usefixtures("core"),
+]
+
+START = """
+import ctypes, resource, sys
 import numpy as np
 from tensortach import nn
 
+def resident_mib():
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() / 2**20
+"""
+
+LOOP = """
 x = nn.Tensor(np.ones(int(sys.argv[1]) // 4, np.float32))
 def faults_after(rounds):
     for _ in range(rounds):
@@ -20,13 +30,40 @@ def faults_after(rounds):
 print(-faults_after(50) + faults_after(100))
 """
 
+# malloc gives a block of 16 MiB back to the system, unless something has raised its thresholds.
+HOST_MALLOC = """
+x = nn.Tensor(np.ones(2**22, np.float32))
+for size in range(2**14, 2**22, 2**18):
+    x[:size] + 1
+before = resident_mib()
+np.ones(2**23, np.uint8)
+print(resident_mib() - before)
+"""
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators differ")
-@pytest.mark.usefixtures("core")
-@pytest.mark.parametrize("size", [2**18, 2**20, 2**22])
-def test_a_loop_of_operations_faults_no_pages_in(size):
+MANY_RESULTS = """
+x = nn.Tensor(np.ones(2**20, np.float32))
+before = resident_mib()
+[x + 1 for _ in range(50)]
+print(resident_mib() - before)
+"""
+
+
+def printed_by(program, *arguments):
     environment = {name: text for name, text in os.environ.items() if "MALLOC" not in name}
     environment.pop("TENSORTACH_BACKEND", None)
     environment["TENSORTACH_NUM_THREADS"] = "1"
-    faults = subprocess.check_output([sys.executable, "-c", PROGRAM, str(size)], env=environment)
-    assert int(faults) < 100
+    command = [sys.executable, "-c", START + program, *map(str, arguments)]
+    return float(subprocess.check_output(command, env=environment))
+
+
+@pytest.mark.parametrize("size", [2**18, 2**20, 2**22])
+def test_a_loop_of_operations_faults_no_pages_in(size):
+    assert printed_by(LOOP, size) < 100
+
+
+def test_the_hosts_malloc_keeps_its_thresholds():
+    assert printed_by(HOST_MALLOC) < 1
+
+
+def test_the_cache_is_bounded():
+    assert 32 < printed_by(MANY_RESULTS) < 65

@@ -78,6 +78,4 @@ def test_the_default_follows_the_variable_and_then_the_affinity():
     report = "import tensortach as tt; print(tt.get_num_threads())"
     assert run_python(report, TENSORTACH_NUM_THREADS="5").stdout == "5\n"
     pinned = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}]); {report}"
-    ignored = run_python(pinned, TENSORTACH_NUM_THREADS="many")
-    assert ignored.stdout == "1\n"
-    assert "TENSORTACH_NUM_THREADS=many is ignored" in ignored.stderr
+    assert run_python(pinned, TENSORTACH_NUM_THREADS=" ").stdout == "1\n"

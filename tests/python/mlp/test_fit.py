@@ -1,8 +1,6 @@
 """`MLP.fit`: targets, history, early stopping, and what is left when it ends badly."""
 
 import math
-import signal
-import time
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ from sklearn.neural_network import MLPClassifier
 
 import tensortach as tt
 from float64_reference import assert_close, mlp_output, random_rows
+from interrupts import ctrl_c_after
 from tensortach import bench
 
 X = random_rows(300, 5)
@@ -145,19 +144,12 @@ def test_divergence_leaves_a_usable_model():
     assert mlp.fit(X, X[:, 0])["loss"][-1] < 0.05
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_ctrl_c_stops_a_long_epoch_and_keeps_what_was_learnt():
     mlp, fresh = tt.MLP([5, 700, 700, 3]), tt.MLP([5, 700, 700, 3])
     x, y = np.tile(X, (300, 1)), np.tile(LABELS, 300)
-    usual, start = signal.signal(signal.SIGALRM, signal.default_int_handler), time.monotonic()
-    signal.setitimer(signal.ITIMER_REAL, 0.7)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            mlp.fit(x, y, alpha=0.001, batch_size=1)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, usual)
-    assert time.monotonic() - start < 5  # The epoch is 90,000 steps on half a million weights.
+    with ctrl_c_after("cross_entropy", calls=2) as profiler:
+        mlp.fit(x, y, alpha=0.001, batch_size=1)
+    assert profiler.get("cross_entropy").calls < len(x)
     assert not same_weights(mlp, fresh)
     assert np.isfinite(mlp(X)).all()
 
@@ -193,6 +185,18 @@ def test_bad_input_changes_nothing(changes, message):
     with pytest.raises(ValueError, match=message):
         mlp.fit(**{"X": X, "y": LABELS} | changes)
     assert same_weights(mlp, tt.MLP([5, 16, 3]))
+
+
+@pytest.mark.usefixtures("each_backend")
+@pytest.mark.parametrize("precision", ["float32", "float16", "int8"])
+@pytest.mark.parametrize(("outputs", "last"), [(3, "softmax"), (1, "sigmoid"), (1, "identity")])
+def test_predict_names_a_row_with_nan(precision, outputs, last):
+    mlp, x = tt.MLP([5, 16, outputs], ["relu", last]), X.copy()
+    x[[7, 9], 2] = np.nan
+    with pytest.raises(ValueError, match="NaN for row 7 and 1 more"):
+        mlp.predict(x, precision)
+    with pytest.raises(ValueError, match="NaN for row 0:"):
+        mlp.predict(x[7], precision)
 
 
 def test_a_lone_softmax_is_refused():

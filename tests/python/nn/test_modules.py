@@ -158,6 +158,47 @@ def test_optimizers_follow_pytorch(model, kind, settings, device):
         assert_close(model.state_dict()[name].cpu().data, parameter.numpy())
 
 
+@pytest.mark.parametrize(
+    ("kind", "group"),
+    [
+        ("SGD", {"maximize": True, "weight_decay": 0.1}),
+        ("SGD", {"nesterov": True, "momentum": 0.9}),
+        ("SGD", {"nesterov": True, "momentum": 0.5, "weight_decay": 0.1, "maximize": True}),
+        ("AdamW", {"maximize": True, "amsgrad": False, "name": "a user's own key"}),
+    ],
+)
+def test_a_groups_settings_follow_pytorch(kind, group, device):
+    ours = nn.Tensor(X.copy(), True, device=device)
+    theirs = torch.tensor(X, requires_grad=True)
+    for parameter, library in ((ours, nn), (theirs, torch.optim)):
+        optimizer = getattr(library, kind)([{"params": [parameter], **group}], lr=0.05)
+        for _ in range(4):
+            optimizer.zero_grad()
+            (parameter**2).sum().backward()
+            optimizer.step()
+    assert_close(ours.detach().cpu().numpy(), theirs.detach().numpy())
+    assert_close(ours.grad.cpu().numpy(), theirs.grad.numpy())
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "group"),
+    [
+        (nn.SGD, {"dampening": 0.5}),
+        (nn.SGD, {"nesterov": True}),
+        (nn.AdamW, {"amsgrad": True}),
+        (nn.AdamW, {"betas": (0.9,)}),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(optimizer, group):
+    parameters = [nn.Parameter(X)]
+    with pytest.raises(ValueError, match=next(iter(group))):
+        optimizer([{"params": parameters, **group}])
+    changed_later = optimizer(parameters)
+    changed_later.param_groups[0].update(group)
+    with pytest.raises(ValueError, match=next(iter(group))):
+        changed_later.step()
+
+
 def test_a_step_between_forward_and_backward_is_refused(model):
     optimizer, (first, second) = nn.SGD(model.parameters()), (model(X).max() for _ in range(2))
     first.backward()

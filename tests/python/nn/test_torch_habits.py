@@ -1,6 +1,7 @@
 """Expressions that PyTorch's users write give PyTorch's values, types and gradients."""
 
 import asyncio
+import operator
 
 import numpy as np
 import pytest
@@ -34,6 +35,7 @@ HABITS = {
     "integer remainder": lambda x, i: i % 3,
     "quotient": lambda x, i: x.detach() // 0.3,
     "remainder": lambda x, i: x % (x[0].abs() + 0.3),
+    "a number over a tensor": lambda x, i: 7 // (i.abs() + 1) + 7 % (i.abs() + 1),
     "all along an axis": lambda x, i: (i >= 0).all(1),
     "any along an axis": lambda x, i: (i > 2).any(0, keepdim=True),
     "logic": lambda x, i: True & ((i > 0) ^ (i > 1)),
@@ -69,6 +71,41 @@ def test_assignment_takes_integers_first(device):
     np.testing.assert_array_equal(ours.cpu().data, theirs.numpy())
 
 
+@pytest.mark.parametrize("name", ["ifloordiv", "imod", "ipow", "iand", "ior", "ixor"])
+def test_augmented_assignment_writes_through_a_view(name, device):
+    ours, theirs = Tensor(INTEGERS.copy(), device=device), torch.tensor(INTEGERS)
+    for tensor in (ours, theirs):
+        getattr(operator, name)(tensor[0], 2)
+    assert ours.tolist() == theirs.tolist()
+
+
+def test_a_write_through_view_arrives_or_is_refused(device):
+    a = Tensor.zeros(2, 3, device=device)
+    a.view(6)[1] = 1
+    copied = a.T.view(6)
+    assert copied.tolist() == [0, 0, 1, 0, 0, 0]
+    for target in (copied, copied[1:]):
+        with pytest.raises(ValueError, match=r"view\(\) that had to copy"):
+            target[0] = 5
+    nn.Parameter(copied).detach().zero_()
+    assert a.tolist() == [[0, 1, 0], [0, 0, 0]]
+
+
+def test_large_integers_are_kept_or_refused():
+    unsigned = np.array([1, 2**63 + 5], np.uint64)
+    assert Tensor(unsigned[:1]).tolist() == [1]
+    assert Tensor([2**63]).item() == Tensor(unsigned, dtype=np.float32)[1].item() == 2.0**63
+    assert Tensor(np.array([2.0**24 + 1]), dtype=np.int64).item() == 2**24 + 1
+    for mistake in (
+        lambda: Tensor(unsigned),
+        lambda: Tensor(unsigned.astype(">u8"), dtype=np.uint64),
+        lambda: Tensor([float("nan")], dtype=np.int64),
+        lambda: Tensor(INTEGERS) + 2**63,
+    ):
+        with pytest.raises(ValueError, match="does not fit in int64"):
+            mistake()
+
+
 def test_an_integer_tensor_indexes_a_list_and_an_array():
     scores = Tensor([0.1, 0.7, 0.2])
     assert ["cat", "dog", "eel"][scores.argmax()] == "dog"
@@ -86,6 +123,7 @@ def test_an_integer_tensor_indexes_a_list_and_an_array():
         (lambda: Tensor(FLOATS).split([1, 1]), "do not add up to the length, 3"),
         (lambda: Tensor(FLOATS).chunk(0), "chunk: chunks must be"),
         (lambda: Tensor(FLOATS).t(), "use transpose"),
+        (lambda: Tensor(2, 3), "values, not a shape"),
     ],
 )
 def test_a_mistake_is_named(mistake, message):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 def test_the_same_suite_passes_without_the_extension(core):
     files = [
-        Path(__file__).with_name(f"test_profiling_{part}.py") for part in ("regions", "reports")
+        Path(__file__).with_name(f"test_profiling_{part}.py")
+        for part in ("regions", "reports", "shares")
     ]
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *files],

@@ -1,7 +1,13 @@
-"""MemoryTracker's peaks."""
+"""MemoryTracker's peaks.
+
+A heap that other tests have churned shifts resident peaks by MiBs, so pytest runs the `check_*`
+functions in a fresh process.
+"""
 
 import gc
 import mmap
+import subprocess
+import sys
 import time
 import tracemalloc
 
@@ -16,7 +22,7 @@ MIB = 2**20
 
 @pytest.fixture(autouse=True)
 def _no_older_garbage():
-    """Freed during a test, it would lower the peak above the start."""
+    """Garbage that was freed during a test would lower the peak above the start."""
     gc.collect()
 
 
@@ -36,7 +42,15 @@ def fill_and_free_natively(mib, hold_s=0):
         time.sleep(hold_s)
 
 
-def test_numpy():
+def test_the_checks_pass_in_a_fresh_process():
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", __file__]
+    result = subprocess.run(
+        [*command, "-o", "python_functions=check_"], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def check_numpy():
     with tt.MemoryTracker() as memory:
         fill_and_free(256)
     report = memory.report()
@@ -45,7 +59,7 @@ def test_numpy():
     assert report["current_bytes"] == about(0)
 
 
-def test_torch():
+def check_torch():
     torch = pytest.importorskip("torch")
     torch.ones(MIB)
     with tt.MemoryTracker() as memory:
@@ -54,7 +68,7 @@ def test_torch():
     assert memory.report()["parts"]["python"]["peak_bytes"] == about(0)
 
 
-def test_our_allocator(core):
+def check_our_allocator(core):
     layers = [(np.ones((8192, 8192), np.float32), np.ones(8192, np.float32), 0)]
     x = np.ones(8192, np.float32)
     with tt.MemoryTracker() as memory:
@@ -68,7 +82,7 @@ def test_our_allocator(core):
 
 
 @pytest.mark.parametrize("use", [fill_and_free, fill_and_free_natively])
-def test_a_nested_tracker_leaves_the_outer_peak(use):
+def check_a_nested_tracker_leaves_the_outer_peak(use):
     with tt.MemoryTracker() as outer:
         use(200)
         with tt.MemoryTracker() as inner:
@@ -76,14 +90,14 @@ def test_a_nested_tracker_leaves_the_outer_peak(use):
     assert (outer.peak(), inner.peak()) == (about(200), pytest.approx(10 * MIB, abs=MIB))
 
 
-def test_peaks_at_different_moments_are_not_summed():
+def check_peaks_at_different_moments_are_not_summed():
     with tt.MemoryTracker() as memory:
         fill_and_free(64)
         fill_and_free_natively(64)
     assert memory.peak() == about(64)
 
 
-def test_checkpoints_and_a_fresh_start():
+def check_checkpoints_and_a_fresh_start():
     memory = tt.MemoryTracker()
     memory.start()
     fill_and_free(64)
@@ -98,7 +112,7 @@ def test_checkpoints_and_a_fresh_start():
     assert (memory.start().stop(), memory.report()["checkpoints"]) == (about(0), [])
 
 
-def test_tracemalloc_is_left_as_found():
+def check_tracemalloc_is_left_as_found():
     first, second = tt.MemoryTracker().start(), tt.MemoryTracker().start()
     first.stop()
     assert tracemalloc.is_tracing()
@@ -116,7 +130,7 @@ def test_tracemalloc_is_left_as_found():
         tracemalloc.stop()
 
 
-def test_without_proc_the_resident_set_is_sampled(monkeypatch, tmp_path):
+def check_without_proc_the_resident_set_is_sampled(monkeypatch, tmp_path):
     monkeypatch.setattr(gauges, "_PROC", tmp_path / "absent")
     with tt.MemoryTracker() as memory:
         fill_and_free_natively(64, hold_s=0.2)

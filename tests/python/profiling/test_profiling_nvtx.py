@@ -46,6 +46,37 @@ def test_blocks_and_kernels_nest_and_tasks_overlap(backend):
     ]
 
 
+THROUGH_HELPERS = """
+import asyncio, contextlib, tensortach as tt
+
+def step():
+    with tt.Timer("step"):
+        pass
+
+async def task():
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(tt.Timer("task"))
+        await asyncio.sleep(0)
+        step()
+
+async def main():
+    await asyncio.gather(task(), task())
+
+asyncio.run(main())
+with contextlib.ExitStack() as stack:
+    stack.enter_context(tt.Timer("plain"))
+"""
+
+
+@pytest.mark.parametrize("backend", ["", "numpy"])
+def test_a_region_entered_through_a_helper_in_a_coroutine_may_overlap(backend):
+    assert ranges_of(sys.executable, "-c", THROUGH_HELPERS, TENSORTACH_BACKEND=backend) == [
+        *["start 1|task", "start 2|task"],
+        *["push|step", "pop", "end 1", "push|step", "pop", "end 2"],
+        *["push|plain", "pop"],
+    ]
+
+
 def test_a_c_program():
     first, second = "mlp layer 0: 64x32 relu float32", "mlp layer 1: 32x4 softmax float32"
     request = ["push|request", f"push|{first}", "pop", f"push|{second}", "pop", "pop"]

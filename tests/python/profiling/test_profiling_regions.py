@@ -49,6 +49,58 @@ def test_timers_may_stop_in_any_order_on_any_thread_and_run_again(profiler):
     assert calls_by_path(profiler) == {"a": 2, "a/b": 1, "a/b/c": 1}
 
 
+@pytest.mark.parametrize(("jobs", "at_once"), [(21, 2), (3000, 2), (1500, 1500)])
+def test_overlapping_jobs_are_siblings(profiler, jobs, at_once):
+    timers = [tt.Timer(profiler, "job") for _ in range(jobs)]
+    with tt.Timer(profiler, "all"):
+        for index in range(jobs + at_once - 1):
+            if index < jobs:
+                timers[index].start()
+            if index >= at_once - 1:
+                timers[index - at_once + 1].stop()
+    assert calls_by_path(profiler) == {"all": 1, "all/job": jobs}
+    assert profiler.get("job").total_s == pytest.approx(sum(timer.elapsed_s for timer in timers))
+    assert not profiler.dropped["too_deep"]
+
+
+def test_jobs_that_end_in_any_order_keep_their_time_and_children(profiler):
+    timers = []
+    for _ in range(6):
+        timers.append(tt.Timer(profiler, "job").start())
+        run_model()
+    total_s = sum(timers[index].stop() for index in (5, 4, 1, 3, 0, 2))
+    assert calls_by_path(profiler) == {"job": 6, f"job/{LAYER}": 6}
+    assert profiler.get("job").total_s == pytest.approx(total_s)
+
+
+def test_two_names_that_overlap_in_turn_do_not_pile_up(profiler):
+    previous, total_s = tt.Timer(profiler, "b").start(), 0
+    for name in "ab" * 1500:
+        following = tt.Timer(profiler, name).start()
+        total_s += previous.stop()
+        previous = following
+    total_s += previous.stop()
+    assert calls_by_path(profiler) == {"b": 1501, "b/a": 1500}
+    assert profiler.get("a").total_s + profiler.get("b").total_s == pytest.approx(total_s)
+
+
+def test_recursion_through_start_and_stop_counts_its_time_once(profiler):
+    timers = [tt.Timer(profiler, "down").start() for _ in range(3)]
+    for timer in reversed(timers):
+        timer.stop()
+    assert profiler.get("down").total_s == timers[0].elapsed_s
+
+
+def test_a_total_saturates(profiler):
+    for _ in range(300):
+        profiler.record("long", 1e8)
+    twice = tt.Profiler()
+    twice.merge(profiler.to_json())
+    twice.merge(profiler)
+    for each in (profiler, twice):
+        assert (each.get("long").total_s, each.get("long").avg_s) == (2**64 / 1e9, 1e8)
+
+
 def test_a_forgotten_timer_takes_no_children(profiler):
     tt.Timer(profiler, "forgotten").start()
     profiler.record("next", 1)

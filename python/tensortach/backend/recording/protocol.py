@@ -11,6 +11,8 @@ BUCKETS = 720
 GPU_PREFIX = "gpu: "
 FIRST_GPU_TRACK = 1 << 30
 GPU_TRACKS = 64
+# Sums stop here instead of wrapping. In nanoseconds it is 584 years.
+MAX_SUM = 2**64 - 1
 
 _Self = TypeVar("_Self")
 
@@ -66,8 +68,8 @@ class Recorder(Protocol):
     def reset(self) -> None:
         """Zero everything, and forget the paths too unless a region is open."""
 
-    def paths(self) -> Iterable[tuple[Any, ...]]:
-        """The fields of a `PathTally` for each known path, depth first."""
+    def paths(self) -> Iterable[tuple[Sequence[Any], bool]]:
+        """List each path depth first: its `PathTally` fields, and whether its calls overlap."""
 
     def add(self, paths: Sequence[PathTally], drops: Drops, /) -> None: ...
 
@@ -117,6 +119,9 @@ class Implementation(Protocol):
 
     def memory_in_use(self) -> int:
         """The bytes that the C library holds."""
+
+    def empty_result_cache(self) -> None:
+        """Return the memory that the C library keeps for future results to the system."""
 
     def reset_memory_peak(self) -> int:
         """The most bytes that the C library held since the last call."""

@@ -8,36 +8,67 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from time import perf_counter_ns
 from typing import Any, ClassVar, TypeVar
 
-from tensortach.backend.recording.protocol import Drops, Event, PathTally
+from tensortach.backend.recording.overlap import block_may_overlap
+from tensortach.backend.recording.protocol import MAX_DEPTH, Drops, Event, PathTally
 from tensortach.backend.recording.pure_nvtx import attached_tool, has_nvtx, open_range
 from tensortach.backend.recording.pure_tree import Path, Tree
 from tensortach.base.errors import InputError
 
-__all__ = ["Recorder", "Timer", "has_nvtx", "kernel_timer", "memory_in_use", "reset_memory_peak"]
+__all__ = [
+    "Recorder",
+    "Timer",
+    "empty_result_cache",
+    "has_nvtx",
+    "kernel_timer",
+    "memory_in_use",
+    "reset_memory_peak",
+]
 
-_SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 _Self = TypeVar("_Self", bound="Timer")
 
 
 class _Frame:
     """An open region. It is closed in place, so regions may end in any order and context."""
 
-    __slots__ = ("is_counted", "outer", "path", "tree")
+    __slots__ = ("is_counted", "name", "outer", "path", "recursion_root", "same_name", "tree")
 
-    def __init__(self, tree: Tree, path: Path) -> None:
+    def __init__(self, tree: Tree, name: str, path: Path) -> None:
         self.outer = _innermost()
         self.tree = tree
+        self.name = name
         self.path = path
         self.is_counted = True
+        self.recursion_root = path.recursion_root
+        self.same_name: _Frame | None = None
+        if path.recursion_root or path.drop_reason:
+            self.same_name = self._enclosing_of_same_name()
+            if self.same_name:
+                self.recursion_root = self.same_name.recursion_root or self.same_name.path
+            self.update_path()
         _open_frames.add(self)
         _head.set(self)
 
+    def _enclosing_of_same_name(self) -> _Frame | None:
+        frame = self.outer
+        for _ in range(MAX_DEPTH):
+            if not frame or (frame.tree is self.tree and frame.name == self.name):
+                return frame
+            frame = _first_open(frame.outer)
+        return None
+
+    def update_path(self) -> None:
+        """Stop treating this region as recursion once calls of its name are seen to overlap."""
+        if (root := self.recursion_root) and not root.drop_reason:
+            root.overlaps |= self.same_name not in _open_frames
+            if root.overlaps:
+                self.path = root
+
     def close(self) -> None:
         _open_frames.discard(self)
+        self.same_name = None
         # Or regions that overlap in turn would make an endless chain.
         self.outer = _first_open(self.outer)
 
@@ -94,7 +125,7 @@ class Recorder:
         else:
             self.tree = Tree(self.tree.reports_kernels, self.tree.trace_capacity)
 
-    def paths(self) -> list[PathTally]:
+    def paths(self) -> list[tuple[PathTally, bool]]:
         return self.tree.paths()
 
     def add(self, paths: Sequence[PathTally], drops: Drops, /) -> None:
@@ -150,14 +181,14 @@ class Timer:
         frame, self._frame, self._other_frames, self._is_open = self._frame, None, None, False
         if frame:
             if frame.is_counted:
+                frame.update_path()
                 frame.tree.count_call(frame.path, self._elapsed_ns, *self._cost)
             frame.close()
         return self._elapsed_ns / 1e9
 
     def __enter__(self: _Self) -> _Self:
         self._open()
-        # A `with` block nests, unless it is in code that can be suspended.
-        self._begin_stretch(bool(attached_tool() and sys._getframe(1).f_code.co_flags & _SUSPENDS))
+        self._begin_stretch(bool(attached_tool()) and block_may_overlap(sys._getframe(1)))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -186,9 +217,9 @@ class Timer:
         if self._target:
             if self._target.enabled:
                 tree = self._target.tree
-                self._frame = _Frame(tree, _path_here(tree, self._name))
+                self._frame = _Frame(tree, self._name, _path_here(tree, self._name))
         elif (outer := _innermost()) and outer.tree.reports_kernels:
-            self._frame = _Frame(outer.tree, outer.tree.child(outer.path, self._name))
+            self._frame = _Frame(outer.tree, self._name, outer.tree.child(outer.path, self._name))
 
     def _begin_stretch(self, may_overlap: bool) -> None:
         if tool := attached_tool():
@@ -217,6 +248,10 @@ def kernel_timer(name: str, flops: int, bytes_moved: int, /) -> Timer | None:
 
 def memory_in_use() -> int:
     return 0
+
+
+def empty_result_cache() -> None:
+    pass
 
 
 def reset_memory_peak() -> int:

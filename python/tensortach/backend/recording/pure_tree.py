@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from tensortach.backend.recording.protocol import (
     MAX_DEPTH,
     MAX_PATHS,
+    MAX_SUM,
     Drops,
     Event,
     PathTally,
@@ -22,11 +23,16 @@ class Path:
         # Set only in the paths that stand for all regions beyond a limit.
         self.drop_reason = drop_reason
         self.children: dict[str, Path] = {}
+        self.parent: Path | None = None
+        # The outermost ancestor of the same name, if this path is recursive.
+        self.recursion_root: Path | None = None
         self.clear()
 
     def clear(self) -> None:
         self.calls = self.total_ns = self.min_ns = self.max_ns = self.flops = self.bytes = 0
         self.histogram: Counter[int] = Counter()
+        # Set once calls of this name are seen to overlap without nesting.
+        self.overlaps = False
 
     def add(self, calls: int, ns: int, low: int, high: int, flops: int, bytes_moved: int) -> None:
         self.min_ns = min(self.min_ns, low) if self.calls else low
@@ -36,8 +42,14 @@ class Path:
         self.flops += flops
         self.bytes += bytes_moved
 
+    def add_tally(self, tally: PathTally) -> None:
+        if tally.calls:
+            self.add(*tally[2:8])
+            self.histogram.update(tally.histogram)
+
     def tally(self) -> PathTally:
-        figures = self.calls, self.total_ns, self.min_ns, self.max_ns, self.flops, self.bytes
+        total_ns, flops, moved = (min(n, MAX_SUM) for n in (self.total_ns, self.flops, self.bytes))
+        figures = self.calls, total_ns, self.min_ns, self.max_ns, flops, moved
         return PathTally(self.names[-1], len(self.names) - 1, *figures, dict(self.histogram))
 
 
@@ -66,8 +78,14 @@ class Tree:
             return _TOO_DEEP
         with self.lock:
             if name not in parent.children and len(self._paths) < MAX_PATHS:
-                parent.children[name] = Path((*parent.names, name))
-                self._paths.append(parent.children[name])
+                path = Path((*parent.names, name))
+                path.parent = outer = parent
+                while outer.parent:
+                    if outer.names[-1] == name:
+                        path.recursion_root = outer
+                    outer = outer.parent
+                parent.children[name] = path
+                self._paths.append(path)
             return parent.children.get(name, _TOO_MANY)
 
     def count_call(self, path: Path, ns: int, flops: int = 0, bytes_moved: int = 0) -> None:
@@ -97,23 +115,22 @@ class Tree:
     def add(self, tallies: Sequence[PathTally], drops: Drops) -> None:
         ancestors = [self.root]
         with self.lock:
-            for name, depth, calls, ns, low, high, flops, bytes_moved, histogram in tallies:
-                path = self.child(ancestors[depth], name)
-                ancestors[depth + 1 :] = [path]
+            for tally in tallies:
+                path = self.child(ancestors[tally.depth], tally.name)
+                ancestors[tally.depth + 1 :] = [path]
                 if path.drop_reason:
-                    self._drops[path.drop_reason] += calls
-                elif calls:
-                    path.add(calls, ns, low, high, flops, bytes_moved)
-                    path.histogram.update(histogram)
+                    self._drops[path.drop_reason] += tally.calls
+                else:
+                    path.add_tally(tally)
             self._drops.update(drops._asdict())
 
-    def paths(self) -> list[PathTally]:
+    def paths(self) -> list[tuple[PathTally, bool]]:
         found = []
         with self.lock:
             waiting = list(reversed(self.root.children.values()))
             while waiting:
                 path = waiting.pop()
-                found.append(path.tally())
+                found.append((path.tally(), path.overlaps))
                 waiting += reversed(path.children.values())
         return found
 

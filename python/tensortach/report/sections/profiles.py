@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensortach.backend.recording.protocol import Drops
-from tensortach.profiling.figures import PathSummary
-from tensortach.profiling.table import wholes_s
+from tensortach.profiling.figures import PathSummary, has_concurrent_calls, summed_seconds
 from tensortach.report.operators import summary_of
 from tensortach.report.page import (
     BLUE,
@@ -47,6 +46,8 @@ class _Node(NamedTuple):
     own_s: float
     flops: float | None
     more: Sequence[str] = ()
+    # The numerator of its share, where that is not `seconds`: children may run concurrently.
+    summed_s: float | None = None
 
     @property
     def flops_per_s(self) -> float | None:
@@ -93,15 +94,22 @@ def regions_section(
     for path in paths:
         stats, depth = path.stats(), path.tally.depth
         more = [f"{stats.calls:,}", *map(units.duration, (stats.self_s, stats.p50_s, stats.p99_s))]
-        node = _Node(stats.name, depth, stats.total_s, stats.self_s, stats.flops, more)
+        summed_s = path.summed_ns / 1e9
+        node = _Node(stats.name, depth, stats.total_s, stats.self_s, stats.flops, more, summed_s)
         (gpu if path.tally.is_on_gpu else host).append(node)
         if stats.gpu_s and not path.tally.is_on_gpu:
             gpu.append(_Node(stats.name, depth, stats.gpu_s, 0, None))
-    host_s, gpu_s = wholes_s(paths)
+    host_s, gpu_s = summed_seconds(paths)
     parts = [_tree(host, _kernels(host), host_s, peak, _REGION_HEADINGS)]
-    answers = [_answer(host, host_s, peak)]
+    whole = " of summed task time" if has_concurrent_calls(paths) else ""
+    answers = [_answer(host, host_s, peak, whole)]
     if not peak and _kernels(host):
         parts[0].notes[-1] += " On the machine that made it, give --measure-peak THREADS."
+    if whole:
+        parts[0].notes.append(
+            "Some regions ran concurrently. Shares are of the time summed over all tasks and "
+            "threads, waits included, which is more than the time that elapsed."
+        )
     if drops.too_deep or drops.too_many_paths:
         parts[0].notes.append(
             f"The profiler dropped {counted(drops.too_deep, 'call')} nested too deep, and "
@@ -133,13 +141,14 @@ def _own_times(nodes: Sequence[_Node]) -> list[tuple[str, float]]:
     return sorted(seconds.items(), key=lambda pair: -pair[1])
 
 
-def _answer(nodes: Sequence[_Node], whole_s: float, peak: Peak | None) -> str:
+def _answer(nodes: Sequence[_Node], whole_s: float, peak: Peak | None, whole: str = "") -> str:
     if not (whole_s and (times := _own_times(nodes))):
         return "The profile holds no time."
     name, seconds = times[0]
     has_children = any(node.name == name and 0 < node.own_s < node.seconds for node in nodes)
     subject = f"{name} itself, outside its children" if has_children else name
     text = f"The most time goes to {subject}: {seconds / whole_s:.0%} of {units.duration(whole_s)}"
+    text += whole
     flops = sum(node.flops or 0 for node in nodes if node.name == name and node.own_s)
     if peak and flops:
         share = units.percent(flops / seconds / peak.flops_per_s)
@@ -159,7 +168,8 @@ def _tree(
     rows = []
     for node in nodes:
         speed = node.flops_per_s
-        cells = [node.name, f"{node.seconds / whole_s:.1%}" if whole_s else "-"]
+        part_s = node.seconds if node.summed_s is None else node.summed_s
+        cells = [node.name, f"{part_s / whole_s:.1%}" if whole_s else "-"]
         if rated:
             of_peak = units.percent(speed / peak.flops_per_s) if speed and peak else "not measured"
             cells += [of_peak, _giga(speed)] if speed else ["", ""]
