@@ -1,0 +1,123 @@
+"""How each kind of operation becomes nodes, and which strides those nodes need."""
+
+from collections.abc import Callable, Container
+
+from tensortach.graph.ir import Op, Value
+from tensortach.graph.lowering.buffers import Region
+from tensortach.graph.lowering.placement import Placement
+from tensortach.graph.sizes import product
+
+
+def place(p: Placement, op: Op, used: Container[Value]) -> None:
+    p.name = op.name
+    if op.kind == "recurrent":
+        _recurrent(p, op, op.outputs[0] in used)
+    else:
+        _KINDS[op.kind](p, op, op.outputs[0])
+
+
+def _view(p: Placement, op: Op, y: Value) -> None:
+    p.regions[y] = p.read(op.operands[0]).view(op.options[0])
+
+
+def _reshape(p: Placement, op: Op, y: Value) -> None:
+    p.regions[y] = p.reshape(p.read(op.operands[0]), y.shape)
+
+
+def _assemble(p: Placement, op: Op, y: Value) -> None:
+    # A delay line already has its region, and its first piece is the state that lies there.
+    is_delay_line = y in p.regions
+    region = p.regions[y] if is_delay_line else p.result(y)
+    for value, index in list(zip(op.operands, op.options, strict=True))[is_delay_line:]:
+        p.write(value, region.view(index))
+
+
+def _elementwise(p: Placement, op: Op, y: Value) -> None:
+    regions = [p.read(value) for value in op.operands]
+    inputs = [Region(buffer, index.broadcast(y.shape)) for buffer, index in regions]
+    p.add(op, inputs, [p.result(y)])
+
+
+def _dense(p: Placement, op: Op, y: Value) -> None:
+    x, addend = p.read(op.operands[0]), op.inputs[1]
+    x.make_innermost(-1)
+    p.add(op, [x, addend and p.read_rows(addend)], [p.result_rows(y)], row_axes=1)
+
+
+def _depthwise(p: Placement, op: Op, y: Value) -> None:
+    patches = op.operands[0]
+    x = p.read(patches)
+    if not x.make_innermost(-1) and (window := patches.made_by("view")):
+        # A copy of the image is much smaller than a copy of its patches.
+        image, index = window.operands[0], window.options[0]
+        if 1 in index.steps[-1]:
+            channels = index.steps[-1].index(1)
+            order = [*(axis for axis in range(image.rank) if axis != channels), channels]
+            moved = p.read(image).permuted(order)
+            moved = p.reshape(moved, moved.shape, dense_rows=True)
+            x = moved.permuted([order.index(axis) for axis in range(image.rank)]).view(index)
+    p.add(op, [p.reshape(x, x.shape, dense_rows=True)], [p.result_rows(y)], row_axes=1)
+
+
+def _matmul(p: Placement, op: Op, y: Value) -> None:
+    p.add(op, [p.read(value) for value in op.operands], [p.result_rows(y)], row_axes=2)
+
+
+def _along_axes(p: Placement, op: Op, y: Value) -> None:
+    """The node works on one last axis, so the operation's axes are moved there and merged."""
+    x, (*options, axes) = op.operands[0], op.options
+    leading = [axis for axis in range(x.rank) if axis not in axes]
+    order = [*leading, *axes]
+    shape = [*(x.shape[axis] for axis in leading), product(x.shape[axis] for axis in axes)]
+    dense_rows = op.kind in ("softmax", "norm")
+    rows = p.reshape(p.read(x).permuted(order), shape, dense_rows)
+    result = p.result(y, order)
+    if op.kind == "reduce":
+        p.add(op, [rows], [result.permuted(leading)], options)
+    else:
+        p.add(op, [rows], [result.permuted(order).reshaped(shape, dense_rows)], options, row_axes=1)
+
+
+def _gather(p: Placement, op: Op, y: Value) -> None:
+    p.add(op, [p.read(value) for value in op.operands], [p.result(y)])
+
+
+def _scatter(p: Placement, op: Op, y: Value) -> None:
+    before, *inputs = (p.read(value) for value in op.operands)
+    table, (how, index) = p.result(y), op.options
+    p.copy(before, table)
+    p.add(op, inputs, [table.view(index)], [how], row_axes=len(inputs) - 1)
+
+
+def _range(p: Placement, op: Op, y: Value) -> None:
+    p.add(op, [], [p.result(y)], row_axes=1)
+
+
+def _attention(p: Placement, op: Op, y: Value) -> None:
+    rows = [p.read_rows(value) for value in op.operands[:3]]
+    masks = [value and p.read(value) for value in op.inputs[3:]]
+    p.add(op, [*rows, *masks], [p.result_rows(y)])
+
+
+def _recurrent(p: Placement, op: Op, gives_all_steps: bool) -> None:
+    *rows, lengths = op.inputs
+    inputs = [*(value and p.read_rows(value) for value in rows), lengths and p.read(lengths)]
+    y, h, *c = op.outputs
+    steps = p.result_rows(y) if gives_all_steps else None
+    p.add(op, inputs, [steps, p.result_rows(h), p.result_rows(c[0]) if c else None])
+
+
+_KINDS: dict[str, Callable[[Placement, Op, Value], None]] = {
+    "view": _view,
+    "reshape": _reshape,
+    "assemble": _assemble,
+    "elementwise": _elementwise,
+    "dense": _dense,
+    "depthwise": _depthwise,
+    "matmul": _matmul,
+    **dict.fromkeys(("reduce", "softmax", "norm", "cumsum"), _along_axes),
+    "gather": _gather,
+    "scatter": _scatter,
+    "range": _range,
+    "attention": _attention,
+}

@@ -1,0 +1,60 @@
+"""The passes that make a built graph faster, in the order that they run, and then its lowering.
+
+Each pass keeps the results, so a pattern that one misses only costs time.
+"""
+
+from collections.abc import Mapping
+
+from tensortach.backend.program import Program
+from tensortach.base.errors import InputError
+from tensortach.graph.builder import Builder
+from tensortach.graph.ir import Value
+from tensortach.graph.lowering import lower
+from tensortach.graph.passes.activations import recognize_activations
+from tensortach.graph.passes.attention import recognize_attention
+from tensortach.graph.passes.chains import merge_elementwise
+from tensortach.graph.passes.delay_lines import find_delay_lines
+from tensortach.graph.passes.norms import recognize_norms
+from tensortach.graph.passes.products import drop_dead_columns, fuse_into_products
+
+_PASSES = (
+    recognize_activations,
+    recognize_norms,
+    recognize_attention,
+    fuse_into_products,
+    drop_dead_columns,
+    fuse_into_products,
+    merge_elementwise,
+)
+
+
+def to_program(
+    b: Builder, outputs: Mapping[str, Value], state: Mapping[str, str] | None = None
+) -> Program:
+    """The program that computes `outputs`. `state` maps outputs to the inputs that they feed."""
+    outputs, state = dict(outputs), dict(state or {})
+    _check_state(b, outputs, state)
+    results = list(outputs.values())
+    for run in _PASSES:
+        results = run(b, results)
+    outputs = dict(zip(outputs, results, strict=True))
+    lines = find_delay_lines(b, outputs, state)
+    return lower(b.inputs, outputs, b.limits.values(), state, lines)
+
+
+def _check_state(b: Builder, outputs: dict[str, Value], state: Mapping[str, str]) -> None:
+    if len(set(state.values())) < len(state):
+        raise InputError("state= feeds one input from two outputs")
+    for output, name in state.items():
+        if output not in outputs:
+            raise InputError(f"state= names the output {output!r}; the model's are {list(outputs)}")
+        if name not in b.inputs:
+            raise InputError(f"state= names the input {name!r}; the model's are {list(b.inputs)}")
+        before, after = b.inputs[name], outputs[output]
+        if before.dtype != after.dtype:
+            raise InputError(
+                f"output {output!r} is {after.dtype}, and cannot feed the {before.dtype} {name!r}"
+            )
+        b.name = output
+        what = f"the sizes of the state {name!r} and of the output {output!r} that feeds it"
+        outputs[output] = b.with_shape(after, before.shape, what)
