@@ -1,1 +1,1 @@
-"""What every other folder needs: errors, optional imports, safe writes, the ONNX reader."""
+"""Helpers that every other folder may use: errors, argument checks, optional imports and files."""

@@ -1,4 +1,4 @@
-"""Turning what users pass into the arrays that the engine takes."""
+"""Converts what users pass to the arrays that the engine takes."""
 
 import sys
 from typing import Any
@@ -24,7 +24,7 @@ def as_array(values: Any, name: str) -> Array:
 
 
 def as_float32(values: npt.ArrayLike, name: str) -> FloatArray:
-    """`values` as aligned, C-ordered float32; copied only if it is not that already."""
+    """Return `values` as aligned, C-ordered float32, and copy them only if they are not."""
     array = as_array(values, name)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
@@ -32,7 +32,7 @@ def as_float32(values: npt.ArrayLike, name: str) -> FloatArray:
 
 
 def on_host(value: Any) -> Any:
-    """A tensor of PyTorch's or CuPy's in a form that NumPy can read; anything else as it is."""
+    """Copy a PyTorch or CuPy tensor to where NumPy can read it. Other values pass through."""
     if is_instance(value, "torch", "Tensor"):
         value = value.detach().cpu()
         return value.float() if str(value.dtype) == "torch.bfloat16" else value
@@ -40,7 +40,7 @@ def on_host(value: Any) -> Any:
 
 
 def refuse_masked(values: object, name: str) -> None:
-    """NumPy's conversions drop a mask, and keep whatever lies under it."""
+    """Refuse masked values, since NumPy's conversions drop the mask and keep what it hid."""
     if type(values) is np.ndarray or not (ma := sys.modules.get("numpy.ma")):
         return
     for part in values if isinstance(values, list | tuple) else (values,):

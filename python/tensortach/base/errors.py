@@ -1,8 +1,8 @@
-"""Errors that a user can mend. The command line prints them as one line and exits with 2."""
+"""Errors that a user can fix. The command line prints them as one line and exits with 2."""
 
 
 class UserError(Exception):
-    """Its message is one line that names the cause and, where there is one, the remedy."""
+    """An error whose message is one line that names the cause and, if there is one, the remedy."""
 
 
 class InputError(UserError, ValueError):
@@ -10,7 +10,7 @@ class InputError(UserError, ValueError):
 
 
 class UnsupportedModelError(InputError):
-    """The model is sound, but this engine or runtime cannot run it."""
+    """The model is valid, but this engine or runtime cannot run it."""
 
 
 class DeviceError(UserError, RuntimeError):
@@ -22,6 +22,6 @@ class MissingExtraError(UserError, ImportError):
 
 
 def one_line(error: BaseException, limit: int = 400) -> str:
-    """Another library's error as text that fits in a table row or a one-line message."""
+    """Shorten another library's error to fit in a table row or a one-line message."""
     text = " ".join(str(error).split()) or type(error).__name__
     return text if len(text) <= limit else text[: limit - 3] + "..."

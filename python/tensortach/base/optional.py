@@ -34,18 +34,18 @@ def disable_telemetry() -> None:
 
 
 def is_installed(package: str) -> bool:
-    """Whether a top-level package is there, without importing it."""
+    """Return whether a top-level package is installed, without importing it."""
     return importlib.util.find_spec(package) is not None
 
 
 def is_instance(value: object, module: str, class_name: str) -> bool:
-    """An object cannot come from a package that nobody has imported, so this imports none."""
+    """Test for a class of an optional package, without importing that package."""
     return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
 def install_hint(package: str) -> str:
     extra = _EXTRA_OF_PACKAGE[package]
-    return f'{package} is not installed: run pip install ".[{extra}]" in tensortach\'s folder'
+    return f'{package} is not installed: run pip install ".[{extra}]" in the clone'
 
 
 def require(module: str) -> ModuleType:

@@ -1,13 +1,13 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
-import signal
+import functools
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 import tensortach
-from tensortach.base.errors import UserError
 from tensortach.cli import (
     bench,
     compare,
@@ -21,26 +21,32 @@ from tensortach.cli import (
     run,
     sweep,
 )
-from tensortach.cli.help import Command
+from tensortach.cli.exit_status import run_to_the_end
+from tensortach.cli.help import Command, Group
 
 app = typer.Typer(
+    cls=Group,
     add_completion=False,
+    epilog="Four commands time things. `race` compares runtimes and precisions on your model. "
+    "`bench` times your model on one runtime, over a data set. `sweep` takes no model: it makes "
+    "MLPs of the sizes that you give. `run` times any Python code, written as pytest tests.",
     context_settings={"help_option_names": ["-h", "--help"]},
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("race", cls=Command)(race.race_command)
-app.command("profile", cls=Command)(profile.profile_command)
-app.command("bench", cls=bench.BenchCommand)(bench.bench_command)
-app.command("sweep", cls=Command)(sweep.sweep_command)
-app.command("run", cls=Command)(run.run_command)
-app.command("compare", cls=Command)(compare.compare_command)
-app.command("gate", cls=Command)(gate.gate_command)
-app.command("history", cls=Command)(history.history_command)
-app.command("report", cls=Command)(report.report_command)
-app.command("convert", cls=Command)(convert.convert_command)
-app.command("info", cls=Command)(info.info_command)
+_MODEL, _CODE, _OTHER = "Measure a model", "Catch slowdowns in your code", "Other commands"
+_add = functools.partial(app.command, cls=Command)
+_add("race", rich_help_panel=_MODEL)(race.race_command)
+_add("profile", rich_help_panel=_MODEL)(profile.profile_command)
+_add("bench", rich_help_panel=_MODEL, cls=bench.BenchCommand)(bench.bench_command)
+_add("sweep", rich_help_panel=_MODEL)(sweep.sweep_command)
+_add("run", rich_help_panel=_CODE)(run.run_command)
+_add("compare", rich_help_panel=_CODE)(compare.compare_command)
+_add("gate", rich_help_panel=_CODE)(gate.gate_command)
+_add("history", rich_help_panel=_CODE)(history.history_command)
+_add("report", rich_help_panel=_OTHER)(report.report_command)
+_add("convert", rich_help_panel=_OTHER)(convert.convert_command)
+_add("info", rich_help_panel=_OTHER)(info.info_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -49,28 +55,23 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Honest benchmarks for neural networks, and a fast engine for small ones."""
+    if context.invoked_subcommand is None:
+        print(context.get_help(), file=sys.stderr)
+        raise typer.Exit(2)
 
 
 def main() -> None:
-    # Unwinding, where the default is to die at once, removes workers and scratch files.
-    for name in ("SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda received, frame: sys.exit(128 + received))
-    try:
-        # Standing alone, typer prints the whole usage above an error. Only a bare command needs it.
-        sys.exit(app(prog_name="tensortach", standalone_mode=not sys.argv[1:]) or 0)
-    except (UserError, typer.TyperException) as error:
-        message = getattr(error, "format_message", error.__str__)()
-        if context := getattr(error, "ctx", None):
-            message += f"{'.' * (message[-1] not in '.?')} See `{context.command_path} -h`."
-        print("tensortach:", *message.splitlines(), file=sys.stderr)
-        sys.exit(2)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot encode must not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # In standalone mode, typer would handle errors itself, and print the whole usage above each.
+    sys.exit(run_to_the_end(lambda: app(prog_name="tensortach", standalone_mode=False) or 0))

@@ -33,10 +33,10 @@ def bench_command(
         str | None, typer.Argument(metavar="MODEL", help=f"{options.MODEL_HELP} Or its folder.")
     ] = None,
     named_model: Annotated[
-        str | None, typer.Option("--model", metavar="MODEL", help="The same, as an option.")
+        str | None, typer.Option("--model", metavar="MODEL", help="MODEL, given as an option.")
     ] = None,
     data: options.Data = None,
-    batch_size: Annotated[int, typer.Option(metavar="N", help="Rows a call.")] = 1,
+    batch_size: Annotated[int, typer.Option(metavar="N", help="Samples per call.")] = 1,
     iterations: Annotated[
         int, typer.Option(metavar="N", help="Timed batches; 0 is one pass over the data.")
     ] = 0,
@@ -74,7 +74,7 @@ def bench_command(
         str, typer.Option(_PROGRESS, metavar="[true|false]", help="Show progress on stderr.")
     ] = "false",
 ) -> None:
-    """Time a model over a data set, batch by batch, and give JSON."""
+    """Time a model on one runtime over a data set, and print JSON."""
     from tensortach.compat.sparseml.files import save_benchmark_results
 
     if (model is None) == (named_model is None):

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from tensortach.cli import model_options as options
+from tensortach.base import file_kinds
+from tensortach.base.files import check_writable
+from tensortach.base.text import printable
 
 # Such a file is the user's source or trained model, which a slip must not replace.
 _OTHER_KINDS = {
@@ -39,12 +41,12 @@ def convert_command(
     precision_index(precision)
     if kind := _OTHER_KINDS.get(out.lower().rpartition(".")[2] if "." in out else ""):
         raise InputError(f"OUT will be safetensors, not {kind}, so it cannot be named {out}")
-    options.check_save(out, [model])
+    check_writable(out, [model], file_kinds.MODEL)
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
         mlp = load_mlp(model)
     mlp.save(out, precision)
-    print(f"{out}: {mlp!r} at {precision}")
+    print(printable(f"{out}: {mlp!r} at {precision}"))
     if precision != "float32":
         print(
             "Rounding can change answers: check with `tensortach race MODEL --data FILE`.",

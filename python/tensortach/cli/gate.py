@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
+from tensortach.cli import output, suite_options
 from tensortach.cli import regression_options as options
-from tensortach.cli import suite_options
-from tensortach.cli.report import Html, check_html, save_html
 
 
 def gate_command(
@@ -21,10 +20,10 @@ def gate_command(
     strict: options.Strict = False,
     threads: suite_options.Threads = 1,
     timeout: suite_options.Timeout = "60s",
-    as_json: options.AsJson = False,
-    as_markdown: options.AsMarkdown = False,
-    unit: options.Unit = None,
-    html: Html = None,
+    as_json: output.AsJson = False,
+    as_markdown: output.AsMarkdown = False,
+    unit: output.Unit = None,
+    html: output.Html = None,
 ) -> None:
     """Time a commit and the working tree; exit 1 on a regression."""
     from tensortach.regression.gate import gate
@@ -33,11 +32,10 @@ def gate_command(
     from tensortach.results.comparison import exit_status
     from tensortach.results.units import parse_threshold
 
-    view = options.View(as_json, as_markdown, unit)
+    out = output.Output(html=html, as_json=as_json, as_markdown=as_markdown, unit=unit)
     request = suite_options.request(paths, pattern, threads, timeout)
-    check_html(html)
     comparison = gate(request, base, parse_threshold(threshold), setup)
-    view.show(comparison, print_comparison, to_markdown)
-    if html:
-        save_html([comparison_section(comparison, unit)], html)
+    out.deliver(
+        comparison, print_comparison, lambda: [comparison_section(comparison, unit)], to_markdown
+    )
     raise typer.Exit(exit_status(comparison, strict))

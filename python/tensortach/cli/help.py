@@ -1,12 +1,28 @@
-"""How a command's --help looks."""
+"""Formats --help."""
 
 from typing import Any
 
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
+
+
+class Group(TyperGroup):
+    """Lists the commands by task, which typer does only in its boxed style."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["COMMAND", "[OPTIONS]"]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        tasks: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            task = getattr(command, "rich_help_panel", "")
+            tasks.setdefault(task, []).append((f"{name:<7}", command.help or ""))
+        for task, rows in tasks.items():
+            with formatter.section(task):
+                formatter.write_dl(rows)
 
 
 class Command(TyperCommand):
-    """Without typer's braces and Python types, and with each default as a sentence."""
+    """Leaves out typer's braces and Python types, and gives each default as a sentence."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         arguments = [p.metavar if p.required else f"[{p.metavar}]" for p in self._of("argument")]

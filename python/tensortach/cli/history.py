@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from tensortach.base.errors import InputError
+from tensortach.cli import output
 from tensortach.cli import regression_options as options
-from tensortach.cli.report import Html, check_html, save_html
 from tensortach.cli.suite_options import Filter
 
 
@@ -20,13 +20,13 @@ def history_command(
         bool, typer.Option("--all", help="Every project, not just the current folder's.")
     ] = False,
     limit: Annotated[
-        int, typer.Option(metavar="N", min=1, help="How many of the newest commits.")
+        int, typer.Option(metavar="N", min=1, help="How many commits to show, from the newest.")
     ] = 20,
     threshold: options.Threshold = "5",
-    as_json: options.AsJson = False,
-    as_markdown: options.AsMarkdown = False,
-    unit: options.Unit = None,
-    html: Html = None,
+    as_json: output.AsJson = False,
+    as_markdown: output.AsMarkdown = False,
+    unit: output.Unit = None,
+    html: output.Html = None,
 ) -> None:
     """List the stored runs by commit, with trends and regressions."""
     from tensortach.base import git
@@ -35,14 +35,12 @@ def history_command(
     from tensortach.results.trends import trends
     from tensortach.results.units import parse_threshold
 
-    view, fraction = options.View(as_json, as_markdown, unit), parse_threshold(threshold)
-    check_html(html)
+    out = output.Output(html=html, as_json=as_json, as_markdown=as_markdown, unit=unit)
+    fraction = parse_threshold(threshold)
     try:
         names = re.compile(pattern) if pattern else None
     except (re.error, OverflowError, RecursionError) as error:
         raise InputError(f"--filter takes a regular expression: {error}") from error
     project = None if every_project else git.project()
     history = trends(project, names=names, machine=machine, limit=limit, threshold=fraction)
-    view.show(history, print_history, to_markdown)
-    if html:
-        save_html(history_sections(history, unit), html)
+    out.deliver(history, print_history, lambda: history_sections(history, unit), to_markdown)

@@ -8,6 +8,7 @@ import typer
 
 import tensortach
 from tensortach.base.errors import InputError
+from tensortach.base.text import printable
 
 
 def info_command(
@@ -36,7 +37,7 @@ def info_command(
 
 
 def _print_flags(flags: list[str]) -> None:
-    """`$(...)` keeps quotes as they are, so only a flag that it would split gets them."""
+    """Print flags for `$(...)`, which keeps quotes, so only a flag with a space is quoted."""
     words = [shlex.quote(flag) if len(flag.split()) > 1 else flag for flag in flags]
     if words != flags:
         print(
@@ -65,7 +66,7 @@ def _print_overview() -> None:
             f"{package} is "
         )
     for label, value in lines.items():
-        print(f"{label:<12} {value}")
+        print(f"{label:<12} {printable(value)}")
 
 
 def _gpu() -> str:
@@ -89,7 +90,7 @@ def _nvtx(is_there: bool) -> str:
 
 
 def _version_of(package: str) -> str | None:
-    """Without importing it, which takes seconds."""
+    """Find a package's version without importing it, which would take seconds."""
     from importlib import metadata
 
     from tensortach.base.optional import is_installed

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tensortach.cli import model_options as options
-from tensortach.cli.report import Html, check_html, save_html
+from tensortach.cli import output
 
 
 def profile_command(
@@ -23,15 +23,15 @@ def profile_command(
         str, typer.Option(metavar="NAME", help=f"{options.PRECISION_HELP}.")
     ] = "float32",
     batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="Rows a call. Default: 1.")
+        int | None, typer.Option(metavar="N", help="Samples per call. Default: 1.")
     ] = None,
     threads: options.Threads = 1,
     device: options.Device = "cpu",
     shape: options.Shapes = None,
     data: options.Data = None,
-    as_json: options.AsJson = False,
-    save: options.Save = None,
-    html: Html = None,
+    as_json: output.AsJson = False,
+    save: output.Save = None,
+    html: output.Html = None,
 ) -> None:
     """Show where a model's time goes, by operator."""
     from tensortach.models.loading import load_subject
@@ -39,11 +39,8 @@ def profile_command(
     from tensortach.report.operators import print_profile
     from tensortach.report.sections.profiles import operators_section
 
-    options.check_save(save, [model, data])
-    check_html(html, [model, data], save)
+    out = output.Output([model, data], save, html, as_json)
     with contextlib.redirect_stdout(sys.stderr):
         subject = load_subject(model, data, shape)
         profile = profile_operators(subject, runtime, precision, batch_size, threads, device)
-    options.deliver(profile, save, as_json, print_profile)
-    if html:
-        save_html([operators_section(profile)], html)
+    out.deliver(profile, print_profile, lambda: [operators_section(profile)])

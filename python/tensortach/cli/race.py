@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from tensortach.cli import model_options as options
+from tensortach.cli import output
 from tensortach.cli.lists import several, split, whole_number
-from tensortach.cli.report import Html, check_html, save_html
 
 
 def race_command(
@@ -17,7 +17,7 @@ def race_command(
         typer.Argument(metavar="MODEL", help=f"{options.MODEL_HELP} Default: a random MLP."),
     ] = None,
     batch_size: Annotated[
-        list[str] | None, several("--batch-size", "N", "Rows a call", "1")
+        list[str] | None, several("--batch-size", "N", "Samples per call", "1")
     ] = None,
     threads: options.Threads = 1,
     runtime: Annotated[
@@ -33,23 +33,25 @@ def race_command(
         str | None,
         typer.Option(
             metavar="WHERE",
-            help="For accuracy: a file, a column or array of the data, first or last.",
+            help="True classes, for accuracy: a file; the name of a column or array of the "
+            "data; or first or last, for that column.",
         ),
     ] = None,
     idle: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Also time calls after such a gap, as 50ms.")
+        str | None,
+        typer.Option(metavar="TIME", help="Also time calls after a pause, such as 50ms."),
     ] = None,
     max_latency: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The budget for p99 latency, as 5ms.")
+        str | None, typer.Option(metavar="TIME", help="The budget for p99 latency, such as 5ms.")
     ] = None,
     max_error: Annotated[
-        str | None, typer.Option(metavar="SHARE", help="The budget for relative error, as 1%.")
+        str | None, typer.Option(metavar="SHARE", help="The budget for relative error, such as 1%.")
     ] = None,
-    as_json: options.AsJson = False,
-    save: options.Save = None,
-    html: Html = None,
+    as_json: output.AsJson = False,
+    save: output.Save = None,
+    html: output.Html = None,
 ) -> None:
-    """Race a model on each runtime and precision, and say what to ship."""
+    """Time a model on each runtime and precision; say which to ship."""
     from tensortach.bench import race
     from tensortach.report.race import print_race
     from tensortach.report.sections.race import race_section
@@ -61,8 +63,7 @@ def race_command(
     runtimes = [
         name for text in runtime or () for name in ([text] if ":" in text else split([text]))
     ]
-    options.check_save(save, [model, data, labels, *runtimes])
-    check_html(html, [model, data, labels], save)
+    out = output.Output([model, data, labels, *runtimes], save, html, as_json)
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
         record = race(
@@ -81,9 +82,7 @@ def race_command(
             else parse_duration(max_latency, "--max-latency"),
             max_error=None if max_error is None else parse_share(max_error, "--max-error"),
         )
-    options.deliver(record, save, as_json, print_race)
-    if html:
-        save_html([race_section(record)], html)
+    out.deliver(record, print_race, lambda: [race_section(record)])
     has_failed = any(row["status"] == "failed" for row in record["measurements"])
     if has_failed or any(map(misses_budget, record["verdicts"])):
         raise typer.Exit(1)

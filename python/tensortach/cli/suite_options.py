@@ -14,14 +14,14 @@ Paths = Annotated[
 ]
 Filter = Annotated[
     str | None,
-    typer.Option("--filter", metavar="REGEX", help="Only benchmarks whose name has a match."),
+    typer.Option("--filter", metavar="REGEX", help="Only benchmarks whose name matches."),
 ]
 Threads = Annotated[
     int, typer.Option("--threads", metavar="N", help="The CPUs that a benchmark may use.")
 ]
 Timeout = Annotated[
     str,
-    typer.Option("--timeout", metavar="TIME", help="For a benchmark's set-up and first call."),
+    typer.Option("--timeout", metavar="TIME", help="The limit for set-up and the first call."),
 ]
 
 

@@ -6,44 +6,48 @@ from typing import Annotated
 import typer
 
 from tensortach.base.errors import InputError
+from tensortach.base.text import printable
+from tensortach.cli import output
 from tensortach.cli.lists import several, split, whole_number
-from tensortach.cli.report import Html, check_html, save_html
 
 _MODELS, _BATCHES, _PRECISIONS = "16x32x4,16x64x4", "16,32", "float32,float16,int8"
 
 
 def sweep_command(
-    seed: Annotated[int, typer.Option(metavar="N", help="For the data and the weights.")] = 42,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the data and the weights.")] = 42,
     output_csv: Annotated[
-        str, typer.Option(metavar="FILE", help="Under benchmarks/, unless it is absolute.")
+        str,
+        typer.Option(metavar="FILE", help="Where to save; a relative path is under benchmarks/."),
     ] = "benchmark_results.csv",
     model_size: Annotated[
         list[str] | None, several("--model-size", "AxBxC", "Layer widths", _MODELS)
     ] = None,
     batch_size: Annotated[
-        list[str] | None, several("--batch-size", "N", "Rows a step", _BATCHES)
+        list[str] | None, several("--batch-size", "N", "Samples per training step", _BATCHES)
     ] = None,
     precision: Annotated[
-        list[str] | None, several("--precision", "NAME", "Of inference", _PRECISIONS)
+        list[str] | None, several("--precision", "NAME", "The precision of inference", _PRECISIONS)
     ] = None,
     activation: Annotated[
-        list[str] | None, several("--activation", "NAME", "One a layer", "relu, and softmax last")
+        list[str] | None,
+        several("--activation", "NAME", "One for each layer", "relu, and softmax last"),
     ] = None,
-    n_samples: Annotated[int, typer.Option(metavar="N", help="Rows of synthetic data.")] = 256,
+    n_samples: Annotated[int, typer.Option(metavar="N", help="Samples of synthetic data.")] = 256,
     epochs: Annotated[int, typer.Option(metavar="N", help="Epochs of training.")] = 1,
     enable_profiling: Annotated[
         bool, typer.Option("--enable-profiling", help="Also save a profile for each row.")
     ] = False,
     scheduler: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster, as tcp://HOST:8786."),
+        typer.Option(
+            metavar="ADDRESS", help="Measure on this Dask cluster, such as tcp://HOST:8786."
+        ),
     ] = None,
-    html: Html = None,
+    html: output.Html = None,
 ) -> None:
     """Train and time MLPs of several sizes, and save a CSV file."""
     from tensortach.compat.sweep.sweep import Sweep
     from tensortach.report.sweep import print_sweep
-    from tensortach.report.terminal import printable
 
     sweep = Sweep(
         [whole_number(text, "--batch-size") for text in split(batch_size or [_BATCHES])],
@@ -56,7 +60,7 @@ def sweep_command(
         seed,
         scheduler,
     )
-    check_html(html, output=sweep.path)
+    output.check_html(html, other_output=sweep.path)
     try:
         sweep.run(enable_profiling, show_progress=True)
     finally:
@@ -65,7 +69,7 @@ def sweep_command(
     for failure in sweep.failures:
         print("tensortach:", printable(failure), file=sys.stderr)
     if html:
-        save_html([sweep.section()], html)
+        output.save_html([sweep.section()], html)
     if sweep.failures:
         raise typer.Exit(1)
 

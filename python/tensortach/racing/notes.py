@@ -36,7 +36,7 @@ def busy_machine_notes(rows: Sequence[Measurement]) -> list[str]:
         return []
     return [
         f"The machine was busy: a worker got only {min(shares):.0f}% of a CPU. "
-        "Trust the speed-ups more than p99, items/s and load times, or race again when it is idle."
+        "Trust the speed-ups more than p99, samples/s and load times, or race again when idle."
     ]
 
 

@@ -1,1 +1,1 @@
-"""Records as people read them, and progress."""
+"""Shows records in a terminal, as Markdown and as HTML, and shows progress."""

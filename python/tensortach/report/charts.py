@@ -1,4 +1,4 @@
-"""Charts as SVG. Each is as narrow as a phone; a wide page puts two side by side."""
+"""Draws charts as SVG. Each is as narrow as a phone; a wide page puts two side by side."""
 
 import io
 import math
@@ -11,6 +11,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tensortach.base.text import printable
 from tensortach.report.page import (
     GREY,
     SYMBOLS,
@@ -23,7 +24,6 @@ from tensortach.report.page import (
     Spans,
     shortened,
 )
-from tensortach.report.terminal import printable
 from tensortach.results import units
 
 # In inches.
@@ -59,13 +59,13 @@ _LABELS: dict[Quantity, Callable[[float], str]] = {
     "bytes": lambda count: _trimmed(units.size(round(count))),
     "share": lambda share: f"{100 * share:.3g}%",
     "ratio": lambda ratio: f"{ratio:.3g}x",
-    "error": lambda error: f"{error:g}".replace("0.0001", "1e-04").replace("e-0", "e-"),
+    "error": lambda error: f"{100 * error:g}%",
     "count": lambda count: f"{count:,.0f}",
 }
 
 
 def svg_of(drawing: Spans | Bars | Plot) -> bytes:
-    # From the defaults, so that no matplotlibrc hands names to TeX. The user's settings return.
+    # Start from the defaults, since a user's matplotlibrc could pass names to TeX.
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         if isinstance(drawing, Plot):
@@ -109,7 +109,7 @@ def _bars(bars: Bars) -> Figure:
 
 
 def _labelled_rows(rows: Sequence[Span | Bar]) -> tuple[Figure, Axes]:
-    """Each name is above its row, where it has the whole width."""
+    """Make a figure with each row's name above the row, where it has the whole width."""
     height = _ROW_HEIGHT * len(rows) + _TICKS_HEIGHT
     figure = Figure((_WIDTH, height))
     bottom = _TICKS_HEIGHT / height
@@ -163,7 +163,7 @@ def _scale(axes: Axes, side: Literal["x", "y"], wanted: Axis, values: Sequence[f
         step = 1024 ** int(math.log(max(1, high), 1024)) if wanted.quantity == "bytes" else 1
         ticks = [step * tick for tick in _even_ticks(limits[0] / step, limits[1] / step)]
     labels = wanted.ticks or {tick: _LABELS[wanted.quantity](tick) for tick in ticks}
-    # From the last, which is the newest commit or the largest batch.
+    # Thin the ticks out from the last, which is the newest commit or the largest batch.
     room = _MOST_TICKS + (max(map(len, labels.values()), default=0) < 6) * 2
     kept = list(labels)[:: -math.ceil(len(labels) / room) or -1]
     axis.set_ticks([*map(float, kept)], [printable(labels[tick]) for tick in kept])
@@ -187,6 +187,6 @@ def _even_ticks(low: float, high: float) -> list[float]:
 
 
 def _trimmed(figure: str) -> str:
-    """2.00 ms is 2 ms on an axis, and 0 has no unit."""
+    """Shorten a figure for an axis: 2.00 ms becomes 2 ms, and 0 has no unit."""
     digits = figure.rstrip(" BGKMikmnsu")
     return f"{float(digits):g}{figure[len(digits) :]}" if float(digits) else "0"

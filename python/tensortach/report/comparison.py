@@ -1,18 +1,18 @@
-"""A comparison as text for a terminal of 80 columns, and as Markdown."""
+"""Shows a comparison of two runs, in a terminal and as Markdown."""
 
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 
 from tensortach.report import markdown
-from tensortach.report.terminal import new_table, plain
+from tensortach.report.page import Row, Table, Tone
+from tensortach.report.terminal import Terminal
 from tensortach.results import units
 from tensortach.results.comparison import Change, Comparison, Side, counts
 from tensortach.results.record import Git
 from tensortach.results.trends import Result
 
-STYLES = {"slower": "bold red", "missing": "bold red", "faster": "green"}
-
+_TONES: dict[str, Tone] = {"slower": "bad", "missing": "bad", "failed": "bad", "faster": "good"}
 _NAMED = 3
 _LONGEST_REASON = 400
 
@@ -20,27 +20,31 @@ _LONGEST_REASON = 400
 def print_comparison(
     comparison: Comparison, console: Console | None = None, unit: str | None = None
 ) -> None:
-    console, changes = console or Console(), comparison["benchmarks"]
-    console.print(plain(f"Base: {describe_side(comparison['base'])}"))
-    console.print(plain(f"New:  {describe_side(comparison['new'])}"))
-    console.print()
+    terminal, changes = Terminal(console), comparison["benchmarks"]
+    base, new = describe_side(comparison["base"]), describe_side(comparison["new"])
+    terminal.say(f"Base: {base}", f"New:  {new}", "")
+    table = table_of(comparison, changes, unit)
+    terminal.table(table)
+    named = [(row.cells[0], change) for row, change in zip(table.rows, changes, strict=True)]
+    terminal.say("", *by_reason((name, reason_of(change)) for name, change in named))
+    grown = ((name, grown_regions(change, unit)) for name, change in named)
+    terminal.say(*(f"{name}: {regions}" for name, regions in grown if regions))
+    terminal.say(*comparison["notes"], style="dim")
+    terminal.say(summary(comparison), style="bold")
+
+
+def table_of(comparison: Comparison, changes: Sequence[Change], unit: str | None) -> Table:
+    """Tabulate a comparison's `changes`, in the order given."""
     file = shared_file([change["name"] for change in changes])
-    table = new_table(file.removesuffix("::") or "benchmark", headings_of(comparison))
-    for column in table.columns[1:]:
-        column.no_wrap = True
-    for change in changes:
-        cells = [change["name"].removeprefix(file), *cells_of(change, unit)]
-        table.add_row(*map(plain, cells), style=STYLES.get(change["verdict"]))
-    console.print(table)
-    console.print()
-    for line in _reasons(changes, file):
-        console.print(plain(line))
-    for change in changes:
-        if grown := grown_regions(change, unit):
-            console.print(plain(f"{change['name'].removeprefix(file)}: {grown}"))
-    for note in comparison["notes"]:
-        console.print(plain(note, "dim"))
-    console.print(plain(summary(comparison), "bold"))
+    rows = [
+        Row([each["name"].removeprefix(file), *cells_of(each, unit)], tone_of(each["verdict"]))
+        for each in changes
+    ]
+    return Table([file.removesuffix("::") or "benchmark", *headings_of(comparison)], "lrrrl", rows)
+
+
+def tone_of(verdict: str) -> Tone:
+    return _TONES.get(verdict, "")
 
 
 def to_markdown(comparison: Comparison, unit: str | None = None) -> str:
@@ -48,7 +52,7 @@ def to_markdown(comparison: Comparison, unit: str | None = None) -> str:
     for change in comparison["benchmarks"]:
         remark = "; ".join(filter(None, (reason_of(change), grown_regions(change, unit))))
         *figures, verdict = cells_of(change, unit)
-        verdict = f"**{verdict}**" if verdict in STYLES else verdict
+        verdict = f"**{verdict}**" if tone_of(verdict) else verdict
         rows.append([markdown.escape(change["name"]), *figures, verdict, markdown.escape(remark)])
     headings = ["benchmark", *headings_of(comparison), "why"]
     width = len(headings) - (not any(row[-1] for row in rows))
@@ -78,7 +82,7 @@ def short_commit(git: Git) -> str:
 
 
 def shared_file(names: Sequence[str]) -> str:
-    """The `file.py::` with which all these node ids start, if they do."""
+    """Return the `file.py::` with which all these node ids start, or else an empty string."""
     files = {"".join(name.partition("::")[:2]) if "::" in name else "" for name in names}
     return files.pop() if len(files) == 1 else ""
 
@@ -109,12 +113,8 @@ def reason_of(change: Change) -> str:
     return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
 
 
-def _reasons(changes: Sequence[Change], file: str) -> list[str]:
-    return by_reason((change["name"].removeprefix(file), reason_of(change)) for change in changes)
-
-
 def by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:
-    """From pairs of a name and its reason, if any. Names that share a reason share a line."""
+    """Turn (name, reason) pairs into one line for each distinct reason."""
     names_by_reason: dict[str, list[str]] = {}
     for name, reason in reasons:
         if reason:

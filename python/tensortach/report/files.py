@@ -1,4 +1,4 @@
-"""From saved files of any kind to the sections that show them."""
+"""Reads saved files of any kind, and builds the sections that show them."""
 
 import os
 from collections import Counter
@@ -30,7 +30,7 @@ _MOST_FILES = 100
 def sections_of(
     paths: Sequence[StrPath], threshold: float, peak: Peak | None = None
 ) -> list[Section]:
-    """Runs of one kind that share benchmarks are also followed from file to file, first."""
+    """Build a section for each file, after one that compares any runs with common benchmarks."""
     if len(paths) > _MOST_FILES:
         raise InputError(f"a report takes up to {_MOST_FILES} files, not {len(paths):,}")
     sections: list[tuple[str, Section]] = []
@@ -49,11 +49,14 @@ def sections_of(
             kinds.setdefault((run["format"], model and model["name"]), []).append((name, run))
         sections += [(name, section) for section in found]
     followed = [runs for runs in kinds.values() if _share_benchmarks([run for _, run in runs])]
-    return [*(series_section(runs, threshold) for runs in followed), *_told_apart(sections)]
+    return [
+        *(series_section(runs, threshold) for runs in followed),
+        *_with_distinct_titles(sections),
+    ]
 
 
-def _told_apart(sections: Sequence[tuple[str, Section]]) -> list[Section]:
-    """Two races of one model have the same title, until it names the file."""
+def _with_distinct_titles(sections: Sequence[tuple[str, Section]]) -> list[Section]:
+    """Add the file's name to titles that repeat, such as those of two races of one model."""
     titles = Counter(section.title for _, section in sections)
     for name, section in sections:
         if titles[section.title] > 1 and not section.title.endswith(name):

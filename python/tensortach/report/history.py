@@ -1,80 +1,64 @@
-"""The history as text for a terminal of 80 columns, and as Markdown."""
+"""Shows the history, in a terminal and as Markdown."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from rich.console import Console
 
 from tensortach.report import markdown
-from tensortach.report.comparison import STYLES, ratio_of, shared_file, time_of
-from tensortach.report.terminal import new_table, plain
+from tensortach.report.comparison import ratio_of, shared_file, time_of, tone_of
+from tensortach.report.page import Row, Table
+from tensortach.report.terminal import Terminal
 from tensortach.results.trends import History, Point, Result, Trend
 
 EMPTY = "No stored run matches. `tensortach run` adds one, and --all shows other projects."
+_COMMIT_HEADINGS = ("commit", "last run (UTC)", "runs", "changes", "subject")
 # More benchmarks than this get a line each, in place of a table each.
 _MOST_IN_FULL = 3
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.,-~=*^"
 _MOST_BARS = 20
-# The least rise that the bars' height stands for, so that noise does not look like a trend.
+# A full bar stands for a rise of at least 25%, so that noise does not look like a trend.
 _LEAST_RISE = 0.25
 
 _Series = list[tuple[Point, Result]]
 
 
-class _Grid(NamedTuple):
-    """The column at `wraps` takes the room that the others leave."""
-
-    headings: Sequence[str]
-    alignment: str
-    rows: list[list[str]]
-    wraps: int = 0
-
-
 def print_history(
     history: History, console: Console | None = None, unit: str | None = None
 ) -> None:
-    console = console or Console()
-    bars = _ASCII_BARS if console.options.ascii_only else _BARS
+    terminal = Terminal(console)
     if not history["trends"]:
-        console.print(plain(EMPTY))
+        terminal.say(EMPTY)
     for number, trend in enumerate(history["trends"]):
-        console.line(bool(number))
-        console.print(plain(f"Project: {trend['project']}"))
-        console.print(plain(f"Machine: {trend['machine']}"))
-        for grid in grids_of(trend, unit, bars):
-            table = new_table(grid.headings[0], grid.headings[1:])
-            for at, column in enumerate(table.columns):
-                column.justify = "left" if grid.alignment[at] == "l" else "right"
-                column.no_wrap = at != grid.wraps
-            for cells in grid.rows:
-                table.add_row(*(plain(cell, STYLES.get(cell, "")) for cell in cells))
-            console.print()
-            console.print(table)
-        console.print()
-        for line in findings_of(trend):
-            console.print(plain(line))
-        console.print(plain(summary_of(trend, history["threshold"]), "bold"))
+        names = f"Project: {trend['project']}", f"Machine: {trend['machine']}"
+        terminal.say(*([""] if number else []), *names, "")
+        for table in tables_of(trend, unit, _ASCII_BARS if terminal.is_ascii else _BARS):
+            terminal.table(table, flexible=4 if table.headings == _COMMIT_HEADINGS else 0)
+            terminal.say("")
+        terminal.say(*findings_of(trend))
+        terminal.say(summary_of(trend, history["threshold"]), style="bold")
 
 
 def to_markdown(history: History, unit: str | None = None) -> str:
     parts = [] if history["trends"] else [EMPTY]
     for trend in history["trends"]:
         parts.append("### " + markdown.escape(f"{trend['project']} on {trend['machine']}"))
-        for grid in grids_of(trend, unit):
-            headings, *rows = ([*map(markdown.escape, row)] for row in (grid.headings, *grid.rows))
-            parts.append(markdown.table(headings, grid.alignment, rows))
+        for table in tables_of(trend, unit):
+            lines = table.headings, *(row.cells for row in table.rows)
+            headings, *rows = ([*map(markdown.escape, line)] for line in lines)
+            parts.append(markdown.table(headings, table.alignment, rows))
         parts.append("\n".join(f"- {markdown.escape(line)}" for line in findings_of(trend)))
         parts.append(f"**{summary_of(trend, history['threshold'])}**")
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def grids_of(trend: Trend, unit: str | None = None, bars: str = _BARS) -> Iterator[_Grid]:
-    rows = [
-        [name_of(point), _time(point), str(point["runs"]), _marks(point), _subject(point)]
-        for point in trend["commits"]
-    ]
-    yield _Grid(("commit", "last run (UTC)", "runs", "changes", "subject"), "llrll", rows, 4)
+def tables_of(trend: Trend, unit: str | None = None, bars: str = _BARS) -> Iterator[Table]:
+    """Yield the table of commits, and then those of the benchmarks."""
+    rows = []
+    for point in trend["commits"]:
+        cells = [name_of(point), _time(point), str(point["runs"]), _marks(point), _subject(point)]
+        rows.append(Row(cells, "bad" if "slower" in cells[3] or "failed" in cells[3] else ""))
+    yield Table(_COMMIT_HEADINGS, "llrll", rows)
     series: dict[str, _Series] = {}
     for point in trend["commits"]:
         for result in point["benchmarks"]:
@@ -82,17 +66,20 @@ def grids_of(trend: Trend, unit: str | None = None, bars: str = _BARS) -> Iterat
     if len(series) <= _MOST_IN_FULL:
         for name, results in series.items():
             rows = [
-                [name_of(point), time_of(result["time_s"], unit), ratio_of(result), _mark(result)]
-                for point, result in results
+                Row(
+                    [name_of(point), time_of(each["time_s"], unit), ratio_of(each), _mark(each)],
+                    tone_of(_mark(each)),
+                )
+                for point, each in results
             ]
-            yield _Grid((name, "median", "ratio", "verdict"), "lrrl", rows)
+            yield Table((name, "median", "ratio", "verdict"), "lrrl", rows)
         return
     file, rows = shared_file(list(series)), []
     for name, results in series.items():
         times = [result["time_s"] for _, result in results]
         ends = [time_of(times[0], unit), time_of(times[-1], unit)]
-        rows.append([name.removeprefix(file), *ends, _sparkline(times[-_MOST_BARS:], bars)])
-    yield _Grid((file.removesuffix("::") or "benchmark", "first", "last", "trend"), "lrrl", rows)
+        rows.append(Row([name.removeprefix(file), *ends, _sparkline(times[-_MOST_BARS:], bars)]))
+    yield Table((file.removesuffix("::") or "benchmark", "first", "last", "trend"), "lrrl", rows)
 
 
 def name_of(point: Point) -> str:
@@ -113,7 +100,7 @@ def _mark(result: Result) -> str:
 
 
 def _marks(point: Point) -> str:
-    """The gravest that there are, so that the column stays narrow."""
+    """Count only a commit's most serious verdicts, so that the column stays narrow."""
     found = Counter(map(_mark, point["benchmarks"]))
     for marks in (("slower", "failed"), ("faster",), ("inconclusive",)):
         if text := ", ".join(f"{found[mark]} {mark}" for mark in marks if found[mark]):
@@ -134,7 +121,7 @@ def _regressions(trend: Trend) -> _Series:
 
 
 def findings_of(trend: Trend) -> list[str]:
-    """Each regression, and what fails at the newest commit."""
+    """List each regression, and what fails at the newest commit."""
     lines = [
         f"Slower at {name_of(point) if point['sha'] else _time(point)}: {result['name']}, "
         f"{ratio_of(result)} against {(result['against'] or '')[:7] or 'the run before'}"

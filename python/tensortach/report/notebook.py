@@ -1,4 +1,4 @@
-"""A record that a notebook shows as its report. Workers import this, so it imports late."""
+"""Makes a notebook show a record as its report. Workers import this, so its imports are lazy."""
 
 from typing import Any, cast
 
@@ -7,7 +7,7 @@ from tensortach.results.record import Record
 
 
 class _ShownRecord(dict[str, Any]):
-    """In all else a dict, which is also what a copy or a pickle of it is."""
+    """A dict with notebook displays. A copy or a pickle of it is a plain dict."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
@@ -23,8 +23,8 @@ class _ShownRecord(dict[str, Any]):
         return to_fragment(section, has_charts)
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
-        """Or IPython would print every sample, and save it in the notebook."""
-        from tensortach.report.terminal import printable
+        """Print only the verdicts. IPython would print every timing, and store them all."""
+        from tensortach.base.text import printable
 
         printer.text("\n".join(printable(verdict["summary"]) for verdict in self["verdicts"]))
 

@@ -1,38 +1,35 @@
-"""A profile as text for a terminal of 80 columns."""
+"""Prints an operator profile."""
 
 from rich.console import Console
 
+from tensortach.base.text import counted
+from tensortach.report.page import Row, Table
 from tensortach.report.race import heading, work_of
-from tensortach.report.terminal import new_table, plain
+from tensortach.report.terminal import Terminal
 from tensortach.results import units
 from tensortach.results.record import Operator, Profile
 
+_HEADINGS = ("operator", "count", "time", "share", "GFLOP/s", "the runtime's names")
 _NAMED_PARTS = 3
 
 
 def print_profile(profile: Profile, console: Console | None = None) -> None:
-    console, row = console or Console(), profile["measurement"]
-    for line in heading(profile["model"], profile["machine"]):
-        console.print(plain(line))
-    threads = f"{row['threads']} thread{'s' * (row['threads'] != 1)}"
-    console.print(plain(f"Runtime: {row['name']}, batch {row['batch_size']}, {threads}"))
-    console.print()
-    table = new_table("operator", ("count", "time", "share", "GFLOP/s"))
-    table.add_column("the runtime's names", overflow="fold")
+    terminal, row = Terminal(console), profile["measurement"]
+    runtime = f"{row['name']}, batch {row['batch_size']}, {counted(row['threads'] or 1, 'thread')}"
+    terminal.say(*heading(profile["model"], profile["machine"]), f"Runtime: {runtime}", "")
+    rows = []
     for operator in profile["operators"]:
-        table.add_row(*map(plain, _cells(operator)))
+        rows.append(Row(_cells(operator)))
         # Our engine's parts are its layers.
-        for name, seconds in operator["parts"].items() if row["runtime"] == "tensortach" else ():
-            if len(operator["parts"]) > 1:
+        if row["runtime"] == "tensortach" and len(operator["parts"]) > 1:
+            for name, seconds in operator["parts"].items():
                 share = f"{seconds / profile['operators_s']:.1%}"
                 flops = operator["part_flops"].get(name)
                 speed = units.three_digits(flops / seconds / 1e9) if flops and seconds else "-"
-                table.add_row(*map(plain, ["", "", units.duration(seconds), share, speed, name]))
-    console.print(table)
-    console.print()
-    for line in (*work_of(row), *profile["notes"]):
-        console.print(plain(line, "dim"))
-    console.print(plain(summary_of(profile), "bold"))
+                rows.append(Row(["", "", units.duration(seconds), share, speed, name]))
+    terminal.table(Table(_HEADINGS, "lrrrrl", rows), flexible=5)
+    terminal.say("", *work_of(row), *profile["notes"], style="dim")
+    terminal.say(summary_of(profile), style="bold")
 
 
 def _cells(operator: Operator) -> list[str]:

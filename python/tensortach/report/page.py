@@ -1,4 +1,4 @@
-"""What a report holds, before it is HTML or Markdown. Every string is plain text."""
+"""The parts of a report, independent of its output format. Every string is plain text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Span(NamedTuple):
 
 
 class Bar(NamedTuple):
-    """`behind` is the length of a paler bar."""
+    """A labelled bar. `behind` is the length of a paler bar behind it."""
 
     label: str
     text: str
@@ -61,7 +61,7 @@ class Bars(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """`ticks` are labels by position, in place of those of the quantity."""
+    """A plot's axis. `ticks` maps positions to labels, and replaces the quantity's own ticks."""
 
     title: str
     quantity: Quantity
@@ -70,7 +70,7 @@ class Axis(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """`limit` is an x to draw a dashed line at, and `ringed` a point to draw a ring around."""
+    """An x-y plot. `limit` is the x of a dashed line, and `ringed` is a point to circle."""
 
     x: Axis
     y: Axis
@@ -92,16 +92,24 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    """`alignment` has an l or an r for each column. A row may have fewer cells."""
+    """A table. `alignment` has an l or an r for each column, and a row may have fewer cells."""
 
     headings: Sequence[str]
     alignment: str
     rows: Sequence[Row]
 
+    def with_columns(self, places: Sequence[int]) -> "Table":
+        rows = [
+            row._replace(cells=[row.cells[at] for at in places if at < len(row.cells)])
+            for row in self.rows
+        ]
+        alignment = "".join(self.alignment[at] for at in places)
+        return Table([self.headings[at] for at in places], alignment, rows)
+
 
 @dataclass
 class Part:
-    """A chart only shows figures that a table or a note has, so Markdown can do without it."""
+    """A block of a section. Markdown omits charts, so a table or a note must have their figures."""
 
     heading: str = ""
     charts: list[Chart] = field(default_factory=list)
@@ -111,7 +119,7 @@ class Part:
 
 @dataclass
 class Section:
-    """One record. `answers` are the sentences that come first, and `facts` where it is from."""
+    """The view of one record. `answers` open it, and `facts` say where it was measured."""
 
     title: str
     answers: list[str]
@@ -120,16 +128,12 @@ class Section:
     tone: Tone = ""
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def shortened(text: str, most: int) -> str:
-    """The middle goes, since names tend to differ at their ends."""
+    """Cut the middle out of a long text, since names tend to differ at their ends."""
     head = most // 3
     return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
 
 
 def shown_of(count: int, which: str) -> str:
-    """For the caption of a chart that has no room for all its rows."""
+    """Return a sentence for the caption of a chart that has no room for all its rows."""
     return f" The {MOST_CHART_ROWS} {which} of {count:,}." if count > MOST_CHART_ROWS else ""

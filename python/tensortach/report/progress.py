@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tensortach.base.text import printable
 from tensortach.measure.schedule import Progress
 
 
@@ -25,5 +26,5 @@ def progress_on_terminal() -> Iterator[Progress]:
     ) as bar:
         task = bar.add_task("preparing", total=1)
         yield lambda activity, fraction: bar.update(
-            task, description=activity, completed=fraction, refresh=True
+            task, description=printable(activity), completed=fraction, refresh=True
         )

@@ -1,4 +1,4 @@
-"""Sections as one HTML file that needs no network, or as Markdown."""
+"""Renders sections as one HTML file that needs no network, or as Markdown."""
 
 import base64
 import dataclasses
@@ -11,11 +11,11 @@ import jinja2
 
 import tensortach
 from tensortach.base.optional import require
+from tensortach.base.text import printable
 from tensortach.report import markdown
 from tensortach.report.page import Chart, Part, Plot, Row, Section, Table, shortened
-from tensortach.report.terminal import printable
 
-# For a whole page, whose size and time they bound. The sections share them.
+# These limits bound the size of a whole page, and the time to render it.
 MOST_CHARTS, MOST_ROWS = 30, 4000
 _MOST_TABLE_ROWS, _MOST_NOTES, _MOST_PARTS = 1000, 50, 20
 _LONGEST_CELL, _LONGEST_TEXT = 160, 1000
@@ -28,7 +28,7 @@ def to_html(sections: Sequence[Section]) -> str:
 
 
 def to_fragment(section: Section, with_charts: bool) -> str:
-    """For within another page, whose styles it leaves alone."""
+    """Render HTML to embed in another page, whose styles it leaves alone."""
     return _render("report.html", _within_limits([section], MOST_CHARTS * with_charts))
 
 
@@ -60,7 +60,7 @@ def _text(text: str) -> str:
 
 
 def _image(chart: Chart) -> Any:
-    """As an image, and not inline, so that its ids and styles stay its own."""
+    """Return a chart as a data URL. Inline SVG would share its ids and styles with the page."""
     from markupsafe import Markup
 
     from tensortach.report.charts import svg_of
@@ -74,12 +74,12 @@ def _legend(chart: Chart) -> list[Any]:
 
 
 def _within_limits(sections: Sequence[Section], most_charts: int) -> list[Section]:
-    """Whatever is left out is counted in a note."""
+    """Cut sections down to the limits, with a note that counts whatever is left out."""
     limited, charts_left = [], most_charts
     tables = sum(len(part.tables) for each in sections for part in each.parts[:_MOST_PARTS])
     most_rows = max(10, min(_MOST_TABLE_ROWS, MOST_ROWS // max(1, tables)))
     for at, section in enumerate(sections):
-        # The first follows the benchmarks across the files, where there are many.
+        # With many files the first section compares them, so it gets half of the charts.
         share = max(1, charts_left // (len(sections) - at), most_charts // 2 if at == 0 else 0)
         parts, room = [], min(charts_left, share)
         for part in section.parts[:_MOST_PARTS]:
@@ -129,7 +129,7 @@ def _markdown_blocks(sections: Sequence[Section]) -> Iterator[str]:
             if part.notes:
                 yield "\n".join(f"- {_line(note)}" for note in part.notes)
         if section.facts:
-            yield "### Where this is from"
+            yield "### Where this was measured"
             yield "\n".join(f"- {_line(': '.join(fact))}" for fact in section.facts.items())
 
 
@@ -139,6 +139,6 @@ def _markdown_cells(row: Row) -> list[str]:
 
 
 def _line(text: str) -> str:
-    """At the start of a line, a few more signs begin a list or a rule."""
+    """Escape text for the start of a line, where more characters begin a list or a rule."""
     escaped = markdown.escape(shortened(text, _LONGEST_TEXT)).strip()
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=].))", r"\1\\", escaped)

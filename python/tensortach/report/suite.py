@@ -1,42 +1,34 @@
-"""The record of a pytest suite, as text for a terminal of 80 columns."""
+"""Prints the timings of a pytest suite."""
 
 from collections import Counter
 
 from rich.console import Console
 
-from tensortach.report.comparison import shared_file, short_commit
-from tensortach.report.terminal import new_table, plain
+from tensortach.report.comparison import shared_file, short_commit, tone_of
+from tensortach.report.page import Row, Table
+from tensortach.report.terminal import Terminal
 from tensortach.results import statistics, units
 from tensortach.results.record import Measurement, SuiteRecord
 
-_HEADINGS = ("median", "p90", "spread", "samples")
+_HEADINGS = ("median", "p90", "spread", "timings")
+_LEGEND = "Timings are processes x calls. Spread compares the slowest and fastest process."
 
 
 def print_suite(
     record: SuiteRecord, console: Console | None = None, unit: str | None = None
 ) -> None:
-    console, rows, machine = console or Console(), record["measurements"], record["machine"]
-    console.print(plain(f"Commit:  {short_commit(record['git'])}"))
-    console.print(plain(f"Machine: {machine['cpu'] or machine['architecture']}"))
-    console.print()
+    terminal, rows, machine = Terminal(console), record["measurements"], record["machine"]
+    cpu = machine["cpu"] or machine["architecture"]
+    terminal.say(f"Commit:  {short_commit(record['git'])}", f"Machine: {cpu}", "")
     file = shared_file([row["name"] for row in rows])
-    table = new_table(file.removesuffix("::") or "benchmark", _HEADINGS)
-    for column in table.columns[1:]:
-        column.no_wrap = True
-    for row in rows:
-        cells = [row["name"].removeprefix(file), *_cells(row, unit)]
-        table.add_row(*map(plain, cells), style="bold red" if row["status"] == "failed" else "")
-    console.print(table)
-    console.print()
-    for row in rows:
-        if row["status"] != "ok":
-            name = row["name"].removeprefix(file)
-            console.print(plain(f"{name}: {row['status']}: {row['reason']}"), soft_wrap=True)
+    named = [(row["name"].removeprefix(file), row) for row in rows]
+    lines = [Row([name, *_cells(row, unit)], tone_of(row["status"])) for name, row in named]
+    terminal.table(Table((file.removesuffix("::") or "benchmark", *_HEADINGS), "lrrrr", lines))
+    untimed = ((name, row) for name, row in named if row["status"] != "ok")
+    terminal.say("", *(f"{n}: {row['status']}: {row['reason']}" for n, row in untimed), wrap=False)
     found = Counter("timed" if row["status"] == "ok" else row["status"] for row in rows)
-    legend = "Samples are processes x calls; spread is the slowest process over the fastest."
-    for note in [*([legend] if found["timed"] else []), *record["notes"]]:
-        console.print(plain(note, "dim"))
-    console.print(plain(", ".join(f"{n} {status}" for status, n in found.items()) + ".", "bold"))
+    terminal.say(*([_LEGEND] if found["timed"] else []), *record["notes"], style="dim")
+    terminal.say(", ".join(f"{n} {status}" for status, n in found.items()) + ".", style="bold")
 
 
 def _cells(row: Measurement, unit: str | None) -> list[str]:

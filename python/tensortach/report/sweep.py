@@ -1,22 +1,19 @@
-"""A sweep's rows as text for a terminal of 80 columns."""
+"""Prints a sweep's rows."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-
-from tensortach.report.page import counted
-from tensortach.report.terminal import new_table, plain
+from tensortach.base.text import counted
+from tensortach.report.page import Row, Table
+from tensortach.report.terminal import Terminal
 from tensortach.results import units
 
-_HEADINGS = ("batch", "precision", "epoch", "samples/s", "memory", "accuracy")
+_HEADINGS = ("model", "batch", "precision", "epoch", "samples/s", "memory", "accuracy")
 
 
 def print_sweep(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
-    console, table = Console(), new_table("model", _HEADINGS)
-    for column in table.columns[1:]:
-        column.no_wrap = True
+    terminal, lines = Terminal(), []
     for row in rows:
         host = f" on {row['machine']}" if "machine" in row else ""
         cells = [
@@ -28,6 +25,6 @@ def print_sweep(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
             units.size(round(row["peak_memory_mb"] * 2**20)),
             units.share(row["final_train_accuracy"]),
         ]
-        table.add_row(*map(plain, cells))
-    console.print(table)
-    console.print(plain(f"Saved {counted(len(rows), 'row')} to {path}"), soft_wrap=True)
+        lines.append(Row(cells))
+    terminal.table(Table(_HEADINGS, "lrrrrrr", lines))
+    terminal.say(f"Saved {counted(len(rows), 'row')} to {path}", wrap=False)

@@ -1,29 +1,93 @@
-"""What every view in a terminal shares. A user's words stay text."""
+"""Prints text and tables that fit a terminal, with users' text escaped and no word broken."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, zip_longest
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
 
-# Control characters, line separators, marks that reorder text, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from tensortach.base.text import printable
+from tensortach.report.page import Table
 
-
-def printable(text: str) -> str:
-    """One line, with whatever would steer a terminal spelled out."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def plain(text: str, style: str = "") -> Text:
-    """For all that holds a user's words, which must never be markup or an escape sequence."""
-    return Text(printable(text), style)
+_STYLES = {"": "", "good": "bold green", "bad": "bold red"}
 
 
-def new_table(corner: str, headings: Sequence[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column(plain(corner), overflow="fold")
-    for name in headings:
-        table.add_column(name, justify="right", overflow="fold")
-    return table
+class Terminal:
+    def __init__(self, console: Console | None = None) -> None:
+        self._console = console or Console()
+        self.is_ascii = self._console.options.ascii_only
+
+    def say(self, *paragraphs: str, style: str = "", wrap: bool = True) -> None:
+        """Print each paragraph on its own lines. An empty one is a blank line."""
+        width, texts = self._console.width, map(printable, paragraphs)
+        lines = (line for text in texts for line in (_wrapped(text, width) if wrap else [text]))
+        self._print([(line, style) for line in lines])
+
+    def table(self, table: Table, flexible: int = 0) -> None:
+        """Print a table. The column at `flexible` gets the width that the others leave.
+
+        A longer cell of that column wraps; in the first column it takes a line of its own
+        instead. If that leaves too little for the names, the table is split in two.
+        """
+        rows = [table.headings, *(row.cells for row in table.rows)]
+        grid = [[*map(printable, row), *[""] * (len(rows[0]) - len(row))] for row in rows]
+        widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
+        spare = self._console.width - sum(widths) - len(widths) + 1
+        gap = " " * (1 + (spare >= len(widths) - 1))
+        least = min(widths[flexible], self._console.width // 4)
+        if not flexible and widths[0] + spare < least and len(widths) > 2:
+            ends = accumulate((width + 1 for width in widths[1:]), initial=least)
+            middle = max(2, sum(end <= self._console.width for end in ends))
+            self.table(table.with_columns(range(middle)))
+            self.say("")
+            self.table(table.with_columns([0, *range(middle, len(widths))]))
+            return
+        widths[flexible] = max(least, widths[flexible] + min(spare, 0))
+        heading, *body = (
+            [gap.join(_padded(line, widths, table.alignment)).rstrip() for line in lines]
+            for lines in (self._lines_of(cells, flexible, widths[flexible]) for cells in grid)
+        )
+        rule = ("-" if self.is_ascii else "─") * (sum(widths) + len(gap) * (len(widths) - 1))
+        styled = [*((line, "bold") for line in heading), (rule, "")]
+        for lines, row in zip(body, table.rows, strict=True):
+            styled += [(line, _STYLES[row.tone]) for line in lines]
+        self._print(styled)
+
+    def _lines_of(self, cells: list[str], flexible: int, width: int) -> list[list[str]]:
+        if cell_len(cells[flexible]) <= width:
+            return [cells]
+        if not flexible:
+            return [*([line] for line in _wrapped(cells[0], self._console.width)), ["", *cells[1:]]]
+        columns = [[cell] for cell in cells]
+        columns[flexible] = _wrapped(cells[flexible], width)
+        return [list(line) for line in zip_longest(*columns, fillvalue="")]
+
+    def _print(self, lines: Sequence[tuple[str, str]]) -> None:
+        # As segments, which rich neither reads as markup nor lays out again.
+        segments = []
+        for line, style in lines:
+            segments += [Segment(line, Style.parse(style)), Segment.line()]
+        self._console.print(Segments(segments), crop=False, end="")
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Wrap at spaces. A name that is wider than a whole line wraps after a separator like /."""
+    if cell_len(text) <= width:
+        return [text]
+    lines = [""]
+    for word in re.findall(r"\S+\s*", text):
+        fits = cell_len(word.rstrip()) <= width
+        for part in [word] if fits else re.findall(r".*?[/_:,]+\s*|.+", word):
+            if lines[-1] and cell_len((lines[-1] + part).rstrip()) > width:
+                lines.append("")
+            lines[-1] += part
+    return [piece for line in lines for piece in chop_cells(line.rstrip(), width)]
+
+
+def _padded(cells: Sequence[str], widths: Sequence[int], alignment: str) -> Iterator[str]:
+    for cell, width, side in zip(cells, widths, alignment, strict=False):
+        padding = " " * (width - cell_len(cell))
+        yield cell + padding if side == "l" else padding + cell

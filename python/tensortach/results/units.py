@@ -84,6 +84,13 @@ def share(fraction: float) -> str:
     return "100%" if fraction == 1 else f"{math.floor(fraction * 1000 + 1e-9) / 10:.1f}%"
 
 
+def error(fraction: float) -> str:
+    """Format a relative error as a percentage, with three digits."""
+    if 0 < fraction < 1e-5:
+        return "<0.001%"
+    return f"{100 * fraction:,.0f}%" if fraction >= 1 else f"{100 * fraction:.3g}%"
+
+
 def percent(fraction: float) -> str:
     """Whole, but a little is not nothing."""
     return "under 1%" if 0 < fraction <= 0.005 else f"{fraction:.0%}"

@@ -25,6 +25,7 @@ from regression_helpers import MACHINE, commit, suite
 from report_samples import HOSTILE, write
 from tensortach import bench
 from tensortach.base.errors import InputError
+from tensortach.base.text import printable
 from tensortach.compat.sweep import sweep as _sweep
 from tensortach.racing import operators
 from tensortach.racing import race as _race
@@ -34,7 +35,6 @@ from tensortach.report.operators import print_profile
 from tensortach.report.page import Part, Section
 from tensortach.report.sections.profiles import Peak
 from tensortach.report.sections.series import series_section
-from tensortach.report.terminal import printable
 from tensortach.results import history
 
 matplotlib = pytest.importorskip("matplotlib")
@@ -104,10 +104,10 @@ def refusal(exit_status, capsys):
             "At batch 1, ship tensortach int8: 2.00 us a call",
             {
                 "Latency by batch size": {"1", "64", "100 us"},
-                "Throughput by batch size": {"rows per second"},
-                "Latency by runtime": {"onnxruntime int8 (rejected)", "57.0 us"},
-                "Speed against output error": {"0", "0.01"},
-                "Memory by runtime": {"torch float32", "5.72 MiB"},
+                "Throughput by batch size": {"samples per second"},
+                "Latency by candidate": {"onnxruntime int8 (rejected)", "57.0 us"},
+                "Speed against output error": {"0%", "1%"},
+                "Memory by candidate": {"torch float32", "5.72 MiB"},
             },
             ["openvino float32", "failed"],
         ),
@@ -149,7 +149,7 @@ def refusal(exit_status, capsys):
         ),
         (
             "sweep.csv",
-            "The fastest inference is 16x32x4 int8, at a median of 3.12M rows a second.",
+            "The fastest inference is 16x32x4 int8, at a median of 3.12M samples a second.",
             {
                 "Inference by model and precision": {"16x64x4 float32", "781k"},
                 "Training time by batch size": {"128", "1 ms"},
@@ -463,7 +463,7 @@ def test_a_races_record_in_a_notebook(monkeypatch):
     assert record == plain == json.loads(json.dumps(record))
     assert b"tensortach.report" not in pickle.dumps(record)
     shown = Page(record._repr_html_())
-    assert "Latency by runtime" in shown.charts
+    assert "Latency by candidate" in shown.charts
     assert not shown.tags & {"html", "body"}
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     shown = Page(record._repr_html_())

@@ -136,8 +136,8 @@ def test_the_table_fits_80_columns_and_prints_names_as_they_are():
     print_race(record, Console(file=text, width=80))
     lines = [" ".join(line.split()) for line in text.getvalue().splitlines()]
     assert lines[0] == "Model: [/red]:smile:.onnx, with random weights"
-    assert "tensortach float16 10 ns 11 ns 100M 1000x (782-1290) 1.2e-04 99.5%" in lines
-    assert 'openvino float32: skipped: run pip install ".[openvino]"' in lines
+    assert "tensortach float16 10 ns 11 ns 100M 1000x (782-1290) 0.012% 99.5%" in lines
+    assert 'openvino: skipped: run pip install ".[openvino]"' in lines
     assert "rows of [bold].npy" in lines
     assert " ".join(lines).endswith(record["verdicts"][0]["summary"])
 

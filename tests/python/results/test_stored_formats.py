@@ -14,7 +14,7 @@ from tensortach.report.rendering import to_markdown
 FILES = Path(__file__).parents[1] / "result_files"
 WEIGHTS = FIXTURES / "version-1-module.safetensors"
 CELLS = {
-    "race-v1.json": "| 363k | 1.17x (1.08-1.26) | 5.9e-07 | 100% |",
+    "race-v1.json": "| 363k | 1.17x (1.08-1.26) | &lt;0.001% | 100% |",
     "operators-v1.json": "| MatMul | 100.0% | 2% | 4.59 | 77 ns | 2 |",
     "profiler-v1.json": "kernel | 60.0% | not measured | 10.0 | 6.00 ms |",
     "suite-v1.json": "| test_a | 13.0 ms |",

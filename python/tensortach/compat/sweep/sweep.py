@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from tensortach.base import file_kinds
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, check_writable, expanded, write_atomically
 from tensortach.cluster.client import check_scheduler, measure_on_cluster
@@ -93,7 +94,7 @@ class Sweep:
         if not (isinstance(output_csv, str | os.PathLike) and Path(output_csv).name):
             raise InputError(f"output_csv must name a file, not {output_csv!r}")
         self.path = Path.cwd() / _FOLDER / expanded(output_csv)
-        check_writable(self.path)
+        check_writable(self.path, kind=file_kinds.SWEEP)
         if scheduler is not None:
             check_scheduler(scheduler)
         self._scheduler = scheduler

@@ -45,7 +45,7 @@ def verified_layers(draft: Draft) -> tuple[Layer, ...]:
     if not error <= _MAX_RELATIVE_ERROR:
         raise UnsupportedModelError(
             f"the imported model differs from its source on sample inputs: the relative error "
-            f"is {error:.2g}, and at most {_MAX_RELATIVE_ERROR:g} is accepted"
+            f"is {100 * error:.3g}%, and at most {100 * _MAX_RELATIVE_ERROR:g}% is accepted"
         )
     return layers
 

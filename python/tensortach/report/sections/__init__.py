@@ -1,1 +1,1 @@
-"""For each kind of record, the section of a report that shows it."""
+"""Builds the section of a report for each kind of record."""

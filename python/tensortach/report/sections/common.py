@@ -1,4 +1,4 @@
-"""What several kinds of section share."""
+"""Facts and charts that several kinds of section use."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -18,6 +18,7 @@ from tensortach.report.page import (
     Spans,
     shown_of,
 )
+from tensortach.report.race import model_name, sample_shapes
 from tensortach.results import statistics, units
 from tensortach.results.record import Machine, Measurement, Model, Profile, Run
 from tensortach.results.timing import Imported, time_of
@@ -26,7 +27,7 @@ _SYMBOLS = dict(zip(("float32", "float16", "int8", "bfloat16"), SYMBOLS, strict=
 
 
 def facts_of(run: Run | Profile, model: Model | None = None) -> dict[str, str]:
-    """Only what the file tells."""
+    """List where and when a run was measured, leaving out what its file does not say."""
     machine, cpus = run["machine"], run["machine"]["pinned_cpus"]
     versions = {"Python": machine["python"], "NumPy": machine["numpy"], **machine["packages"]}
     facts = {
@@ -48,7 +49,7 @@ def describe(machine: Machine) -> str:
 
 
 def key_at(number: int, label: str, precision: str = "") -> Key:
-    """A runtime or a model has a colour, by its number, and a precision has a shape."""
+    """Make a legend entry. `number` picks the colour, and the precision picks the marker."""
     return Key(label, COLOURS[number % len(COLOURS)], _SYMBOLS.get(precision, SYMBOLS[0]))
 
 
@@ -57,13 +58,13 @@ def batch_charts(
     titles: tuple[str, str] = ("Latency", "Throughput"),
     timed: str = "per call",
 ) -> list[Chart]:
-    """A line's points are a batch size, its seconds, and its rows a second."""
+    """Chart time and throughput. A line's points are (batch size, seconds, samples per second)."""
     shown = {key: sorted(lines[key]) for key in list(lines)[:MOST_CHART_ROWS]}
     sizes = sorted({point[0] for points in shown.values() for point in points})
     if len(sizes) < 2:
         return []
     x = Axis("batch size", "count", ticks={size: f"{size:,}" for size in sizes})
-    axes = Axis(f"time {timed}", "seconds"), Axis("rows per second", "rate")
+    axes = Axis(f"time {timed}", "seconds"), Axis("samples per second", "rate")
     return [
         Chart(
             f"{titles[at]} by batch size",
@@ -77,7 +78,7 @@ def batch_charts(
 
 
 def spread_chart(title: str, rows: Sequence[tuple[str, str, Measurement]], which: str) -> Chart:
-    """`rows` were timed, and each comes with a label and a colour. The first are `which`."""
+    """Chart the spread of (label, colour, measurement) rows. `which` describes the first ones."""
     spans = [_span(*row) for row in rows[:MOST_CHART_ROWS]]
     if any(span.outer for span in spans):
         caption = "Dot: the median. Thick line: the middle half. Thin line: 1st to 99th percentile."
@@ -103,12 +104,8 @@ def _span(label: str, colour: str, row: Measurement) -> Span:
 
 
 def _model_facts(model: Model) -> dict[str, str]:
-    inputs = [
-        f"{spec['name']} {spec['dtype']} {'x'.join(map(str, spec['row_shape'])) or 'scalar'}"
-        for spec in model["inputs"]
-    ]
     return {
-        "Model": model["name"] + ", with random weights" * model["random_weights"],
-        "A row": ", ".join(inputs),
+        "Model": model_name(model),
+        "A sample": sample_shapes(model),
         "Data": model["data"] or "random inputs",
     }

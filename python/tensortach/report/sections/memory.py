@@ -1,4 +1,4 @@
-"""A MemoryTracker's report, by checkpoint."""
+"""The report's section for a MemoryTracker's checkpoints."""
 
 from operator import itemgetter
 
@@ -62,7 +62,7 @@ def _chart(steps: list[tuple[str, int, int]]) -> Chart:
     if len(steps) <= MOST_CHART_ROWS:
         bars = [Bar(label, _size(held), BLUE, max(0, held), most) for label, held, most in steps]
         return Chart(title, "Dark: held there. Pale: the peak so far.", Bars("bytes", bars))
-    # Of many, each stretch keeps its highest, so that no spike is lost.
+    # Draw the maximum of each group of checkpoints, so that no spike is lost.
     stride = -(-len(steps) // 200)
     series = [
         Series(

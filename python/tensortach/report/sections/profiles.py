@@ -1,10 +1,11 @@
-"""Where the time goes: a model's operators, or a Profiler's call tree."""
+"""The report's sections for a model's operators, and for a Profiler's call tree."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensortach.backend.recording.protocol import Drops
+from tensortach.base.text import counted
 from tensortach.profiling.figures import PathSummary, has_concurrent_calls, summed_seconds
 from tensortach.report.operators import summary_of
 from tensortach.report.page import (
@@ -18,7 +19,6 @@ from tensortach.report.page import (
     Row,
     Section,
     Table,
-    counted,
     shown_of,
 )
 from tensortach.report.race import work_of
@@ -31,14 +31,14 @@ _NOTABLY_SLOWER = 1.25
 
 
 class Peak(NamedTuple):
-    """`origin` says where and when it was measured."""
+    """A machine's peak rate. `origin` says where and when it was measured."""
 
     flops_per_s: float
     origin: str
 
 
 class _Node(NamedTuple):
-    """`own_s` leaves out the nodes below. `more` are cells for the end of its row."""
+    """A row of the tree. `own_s` is its self time, and `more` are cells for the row's end."""
 
     name: str
     depth: int
@@ -55,7 +55,7 @@ class _Node(NamedTuple):
 
 
 def operators_section(profile: Profile, peak: Peak | None = None) -> Section:
-    """A peak that the profile stored wins over `peak`."""
+    """Show an operator profile. `peak` is used only if the profile stored none."""
     row, nodes, rated = profile["measurement"], [], []
     for operator in profile["operators"]:
         seconds, parts, flops = (
@@ -89,7 +89,7 @@ def operators_section(profile: Profile, peak: Peak | None = None) -> Section:
 def regions_section(
     paths: Sequence[PathSummary], drops: Drops, name: str, peak: Peak | None
 ) -> Section:
-    """The GPU works beside the host, so it has a tree of its own."""
+    """Show a call tree. The GPU runs in parallel with the host, so it gets a tree of its own."""
     host, gpu = list[_Node](), list[_Node]()
     for path in paths:
         stats, depth = path.stats(), path.tally.depth
@@ -123,7 +123,7 @@ def regions_section(
 
 
 def _kernels(nodes: Sequence[_Node]) -> list[_Node]:
-    """By name, over all call paths."""
+    """Sum the time and FLOPs of each kernel over all its call paths."""
     seconds, flops = defaultdict[str, float](float), defaultdict[str, float](float)
     for node in nodes:
         if node.flops:
@@ -133,7 +133,7 @@ def _kernels(nodes: Sequence[_Node]) -> list[_Node]:
 
 
 def _own_times(nodes: Sequence[_Node]) -> list[tuple[str, float]]:
-    """By name, over all call paths, the longest first."""
+    """Sum each name's self time over all its call paths, and sort the longest first."""
     seconds: dict[str, float] = {}
     for node in nodes:
         if node.own_s:
@@ -163,7 +163,10 @@ def _tree(
     peak: Peak | None,
     names: Sequence[str],
 ) -> Part:
-    """`rated` are the finest nodes whose FLOPs are known. `names` head the name, time and more."""
+    """Tabulate and chart a tree. `rated` are the deepest nodes whose FLOPs are known.
+
+    `names` are the headings of the name, of the time and of each node's `more`.
+    """
     rated = sorted((node for node in rated if node.flops_per_s), key=lambda node: -node.seconds)
     rows = []
     for node in nodes:
@@ -182,7 +185,7 @@ def _tree(
             for name, time in times[:MOST_CHART_ROWS]
         ]
         caption = (
-            f"Each one's own time, without its children's; the whole is {units.duration(whole_s)}."
+            f"Each one's self time, without its children's; the whole is {units.duration(whole_s)}."
         )
         part.charts.append(
             Chart(

@@ -1,7 +1,8 @@
-"""A race: what to ship, then each batch size."""
+"""The report's section for a race: what to ship, then each batch size."""
 
 from collections.abc import Sequence
 
+from tensortach.report import race
 from tensortach.report.page import (
     MOST_CHART_ROWS,
     Axis,
@@ -11,19 +12,8 @@ from tensortach.report.page import (
     Key,
     Part,
     Plot,
-    Row,
     Section,
     Series,
-    Table,
-    counted,
-)
-from tensortach.report.race import (
-    HEADINGS,
-    footnotes_of,
-    remarks_of,
-    speed_cells,
-    survey_cells,
-    usual_threads,
 )
 from tensortach.report.sections.common import batch_charts, facts_of, key_at, spread_chart
 from tensortach.results import units
@@ -34,11 +24,12 @@ from tensortach.results.what_to_ship import MAX_RELATIVE_ERROR
 _Keys = dict[str, Key]
 
 _TERMS = [
+    "A candidate is a runtime at a precision, and a sample is one input.",
     "p99 is the time that 99% of calls stay within.",
-    "items/s is the rows of a batch over the mean time, so a few slow calls lower it.",
-    "A speed-up is over the reference, with its interval in brackets.",
-    "Error is the relative distance from the reference's outputs, and top-1 the share of rows for "
-    "which both choose the same class.",
+    "samples/s is the batch size divided by the mean time, so a few slow calls lower it.",
+    "A speed-up is relative to the reference, with its confidence interval in brackets.",
+    "Error is the relative distance from the reference's outputs, and top-1 the share of samples "
+    "for which both choose the same class.",
 ]
 
 
@@ -81,27 +72,20 @@ def _batch_charts(rows: Sequence[Measurement], keys: _Keys) -> list[Chart]:
 
 
 def _batch(rows: Sequence[Measurement], verdict: Verdict, keys: _Keys) -> Part:
-    timed, threads = _timed(rows), usual_threads(rows)
-    heading = f"Batch {verdict['batch_size']:,}"
-    part = Part(heading + (f", {counted(threads, 'thread')}" if threads else ""))
+    timed, part = _timed(rows), Part(race.batch_title(rows, verdict).capitalize())
     if timed:
         labelled = [(_label(row, verdict), keys[row["name"]].colour, row) for row in timed]
-        part.charts.append(spread_chart("Latency by runtime", labelled, "fastest"))
+        part.charts.append(spread_chart("Latency by candidate", labelled, "fastest"))
         part.charts += [*_error_chart(timed, verdict, keys), *_memory_chart(timed, keys)]
-    speeds = [
-        Row(
-            [row["name"], *speed_cells(row, verdict)],
-            "good" if row["name"] == verdict["recommended"] else "",
-        )
-        for row in (*timed, *(row for row in rows if row["status"] != "ok"))
-    ]
-    part.tables = [Table(("runtime", *HEADINGS), "lrrrrrr", speeds), *_survey(timed)]
-    part.notes = [*remarks_of(rows, verdict), *footnotes_of(timed)]
+    speeds = race.speed_table(rows, verdict, "candidate")
+    part.tables = [speeds, *race.resource_tables(timed, "candidate")]
+    remarks = race.remarks_of(rows, verdict)
+    part.notes = [*remarks, *race.problems_of(rows), *race.footnotes_of(timed)]
     return part
 
 
 def _label(row: Measurement, verdict: Verdict) -> str:
-    """So that a reader sees at once why the fastest row is not the answer."""
+    """Mark a candidate's fate, so that a chart shows why the fastest may not be the answer."""
     name = row["name"]
     return (
         name
@@ -128,7 +112,9 @@ def _error_chart(rows: Sequence[Measurement], verdict: Verdict, keys: _Keys) -> 
         points.get(verdict["recommended"] or ""),
     )
     caption = f"Lower left is better. Error is against {verdict['reference']}; the dashed line is "
-    caption += f"its limit of {limit:g}." + " The ring is the one to ship." * bool(plot.ringed)
+    caption += f"its limit of {units.error(limit)}." + " The ring is the one to ship." * bool(
+        plot.ringed
+    )
     return [Chart("Speed against output error", caption, plot)]
 
 
@@ -138,15 +124,5 @@ def _memory_chart(rows: Sequence[Measurement], keys: _Keys) -> list[Chart]:
         for row in rows[:MOST_CHART_ROWS]
         if (peak := row["memory"]["peak_bytes"])
     ]
-    caption = "The most that loading and calling the model held."
-    return [Chart("Memory by runtime", caption, Bars("bytes", bars))] if len(bars) > 1 else []
-
-
-def _survey(rows: Sequence[Measurement]) -> list[Table]:
-    cells = [survey_cells(row) for row in rows]
-    shown = [name for name in cells[0] if any(row[name] != "-" for row in cells)] if rows else []
-    lines = [
-        Row([row["name"], *(figures[name] for name in shown)])
-        for row, figures in zip(rows, cells, strict=True)
-    ]
-    return [Table(("runtime", *shown), "l" + "r" * len(shown), lines)] if shown else []
+    caption = "The peak while loading and calling the model."
+    return [Chart("Memory by candidate", caption, Bars("bytes", bars))] if len(bars) > 1 else []

@@ -1,10 +1,11 @@
-"""A comparison of two runs, and each benchmark across commits."""
+"""The report's sections for a comparison of two runs, and for the history."""
 
 from collections.abc import Sequence
 from typing import get_args
 
-from tensortach.report import comparison as words
-from tensortach.report import history as trend_words
+from tensortach.base.text import counted
+from tensortach.report import comparison as comparisons
+from tensortach.report import history as histories
 from tensortach.report.page import (
     BLUE,
     GREEN,
@@ -16,47 +17,48 @@ from tensortach.report.page import (
     Key,
     Part,
     Plot,
-    Row,
     Section,
     Series,
     Span,
     Spans,
-    Table,
     Tone,
-    counted,
     shown_of,
 )
 from tensortach.results.comparison import Change, Comparison, Outcome, counts
 from tensortach.results.trends import History, Result, Trend
 
 _COLOURS = {"slower": RED, "faster": GREEN, "same": BLUE}
-_TONES: dict[str, Tone] = {"slower": "bad", "missing": "bad", "faster": "good"}
 _MARKS = {"slower": Key("slower", RED, "▲"), "faster": Key("faster", GREEN, "◆")}
 _MOST_TRENDS = 12
 
 
 def comparison_section(comparison: Comparison, unit: str | None = None) -> Section:
-    gravity = get_args(Outcome).index
+    severity = get_args(Outcome).index
     changes = sorted(
-        comparison["benchmarks"], key=lambda c: (gravity(c["verdict"]), -(c["ratio"] or 0))
+        comparison["benchmarks"], key=lambda c: (severity(c["verdict"]), -(c["ratio"] or 0))
     )
-    file, rows = words.shared_file([change["name"] for change in changes]), []
-    for change in changes:
-        why = "; ".join(filter(None, (words.reason_of(change), words.grown_regions(change, unit))))
-        cells = [change["name"].removeprefix(file), *words.cells_of(change, unit)]
-        rows.append((Row(cells, _TONES.get(change["verdict"], "")), why))
-    headings = [file.removesuffix("::") or "benchmark", *words.headings_of(comparison)]
-    notes = words.by_reason((row.cells[0], why) for row, why in rows)
+    file = comparisons.shared_file([change["name"] for change in changes])
+    remarks = (
+        (
+            change["name"].removeprefix(file),
+            "; ".join(
+                filter(
+                    None, (comparisons.reason_of(change), comparisons.grown_regions(change, unit))
+                )
+            ),
+        )
+        for change in changes
+    )
     part = Part(
         charts=_ratio_chart(changes, file, comparison["threshold"]),
-        tables=[Table(headings, "lrrrl", [row for row, _ in rows])],
-        notes=[*comparison["notes"], *notes],
+        tables=[comparisons.table_of(comparison, changes, unit)],
+        notes=[*comparison["notes"], *comparisons.by_reason(remarks)],
     )
     answer, tone = _judgement(comparison, changes, file)
     base, new = comparison["base"], comparison["new"]
-    facts = {"Base": words.describe_side(base), "New": words.describe_side(new)}
+    facts = {"Base": comparisons.describe_side(base), "New": comparisons.describe_side(new)}
     title = f"Comparison: {new['name']} against {base['name']}"
-    return Section(title, [answer, words.summary(comparison)], [part], facts, tone)
+    return Section(title, [answer, comparisons.summary(comparison)], [part], facts, tone)
 
 
 def history_sections(history: History, unit: str | None = None) -> list[Section]:
@@ -69,7 +71,7 @@ def history_sections(history: History, unit: str | None = None) -> list[Section]
 
 
 def trend_charts(labels: Sequence[str], results: Sequence[Sequence[Result]], step: str) -> Part:
-    """`results` has a list for each label. Benchmarks that got slower come first."""
+    """Chart each benchmark over time, slower ones first. `results` has a list for each label."""
     series: dict[str, dict[int, Result]] = {}
     for at, found in enumerate(results):
         for result in found:
@@ -77,7 +79,7 @@ def trend_charts(labels: Sequence[str], results: Sequence[Sequence[Result]], ste
     timed = [name for name in series if any(each["time_s"] for each in series[name].values())]
     timed.sort(key=lambda name: all(each["verdict"] != "slower" for each in series[name].values()))
     x = Axis(step, "count", False, {float(at): label for at, label in enumerate(labels)})
-    file, part = words.shared_file(timed), Part()
+    file, part = comparisons.shared_file(timed), Part()
     for name in timed[:_MOST_TRENDS]:
         part.charts.append(_trend_chart(name.removeprefix(file), series[name], x))
     if len(timed) > _MOST_TRENDS:
@@ -88,7 +90,7 @@ def trend_charts(labels: Sequence[str], results: Sequence[Sequence[Result]], ste
 
 
 def _judgement(comparison: Comparison, changes: Sequence[Change], file: str) -> tuple[str, Tone]:
-    """`changes` have the gravest first."""
+    """Sum up a comparison in one sentence. The most serious of `changes` come first."""
     found = counts(comparison)
     if not changes:
         return "There is nothing to compare.", ""
@@ -98,10 +100,10 @@ def _judgement(comparison: Comparison, changes: Sequence[Change], file: str) -> 
             found["slower"] > 1
         )
         verb = "," if most else " is slower,"
-        return f"{most}{name}{verb} at {words.ratio_of(first)} the time.", "bad"
+        return f"{most}{name}{verb} at {comparisons.ratio_of(first)} the time.", "bad"
     if first["verdict"] == "missing":
         lost = [change["name"].removeprefix(file) for change in changes[: found["missing"]]]
-        return f"The new run has no time for {words.some_of(lost)}.", "bad"
+        return f"The new run has no time for {comparisons.some_of(lost)}.", "bad"
     if doubts := found.get("inconclusive", 0) + found.get("not comparable", 0):
         total = counted(len(changes), "benchmark")
         return f"No slowdown is shown, but {doubts:,} of {total} cannot be judged.", ""
@@ -115,7 +117,7 @@ def _ratio_chart(changes: Sequence[Change], file: str, threshold: float) -> list
     spans = [
         Span(
             change["name"].removeprefix(file),
-            f"{change['verdict']}: {words.ratio_of(change).partition(' ')[0]}",
+            f"{change['verdict']}: {comparisons.ratio_of(change).partition(' ')[0]}",
             _COLOURS.get(change["verdict"], GREY),
             change["ratio"],
             (change["low"], change["high"]) if change["low"] and change["high"] else None,
@@ -124,7 +126,7 @@ def _ratio_chart(changes: Sequence[Change], file: str, threshold: float) -> list
         if change["ratio"] and change["verdict"] != "not comparable"
     ]
     caption = "Right is slower. A line is the interval, where the data give one; the grey band is "
-    caption += f"the threshold of {100 * threshold:g}%.{shown_of(len(spans), 'gravest')}"
+    caption += f"the threshold of {100 * threshold:g}%.{shown_of(len(spans), 'most serious')}"
     drawing = Spans("ratio", spans[:MOST_CHART_ROWS], (1 / (1 + threshold), 1 + threshold))
     return [Chart("New time over the base's", caption, drawing)] if spans else []
 
@@ -134,25 +136,13 @@ def _trend_section(trend: Trend, threshold: float, unit: str | None) -> Section:
     labels = [(point["sha"] or "no git")[:7] + "+" * point["dirty"] for point in points]
     step = "commit" + ", + with changes" * any(point["dirty"] for point in points)
     charts = trend_charts(labels, [point["benchmarks"] for point in points], step)
-    tables = [
-        Table(
-            grid.headings,
-            grid.alignment,
-            [Row(cells, _tone_of(cells, grid.headings)) for cells in grid.rows],
-        )
-        for grid in trend_words.grids_of(trend, unit)
-    ]
-    findings, summary = trend_words.findings_of(trend), trend_words.summary_of(trend, threshold)
+    tables = list(histories.tables_of(trend, unit))
+    findings, summary = histories.findings_of(trend), histories.summary_of(trend, threshold)
     # The newest finding matters most.
     answers = [f"{finding}." for finding in findings[-1:]] + [summary]
     details = Part("By commit", tables=tables, notes=findings[::-1])
     title, facts = f"History: {trend['project']}", {"Machine": trend["machine"]}
     return Section(title, answers, [charts, details], facts, "bad" if findings else "")
-
-
-def _tone_of(cells: Sequence[str], headings: Sequence[str]) -> Tone:
-    marks = cells[3] if headings[3] in ("changes", "verdict") else ""
-    return "bad" if "slower" in marks or "failed" in marks else ""
 
 
 def _trend_chart(name: str, results: dict[int, Result], x: Axis) -> Chart:
@@ -161,7 +151,7 @@ def _trend_chart(name: str, results: dict[int, Result], x: Axis) -> Chart:
     for verdict, key in _MARKS.items():
         if marked := [point for at, point in points.items() if results[at]["verdict"] == verdict]:
             series.append(Series(key, marked, is_line=False))
-    first, last = (words.time_of(points[end(points)][1], None) for end in (min, max))
+    first, last = (comparisons.time_of(points[end(points)][1], None) for end in (min, max))
     caption = f"From {first} to {last}." if len(points) > 1 else f"{first}, in one run."
     if untimed := len(results) - len(points):
         caption += f" It failed or was skipped {counted(untimed, 'time')}."

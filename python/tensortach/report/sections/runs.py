@@ -1,9 +1,10 @@
-"""Timings with no verdict: a suite, a benchmark interface's result, or another tool's file."""
+"""The report's section for timings with no verdict, such as a suite's or another tool's."""
 
 from collections import Counter
 
+from tensortach.base.text import counted
 from tensortach.report.comparison import shared_file
-from tensortach.report.page import BLUE, Chart, Part, Row, Section, Table, counted
+from tensortach.report.page import BLUE, Chart, Part, Row, Section, Table
 from tensortach.report.sections.common import batch_charts, facts_of, key_at, spread_chart
 from tensortach.results import units
 from tensortach.results.record import Measurement, Run
@@ -17,7 +18,9 @@ def run_section(run: Run, name: str) -> Section:
     times = {label: _time(row) for label, row in rows.items() if row["status"] == "ok"}
     slowest = sorted(times, key=times.__getitem__, reverse=True)
     untimed = sorted(rows.keys() - times.keys(), key=lambda label: (rows[label]["status"], label))
-    part = Part(notes=[f"{label}: {_fate(rows[label])}" for label in untimed] + run["notes"])
+    part = Part(
+        notes=[f"{label}: {_status_and_reason(rows[label])}" for label in untimed] + run["notes"]
+    )
     if slowest:
         labelled = [(label, BLUE, rows[label]) for label in slowest]
         part.charts = [spread_chart("Time per call", labelled, "slowest"), *_batch_charts(run)]
@@ -27,13 +30,15 @@ def run_section(run: Run, name: str) -> Section:
     ]
     lines += [Row([label, units.duration(times[label]), *_tail(rows[label])]) for label in slowest]
     has_samples = any(row["latency_s"] for row in rows.values())
-    headings = ("median", "mean", "p99", "samples") if has_samples else ("time",)
+    headings = ("median", "mean", "p99", "timings") if has_samples else ("time",)
     corner = file.removesuffix("::") or "benchmark"
     part.tables = [Table((corner, *headings), "l" + "r" * len(headings), lines)]
-    fates = Counter(rows[label]["status"] for label in untimed)
-    answer = _answer(slowest, times) + "".join(f" {n:,} {fate}." for fate, n in fates.items())
+    statuses = Counter(rows[label]["status"] for label in untimed)
+    answer = _answer(slowest, times) + "".join(
+        f" {n:,} {status}." for status, n in statuses.items()
+    )
     return Section(
-        f"Timings: {name}", [answer], [part], facts_of(run), "bad" if fates["failed"] else ""
+        f"Timings: {name}", [answer], [part], facts_of(run), "bad" if statuses["failed"] else ""
     )
 
 
@@ -41,7 +46,7 @@ def _time(row: Measurement) -> float:
     return row["latency_s"]["median"] if row["latency_s"] else time_of(row) or 0
 
 
-def _fate(row: Measurement) -> str:
+def _status_and_reason(row: Measurement) -> str:
     return ": ".join(filter(None, (row["status"], row["reason"])))
 
 
@@ -65,7 +70,7 @@ def _answer(slowest: list[str], times: dict[str, float]) -> str:
 
 
 def _batch_charts(run: Run) -> list[Chart]:
-    """For the result of `bench.benchmark`, whose rows are named by stage and batch size."""
+    """Chart the result of `bench.benchmark`, whose rows are named by stage and batch size."""
     stages: dict[str, list[tuple[int, float, float]]] = {}
     for row in run["measurements"]:
         stage, found, _ = row["name"].partition(", batch_size_")

@@ -1,4 +1,4 @@
-"""Several runs of the same benchmarks, each judged against the one before."""
+"""The report's section that compares each of several runs with the one before it."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,7 +14,7 @@ from tensortach.results.trends import Result
 
 
 def series_section(runs: Sequence[tuple[str, Run]], threshold: float) -> Section:
-    """`runs` come with the names of their files."""
+    """Compare consecutive runs, each of which comes with the name of its file."""
     names = [name for name, _ in runs]
     steps = [
         [
@@ -51,7 +51,7 @@ def series_section(runs: Sequence[tuple[str, Run]], threshold: float) -> Section
 
 
 def _answer(judged: Sequence[tuple[int, Change]], names: Sequence[str]) -> str:
-    """Each change comes with the number of its file. The newest finding matters most."""
+    """State the newest problem. Each change comes with the index of its file."""
     for verdict in ("slower", "missing"):
         if not (found := [pair for pair in judged if pair[1]["verdict"] == verdict]):
             continue
@@ -68,7 +68,8 @@ def _answer(judged: Sequence[tuple[int, Change]], names: Sequence[str]) -> str:
 
 
 def _order_notes(runs: Sequence[tuple[str, Run]]) -> list[str]:
-    """A shell lists run10 before run2. Only times in UTC compare as text."""
+    """Warn of files out of order, as when a shell lists run10 before run2."""
+    # Only times in UTC compare as text.
     dated = [(name, run["created"]) for name, run in runs if run["created"].endswith("+00:00")]
     return [
         f"{after} was measured before {before}, but the files are followed in the order given."

@@ -1,4 +1,4 @@
-"""A sweep: training by batch size, and inference by model and precision."""
+"""The report's section for a sweep of MLPs."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, cast
@@ -29,12 +29,12 @@ class _Case(NamedTuple):
     n_samples: str
 
 
-# Seconds by the work: an epoch for "train", and a row for "infer".
+# Each case maps "train" to the seconds of an epoch, and "infer" to those of a sample.
 _Cases = dict[_Case, dict[str, float]]
 
 
 def sweep_section(run: Run, name: str, machines: Mapping[str, Machine] | None = None) -> Section:
-    """The file does not describe its `machines`, so only the sweep itself can."""
+    """Show a sweep. Its CSV does not describe the machines, so only a live sweep gives them."""
     cases: _Cases = {}
     extras: dict[_Case, Measurement] = {}
     for row in run["measurements"]:
@@ -53,9 +53,9 @@ def sweep_section(run: Run, name: str, machines: Mapping[str, Machine] | None = 
         tables=[_table(cases, extras)],
     )
     part.notes = [
-        "The batch size is that of training, which is always float32. Inference takes all rows in "
-        "one call, at the row's precision. Memory is an epoch's peak, and accuracy is on the "
-        "training rows, which are synthetic.",
+        "The batch size is that of training, which is always float32. Inference takes all samples "
+        "in one call, at the row's precision. Memory is an epoch's peak, and accuracy is on the "
+        "training samples, which are synthetic.",
         "Rows are measured one after another, not in turns, so a small difference may be noise. "
         "tensortach race gives intervals.",
     ]
@@ -77,13 +77,15 @@ def _keys(cases: _Cases) -> dict[_Case, Key]:
     for case in cases:
         label = f"{case.model} {case.precision}"
         if len(places) > len(models):
-            label += f" ({', '.join(filter(None, (case.machine, f'{case.n_samples or 0} rows')))})"
+            label += (
+                f" ({', '.join(filter(None, (case.machine, f'{case.n_samples or 0} samples')))})"
+            )
         keys[case] = key_at(models[case.model], label, case.precision)
     return keys
 
 
 def _inference_rates(cases: _Cases, keys: Mapping[_Case, Key]) -> dict[Key, float]:
-    """Fastest first. The batch sizes' rows repeat one measurement, so their median is taken."""
+    """Return the rates, fastest first. Each is a median, since every batch size measures it."""
     times: dict[Key, list[float]] = {}
     for case, seconds in cases.items():
         if "infer" in seconds:
@@ -94,7 +96,7 @@ def _inference_rates(cases: _Cases, keys: Mapping[_Case, Key]) -> dict[Key, floa
 
 def _answers(cases: _Cases, rates: Mapping[Key, float]) -> list[str]:
     answers = [
-        f"The fastest inference is {key.label}, at a median of {units.rate(rate)} rows a second."
+        f"The fastest inference is {key.label}, at a median of {units.rate(rate)} samples a second."
         for key, rate in list(rates.items())[:1]
     ]
     epochs = {case: seconds["train"] for case, seconds in cases.items() if "train" in seconds}
@@ -109,14 +111,14 @@ def _answers(cases: _Cases, rates: Mapping[Key, float]) -> list[str]:
 
 def _inference_chart(rates: Mapping[Key, float]) -> list[Chart]:
     bars = [Bar(key.label, units.rate(rate), key.colour, rate) for key, rate in rates.items()]
-    caption = "Rows a second; longer is better. The median over the batch sizes."
+    caption = "Samples a second; longer is better. The median over the batch sizes."
     caption += shown_of(len(bars), "fastest")
     chart = Chart("Inference by model and precision", caption, Bars("rate", bars[:MOST_CHART_ROWS]))
     return [chart] if bars else []
 
 
 def _training_charts(cases: _Cases, keys: Mapping[_Case, Key]) -> list[Chart]:
-    """A line for each model. The precisions' rows repeat one measurement."""
+    """Draw a line for each model. Training is float32, so the precisions give repeats of it."""
     epochs: dict[_Case, list[float]] = {}
     lines: dict[Key, list[tuple[int, float, float]]] = {}
     model_keys = {}
@@ -134,7 +136,7 @@ def _training_charts(cases: _Cases, keys: Mapping[_Case, Key]) -> list[Chart]:
 
 
 def _table(cases: _Cases, extras: Mapping[_Case, Measurement]) -> Table:
-    """It has only the columns that some row has a figure for."""
+    """Tabulate the cases, without the columns that have no figure."""
     lines = []
     for case, seconds in cases.items():
         epoch_s, row_s = seconds.get("train"), seconds.get("infer")
@@ -145,8 +147,8 @@ def _table(cases: _Cases, extras: Mapping[_Case, Measurement]) -> Table:
                 "precision": case.precision,
                 "batch": f"{case.batch_size:,}",
                 "epoch": units.duration(epoch_s) if epoch_s else "",
-                "inference per row": units.duration(row_s) if row_s else "",
-                "rows/s": units.rate(1 / row_s) if row_s else "",
+                "inference per sample": units.duration(row_s) if row_s else "",
+                "samples/s": units.rate(1 / row_s) if row_s else "",
                 "memory": "" if peak is None else units.size(peak),
                 "accuracy": "" if accuracy is None else units.share(accuracy),
                 "machine": case.machine,
