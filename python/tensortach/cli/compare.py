@@ -23,8 +23,8 @@ def compare_command(
     """Compare two saved runs or commits; exit 1 on a regression."""
     from tensortach.report.comparison import print_comparison, to_markdown
     from tensortach.report.sections.regressions import comparison_section
+    from tensortach.results.compare_arguments import compare_named
     from tensortach.results.comparison import exit_status
-    from tensortach.results.sides import compare_named
     from tensortach.results.units import parse_threshold
 
     out = output.Output([base, new], html=html, as_json=as_json, as_markdown=as_markdown, unit=unit)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+from pydantic import Field
+
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
 from tensortach.profiling import document as profiler
@@ -20,9 +22,9 @@ from tensortach.report.sections.runs import run_section
 from tensortach.report.sections.series import series_section
 from tensortach.report.sections.sweep import sweep_section
 from tensortach.results import comparison, record, timing, trends
-from tensortach.results.readers import building, explained, read_file, run_in, sweep
-from tensortach.results.readers.shape import conformed
-from tensortach.results.record import Profile, Record, Run
+from tensortach.results.readers import explained, read_file, run_in, sweep
+from tensortach.results.readers.validation import FileModel, check_version, validated
+from tensortach.results.record import Count, Profile, Record, Run
 
 _MOST_FILES = 100
 
@@ -69,20 +71,20 @@ def _sections_without_a_run(
 ) -> list[Section] | None:
     kind, version = content.get("format"), content.get("version")
     if kind == comparison.FORMAT:
-        building.check_version(version, comparison.VERSION)
-        return [comparison_section(conformed(content, comparison.Comparison))]
+        check_version(version, comparison.VERSION)
+        return [comparison_section(validated(content, comparison.Comparison))]
     if kind == trends.FORMAT:
-        building.check_version(version, trends.VERSION)
-        return history_sections(conformed(content, trends.History))
+        check_version(version, trends.VERSION)
+        return history_sections(validated(content, trends.History))
     if kind == profiler.FORMAT:
-        building.check_version(version, profiler.VERSION)
+        check_version(version, profiler.VERSION)
         try:
             tallies, drops = profiler.profile_in(content)
         except (KeyError, TypeError) as error:
             raise InputError(f"it is not a whole profile: {error}") from error
         return [regions_section(summarize(tallies), drops, name, peak)]
     if kind == memory.FORMAT:
-        building.check_version(version, memory.VERSION)
+        check_version(version, memory.VERSION)
         return [memory_section(_memory_report(content), name)]
     if "traceEvents" in content:
         raise InputError("it is a trace, which Perfetto opens: a report takes Profiler.save_json")
@@ -108,8 +110,8 @@ def _share_benchmarks(runs: Sequence[Run]) -> bool:
 
 def _memory_report(content: dict[str, Any]) -> MemoryReport:
     whole = _held(content, "")
-    parts = conformed(content.get("parts"), dict[str, Any], "parts")
-    points = conformed(content.get("checkpoints"), list[Any], "checkpoints")
+    parts = validated(content.get("parts") or {}, dict[str, Any], "parts")
+    points = validated(content.get("checkpoints") or [], list[Any], "checkpoints")
     return {
         "format": memory.FORMAT,
         "version": memory.VERSION,
@@ -121,13 +123,18 @@ def _memory_report(content: dict[str, Any]) -> MemoryReport:
     }
 
 
+class _Held(FileModel):
+    """`current_bytes` is negative if the program holds less than it did at its start."""
+
+    name: Any = ""  # Whatever the program gave, such as the number of an epoch.
+    current_bytes: int = Field(0, ge=-(10**30), le=10**30)
+    peak_bytes: Count = 0
+
+
 def _held(given: Any, place: str) -> Checkpoint:
-    """`conformed` refuses a negative number, but a program may hold less than at its start."""
-    fields = conformed(given, dict[str, Any], place)
-    held = fields.get("current_bytes", 0)
-    sign = -1 if isinstance(held, int | float) and held < 0 else 1
-    # A checkpoint's name is whatever the program gave, such as the number of an epoch.
-    known = {"name": str(fields.get("name", "")), "current_bytes": held if sign > 0 else -held}
-    point = conformed(fields | known, Checkpoint, place)
-    point["current_bytes"] *= sign
-    return point
+    held = validated(given, _Held, place)
+    return {
+        "name": str(held.name),
+        "current_bytes": held.current_bytes,
+        "peak_bytes": held.peak_bytes,
+    }

@@ -1,1 +1,1 @@
-"""The record of a run, the statistics drawn from it, and the verdict."""
+"""The record of a run, its statistics, the verdicts drawn from it, and the history."""

@@ -1,4 +1,4 @@
-"""The gate's decision: when to look at the pairs of processes so far, and what they then show."""
+"""Did a benchmark change between two sides timed in turns? This is the gate's sequential test."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,12 @@ from tensortach.results import comparison, statistics
 from tensortach.results.comparison import Change, Region
 from tensortach.results.statistics import Blocks
 
-# Of all intervals at all looks together. Half of the rest, 0.5%, lies on the slower side.
+# Family-wise confidence level, over benchmarks and interim analyses. It leaves 0.5% for "slower".
 SUITE_CONFIDENCE = 0.99
 
-# A process can fall into a slow or a fast mode for good. At worst a quarter of the pairs then show
-# the same false slowdown, and while all agree the interval is narrow. So the first look waits
-# until such a run of luck, anywhere in the suite, is this rare.
+# A process can stay in a slow or a fast mode for its whole life. At worst a quarter of the pairs
+# then show the same false slowdown, and while they all agree the interval is narrow. So the first
+# analysis waits until such a streak, anywhere in the suite, is this unlikely.
 _STREAK_CHANCE = 0.001
 _MOST_PAIRS = 24
 _LEAST_SHARE_OF_GROWTH = 0.1
@@ -23,21 +23,21 @@ _MOST_REGIONS = 10
 
 
 def analyses(benchmarks: int) -> tuple[int, ...]:
-    """After how many pairs the benchmarks that are still undecided are judged."""
+    """Return the numbers of process pairs after which undecided benchmarks are judged."""
     first = math.ceil(math.log(max(1, benchmarks) / _STREAK_CHANCE, 4))
     return first, first + 3, first + 9, max(_MOST_PAIRS, first + 12)
 
 
 def confidence_of_an_analysis(benchmarks: int) -> float:
-    """Bonferroni's correction: each look at each benchmark gets an equal share of the risk."""
+    """Apply Bonferroni's correction: each analysis of each benchmark gets an equal risk."""
     return 1 - (1 - SUITE_CONFIDENCE) / (max(1, benchmarks) * len(analyses(benchmarks)))
 
 
 def judge(name: str, base: Blocks, new: Blocks, threshold: float, benchmarks: int) -> Change:
-    """One look at one of `benchmarks`, whose sides took turns."""
-    change = comparison.new_change(name, median_of(base), median_of(new))
+    """Make one interim analysis of one of the suite's `benchmarks`."""
+    change = comparison.new_change(name, median_of(base), None)
     found = statistics.speedup(base, new, confidence_of_an_analysis(benchmarks))
-    change["ratio"], change["low"], change["high"] = found["ratio"], found["low"], found["high"]
+    comparison.set_ratio(change, found["ratio"], found["low"], found["high"])
     change["verdict"] = comparison.verdict_of(found["low"], found["high"], threshold)
     if change["verdict"] == "inconclusive":
         change["reason"] = f"after {len(base)} pairs, the interval reaches across the threshold"
@@ -55,10 +55,10 @@ def regions_that_grew(
     growth_s: float,
     threshold: float,
 ) -> list[Region]:
-    """From each round's seconds by region, the greatest growth first.
+    """Return the regions that grew, largest first, from each round's seconds by region.
 
     A region must have grown in three rounds of four, and in the median round by more than the
-    threshold and by a tenth of `growth_s`, the whole benchmark's.
+    threshold and by a tenth of `growth_s`, which is the whole benchmark's growth.
     """
     grown: list[tuple[float, Region]] = []
     for name in sorted({name for seconds in new for name in seconds}):

@@ -1,4 +1,4 @@
-"""Verdicts on two runs that were taken apart in time. docs/history.md gives the rules."""
+"""Did a benchmark change between two runs taken at different times? See docs/history.md."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -8,11 +8,11 @@ from tensortach.results.comparison import Change, Comparison, Outcome
 from tensortach.results.record import Machine, Run
 from tensortach.results.timing import Timing, timings
 
-# Half of the remaining 2% lies on the slower side.
+# Family-wise confidence level, over the benchmarks. It leaves 1% for a false "slower".
 SUITE_CONFIDENCE = 0.98
-# Code that waits for memory can feel a busy machine more than the calibration does.
+# Memory-bound code can slow by more than the calibration: allow for the square of its slowdown.
 _MOST_SENSITIVITY = 2
-# What is put down to the machine where nothing shows its speed; and where a side is one brief time.
+# The smallest change that counts without a calibration, and where a side is a single figure.
 UNSEEN_DRIFT = 0.15
 LONE_FIGURE_NOISE = 0.5
 
@@ -43,7 +43,7 @@ def judge(
     threshold: float,
     obstacle: str | None = None,
 ) -> list[Change]:
-    """`obstacle` is why no two times of these runs are comparable."""
+    """Judge each benchmark. If `obstacle` is given, it says why none is comparable."""
     pairs = {name: (base.get(name), new.get(name)) for name in (*base, *new)}
     intervals = sum(bool(a and b and _has_interval(a, b)) for a, b in pairs.values())
     # Bonferroni's correction: the intervals share the suite's chance of an error.
@@ -59,9 +59,8 @@ def judge(
             found = "not comparable", cause
         else:
             if _has_interval(before, after):
-                change["ratio"], change["low"], change["high"] = statistics.unpaired_ratio(
-                    after.process_s, before.process_s, confidence
-                )
+                ratio = statistics.unpaired_ratio(after.process_s, before.process_s, confidence)
+                comparison.set_ratio(change, *ratio)
             found = _verdict(change, before, after, threshold)
         if found:
             change["verdict"], change["reason"] = found
@@ -74,7 +73,7 @@ def _has_interval(base: Timing, new: Timing) -> bool:
 
 
 def _drift(base: Timing, new: Timing) -> float | None:
-    """How many times as long the same fixed work took."""
+    """Return the machine's slowdown: how many times as long the calibration took."""
     if base.calibration_s is None or new.calibration_s is None:
         return None
     return new.calibration_s / base.calibration_s
@@ -102,7 +101,7 @@ def _verdict(
 def _is_explained(
     verdict: Outcome, ratio: float, low: float, high: float, drift: float, threshold: float
 ) -> bool:
-    """Whether the verdict fails to hold once the machine's change of speed is taken out."""
+    """Return whether the verdict changes once the machine's own slowdown is divided out."""
     if verdict in ("slower", "faster"):
         most = drift**_MOST_SENSITIVITY
         return comparison.verdict_of(low / most, high / most, threshold) != verdict
@@ -111,13 +110,13 @@ def _is_explained(
 
 
 def _doubt(size: float, base: Timing, new: Timing) -> str | None:
-    """Why a change beyond the threshold is no verdict, without both an interval and calibration."""
+    """Say why a change is too uncertain, for runs that lack an interval or a calibration."""
     if not _has_interval(base, new):
         if base.spread_s is None or new.spread_s is None:
             noise = f"lone figures can differ by {LONE_FIGURE_NOISE:.0%} for the same code"
             return noise if size < LONE_FIGURE_NOISE else None
         if base.spread_s[0] <= new.spread_s[1] and new.spread_s[0] <= base.spread_s[1]:
-            return "the samples of the two sides overlap"
+            return "the timings of the two sides overlap"
     if size < UNSEEN_DRIFT:
         return f"such runs can differ by {UNSEEN_DRIFT:.0%} for the same code; {_GATE}"
     return None
@@ -132,7 +131,9 @@ def _other_hardware(base: Machine, new: Machine) -> str | None:
 
 
 def _difference(base: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
-    """Among the fields that both sides know."""
+    """Describe the differences among the fields that both sides have."""
+    if base == new:
+        return None
     changed = [key for key in base if base[key] and new.get(key) and base[key] != new[key]]
     return "; ".join(f"{key} differs: {base[key]}, then {new[key]}" for key in changed) or None
 
@@ -143,8 +144,8 @@ def _notes_on_data(pairs: list[tuple[Timing, Timing]]) -> list[str]:
     notes = []
     if len(bare) > len(lone):
         notes.append(
-            "Samples of one process are not independent, so they give no interval. Their verdicts "
-            f"are weaker: a change counts from {UNSEEN_DRIFT:.0%}, if the samples lie apart."
+            "Timings from one process are correlated, so they give no interval. A change counts "
+            f"only from {UNSEEN_DRIFT:.0%}, and only if the two sides' timings do not overlap."
         )
     if lone:
         notes.append(
@@ -160,7 +161,7 @@ def _notes_on_data(pairs: list[tuple[Timing, Timing]]) -> list[str]:
 
 
 def _notes_on_setting(base: Run, new: Run) -> list[str]:
-    """What else changed. It may be the very thing that is being compared."""
+    """Note the other differences. They stop no verdict, since they may be what is compared."""
 
     def setting(run: Run) -> dict[str, Any]:
         machine = cast(Mapping[str, Any], run["machine"])

@@ -1,9 +1,11 @@
-"""What `compare` and `gate` find, as plain dicts. See docs/record.md."""
+"""The result of `compare` and `gate`, as plain dicts. See docs/record.md."""
 
 from collections import Counter
-from typing import Literal, TypedDict, get_args
+from typing import Literal, get_args
 
-from tensortach.results.record import Git, Machine, Run, Status
+from typing_extensions import TypedDict
+
+from tensortach.results.record import Amount, Count, Git, Machine, Run, Status
 
 FORMAT = "tensortach.comparison"
 VERSION = 1
@@ -14,7 +16,7 @@ State = tuple[Status, str | None]
 
 
 class Side(TypedDict):
-    """`name` is what the user called it: a file or a revision."""
+    """One of the two things compared. `name` is the file or revision that the user gave."""
 
     name: str
     created: str
@@ -26,19 +28,19 @@ class Region(TypedDict):
     """A profiler region's seconds in one call of the benchmark; 0 where it was not entered."""
 
     name: str
-    base_s: float
-    new_s: float
+    base_s: Amount
+    new_s: Amount
 
 
 class Change(TypedDict):
-    """`ratio` is the new time over the base's, and `low` and `high` its interval, if it has one."""
+    """One benchmark's result. `ratio` is `new_s / base_s`, with the interval `low` to `high`."""
 
     name: str
-    base_s: float | None
-    new_s: float | None
-    ratio: float | None
-    low: float | None
-    high: float | None
+    base_s: Amount | None
+    new_s: Amount | None
+    ratio: Amount | None
+    low: Amount | None
+    high: Amount | None
     verdict: Outcome
     reason: str | None
     regions: list[Region] | None
@@ -48,11 +50,11 @@ class Comparison(TypedDict):
     """`threshold` is a fraction. `confidence` holds for all the intervals together."""
 
     format: str
-    version: int
+    version: Count
     base: Side
     new: Side
-    threshold: float
-    confidence: float | None
+    threshold: Amount
+    confidence: Amount | None
     benchmarks: list[Change]
     notes: list[str]
 
@@ -81,7 +83,7 @@ def new_change(
     verdict: Outcome = "inconclusive",
     reason: str | None = None,
 ) -> Change:
-    """With the plain ratio of the two times, and no interval."""
+    """Return a change with the ratio of the two times, and no interval."""
     return {
         "name": name,
         "base_s": base_s,
@@ -95,8 +97,18 @@ def new_change(
     }
 
 
+def set_ratio(change: Change, ratio: float, low: float | None, high: float | None) -> None:
+    """Set an estimated ratio and its interval, and make the new time the base's times that ratio.
+
+    The new side's own median can come from another phase of the machine's drift, and would then
+    contradict the ratio next to it.
+    """
+    change["ratio"], change["low"], change["high"] = ratio, low, high
+    change["new_s"] = change["base_s"] and change["base_s"] * ratio
+
+
 def verdict_of(low: float | None, high: float | None, threshold: float) -> Outcome:
-    """A verdict needs the whole interval: beyond the threshold, or within it on both sides."""
+    """Give a verdict only if the whole interval is beyond the threshold, or within it."""
     if low is None or high is None:
         return "inconclusive"
     limit = 1 + threshold
@@ -108,13 +120,15 @@ def verdict_of(low: float | None, high: float | None, threshold: float) -> Outco
 
 
 def verdict_of_absence(base: State | None, new: State | None) -> tuple[Outcome, str | None] | None:
-    """For a benchmark that one side or both did not time. None where neither meant to."""
+    """Judge a benchmark that was not timed on both sides. None if it is just skipped."""
     if new and new[0] == "ok":
         if base is None:
             return "new", None
         fate = "failed" if base[0] == "failed" else "was skipped"
         return "new", _because(f"it {fate} on the base", base[1])
     if new and new[0] == "failed":
+        if base and base[0] == "failed":
+            return "not comparable", _because("it fails on both sides", new[1])
         return "missing", _because("it fails", new[1])
     if base is None or base[0] == "skipped" or (new and base[0] == "failed"):
         return None
@@ -124,13 +138,13 @@ def verdict_of_absence(base: State | None, new: State | None) -> tuple[Outcome, 
 
 
 def counts(comparison: Comparison) -> dict[Outcome, int]:
-    """Of the verdicts that occur, the gravest first."""
+    """Count the verdicts that occur, the most serious first."""
     found = Counter(change["verdict"] for change in comparison["benchmarks"])
     return {verdict: found[verdict] for verdict in get_args(Outcome) if found[verdict]}
 
 
 def exit_status(comparison: Comparison, strict: bool = False) -> int:
-    """1 for a regression or a lost benchmark; else, if `strict`, 3 where a verdict is lacking."""
+    """Return 1 if a benchmark is slower or missing; else, if `strict`, 3 if one is undecided."""
     found = counts(comparison).keys()
     if found & {"slower", "missing"}:
         return 1

@@ -1,4 +1,4 @@
-"""Keeping runs, and finding them again by commit. `trends.py` lists them."""
+"""Stores runs, and finds them again by commit. `trends.py` lists them."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ def store(record: Run, folder: StrPath | None = None) -> None:
 
 
 def check() -> None:
-    """Refuse now a store that `store` would refuse after the long work."""
+    """Refuse an unusable store now, rather than after the benchmarks have run."""
     with history_file.writing():
         pass
 
@@ -57,7 +57,7 @@ def add(history: sqlite3.Connection, record: Run, project: git.Project, commit: 
 
 
 def machine_name(machine: Machine) -> str:
-    """The hardware, and not the host's name, which CI changes with every job."""
+    """Name a machine by its hardware, since CI changes the host name with every job."""
     count, gpu = machine["logical_cpus"], machine["gpu"]
     parts = [machine["cpu"], machine["architecture"], f"{count} CPU{'s' * (count != 1)}"]
     parts += [gpu["name"] if gpu else None, machine["system"].partition(" ")[0]]
@@ -65,7 +65,7 @@ def machine_name(machine: Machine) -> str:
 
 
 def project_ids(history: sqlite3.Connection, project: git.Project) -> list[int]:
-    """Every clone and working tree of the project."""
+    """Return the ids of every clone and working tree of the project."""
     found = history.execute(
         "SELECT id FROM projects WHERE first_commit = :first_commit OR origin = :origin "
         "OR (folder = :folder AND first_commit IS NULL AND origin IS NULL)",
@@ -75,7 +75,7 @@ def project_ids(history: sqlite3.Connection, project: git.Project) -> list[int]:
 
 
 def commit_named(revision: str) -> str:
-    """What git calls so; or else the one stored commit that starts so, as after a rebase."""
+    """Resolve a revision with git, or else as a prefix of a stored commit that git has lost."""
     try:
         return git.resolve(revision)
     except git.GitError:
@@ -91,7 +91,7 @@ def commit_named(revision: str) -> str:
 
 
 def machines_of(sha: str) -> list[str]:
-    """Those on which the clean commit ran, the latest first. There is at least one."""
+    """Return the machines that ran the clean commit, latest first. Raise if there is none."""
     with history_file.reading() as history:
         query = "SELECT machine, dirty FROM runs WHERE sha = ? GROUP BY 1, 2 ORDER BY max(id) DESC"
         found = history.execute(query, (sha,)).fetchall()
@@ -105,7 +105,7 @@ def machines_of(sha: str) -> list[str]:
 
 
 def run_of(sha: str, machine: str) -> Run:
-    """The clean commit's latest run there, and from earlier ones the benchmarks that it lacks."""
+    """Return the clean commit's latest run, with the benchmarks that only earlier runs have."""
     with history_file.reading() as history:
         found = history.execute(
             "SELECT record FROM records WHERE run IN (SELECT max(run) FROM runs JOIN results "
@@ -144,5 +144,5 @@ def _fields(project: git.Project) -> dict[str, str | None]:
 
 
 def _storable(text: str) -> str:
-    """A file name that is not UTF-8 arrives with surrogates, which SQLite refuses."""
+    """Escape the surrogates of a file name that is not UTF-8, which SQLite refuses."""
     return text.encode(errors="backslashreplace").decode()

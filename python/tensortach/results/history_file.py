@@ -1,4 +1,4 @@
-"""The history's SQLite file: its schema, and opening it without ever harming it."""
+"""The history's SQLite file: its schema, and its transactions. A bad file is never changed."""
 
 import sqlite3
 import zlib
@@ -13,9 +13,9 @@ VERSION = 1
 
 _APPLICATION_ID = int.from_bytes(b"tach", "big")
 _LOCK_WAIT_S = 60
-# A reader checks a store up to this size whole, and of a larger one what it reads.
+# A reader checks all of a store up to this size. In a larger one it checks only what it reads.
 _CHECKED_WHOLE_BYTES = 32 << 20
-# What decoding a spoiled value raises. In a writer, only the first is the store's fault.
+# Decoding a damaged value raises these. In a writer, only the first is the store's fault.
 _UNDECODABLE = (sqlite3.Error, zlib.error, ValueError, KeyError, TypeError)
 
 # A listing reads the short rows of `runs` and `results`, and never a record.
@@ -46,14 +46,14 @@ def location() -> Path:
 
 @contextmanager
 def reading() -> Iterator[sqlite3.Connection]:
-    """One moment's view of the store. Where there is none, an empty one stands for it."""
+    """Open a consistent snapshot of the store, or an empty one if there is no file."""
     path = location()
     with _explained(path, _UNDECODABLE):
         if path.exists():
             # Not read-only: SQLite must be able to undo what a killed writer left half done.
             with _connect(path, "rw") as store:
                 store.execute("BEGIN")
-                if _is_made(store, path):
+                if _has_schema(store, path):
                     if path.stat().st_size <= _CHECKED_WHOLE_BYTES:
                         _check_pages(store)
                     yield store
@@ -65,14 +65,14 @@ def reading() -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def writing() -> Iterator[sqlite3.Connection]:
-    """One transaction, which is on the disk when the block has ended, or else is undone."""
+    """Open one transaction, which is on disk when the block ends, or else is rolled back."""
     path = location()
     with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with _connect(path, "rwc") as store:
             store.execute("PRAGMA synchronous = EXTRA")
             store.execute("BEGIN IMMEDIATE")
-            if _is_made(store, path):
+            if _has_schema(store, path):
                 _check_pages(store)
             else:
                 for statement in _SCHEMA.split(";"):
@@ -86,8 +86,8 @@ def _connect(path: Path, mode: str) -> closing[sqlite3.Connection]:
     return closing(sqlite3.connect(address, timeout=_LOCK_WAIT_S, isolation_level=None, uri=True))
 
 
-def _is_made(store: sqlite3.Connection, path: Path) -> bool:
-    """False for the empty file that a first writer starts from."""
+def _has_schema(store: sqlite3.Connection, path: Path) -> bool:
+    """Return whether the store has its schema. A first writer starts from an empty file."""
     (owner,) = store.execute("PRAGMA application_id").fetchone()
     (version,) = store.execute("PRAGMA user_version").fetchone()
     if version > VERSION:

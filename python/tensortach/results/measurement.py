@@ -1,4 +1,4 @@
-"""Making a measurement from timed blocks, and getting the blocks back."""
+"""Builds a measurement from timed blocks, and recovers the blocks from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from tensortach.results.record import Energy, Idle, Latency, Measurement, Memory
 from tensortach.results.statistics import Blocks
 
 _NOT_TAKEN = "this run does not measure it"
-_SURVEYED = ("startup_s", "cpu_percent", "memory", "energy")
+_ALWAYS_IN_METRICS = ("startup_s", "cpu_percent", "memory", "energy")
 
 
 def _no_memory() -> Memory:
@@ -29,7 +29,7 @@ def no_energy() -> Energy:
 
 @dataclass
 class Metrics:
-    """What a survey measures, under the record's keys."""
+    """What a worker measures besides latency, under the record's keys."""
 
     startup_s: Startup | None = None
     idle: Idle | None = None
@@ -41,7 +41,7 @@ class Metrics:
 
 
 def new_measurement(name: str, runtime: str, precision: str, batch_size: int) -> Measurement:
-    """A row with nothing measured yet."""
+    """Return a measurement with nothing measured yet."""
     return {
         "name": name,
         "runtime": runtime,
@@ -69,7 +69,7 @@ def new_measurement(name: str, runtime: str, precision: str, batch_size: int) ->
         "memory": _no_memory(),
         "energy": no_energy(),
         "unmeasured": dict.fromkeys(
-            ("accuracy", "idle", "stages_s", "cost", *_SURVEYED), _NOT_TAKEN
+            ("accuracy", "idle", "stages_s", "cost", *_ALWAYS_IN_METRICS), _NOT_TAKEN
         ),
     }
 
@@ -77,7 +77,7 @@ def new_measurement(name: str, runtime: str, precision: str, batch_size: int) ->
 def add_metrics(row: Measurement, found: Metrics) -> None:
     row["startup_s"], row["idle"], row["stages_s"] = found.startup_s, found.idle, found.stages_s
     row["cpu_percent"], row["memory"], row["energy"] = found.cpu_percent, found.memory, found.energy
-    for key in (*_SURVEYED, *(key for key in ("idle", "stages_s") if getattr(found, key))):
+    for key in (*_ALWAYS_IN_METRICS, *(key for key in ("idle", "stages_s") if getattr(found, key))):
         del row["unmeasured"][key]
     row["unmeasured"] |= found.unmeasured
 
@@ -97,11 +97,11 @@ def blocks_of(row: Measurement) -> Blocks:
 
 
 def speedup_over(row: Measurement, other: Measurement) -> Speedup:
-    """How many times faster `row` is than `other`. They must have taken turns in one schedule."""
+    """Return how many times as fast `row` is as `other`. They must have been timed together."""
     return statistics.speedup(blocks_of(row), blocks_of(other))
 
 
 def by_speed(rows: Sequence[Measurement]) -> list[Measurement]:
-    """The rows that were timed, fastest first."""
+    """Return the measurements that were timed, fastest first."""
     medians = [(row["latency_s"]["median"], row) for row in rows if row["latency_s"]]
     return [row for _, row in sorted(medians, key=lambda pair: pair[0])]

@@ -1,28 +1,40 @@
-"""The record: plain dicts that are the same in Python and in JSON. See docs/record.md."""
+"""The record: plain dicts that are the same in Python and in JSON. See docs/record.md.
 
-from typing import Any, Literal, TypedDict
+A key that is added to a released format must be `NotRequired`, so that older files still read.
+"""
+
+from typing import Annotated, Any, Literal
+
+from annotated_types import Interval
+
+# Before Python 3.12, pydantic validates only this TypedDict, and not the standard library's.
+from typing_extensions import NotRequired, TypedDict
 
 FORMAT = "tensortach.run"
 VERSION = 1
 
 Status = Literal["ok", "skipped", "failed"]
 
+# The bounds that a file is held to. No product of two such figures overflows.
+Amount = Annotated[float, Interval(ge=0, le=1e30)]
+Count = Annotated[int, Interval(ge=0, le=10**30)]
+
 
 class Gpu(TypedDict):
     name: str
-    memory_bytes: int
+    memory_bytes: Count
 
 
 class Machine(TypedDict):
     cpu: str | None
     architecture: str
-    logical_cpus: int
-    physical_cores: int | None
-    usable_cpus: int
-    cpu_quota: float | None
-    memory_bytes: int | None
+    logical_cpus: Count
+    physical_cores: Count | None
+    usable_cpus: Count
+    cpu_quota: Amount | None
+    memory_bytes: Count | None
     gpu: Gpu | None
-    pinned_cpus: list[int] | None
+    pinned_cpus: list[Count] | None
     system: str
     python: str
     numpy: str
@@ -41,7 +53,7 @@ class Git(TypedDict):
 class ModelInput(TypedDict):
     name: str
     dtype: str
-    row_shape: list[int]
+    row_shape: list[Count]
 
 
 class Model(TypedDict):
@@ -52,57 +64,57 @@ class Model(TypedDict):
 
 
 class Latency(TypedDict):
-    median: float
-    mean: float
-    p90: float
-    p99: float
-    max: float
+    median: Amount
+    mean: Amount
+    p90: Amount
+    p99: Amount
+    max: Amount
 
 
 class Speedup(TypedDict):
-    """The other's time over this one's. One process gives no interval."""
+    """The other's time divided by this one's. A single process gives no interval."""
 
-    ratio: float
-    low: float | None
-    high: float | None
+    ratio: Amount
+    low: Amount | None
+    high: Amount | None
 
 
 class OutputError(TypedDict):
-    relative: float
-    top1_agreement: float | None
-    rows: int
+    relative: Amount
+    top1_agreement: Amount | None
+    rows: Count
 
 
 class Cost(TypedDict):
-    params: int | None
-    macs: int | None
-    flops: int | None
+    params: Count | None
+    macs: Count | None
+    flops: Count | None
     uncounted: list[str] | None
 
 
 class Memory(TypedDict):
-    peak_bytes: int | None
-    call_peak_bytes: int | None
-    gpu_peak_bytes: int | None
+    peak_bytes: Count | None
+    call_peak_bytes: Count | None
+    gpu_peak_bytes: Count | None
 
 
 class Energy(TypedDict):
-    joules: float | None
+    joules: Amount | None
     source: str | None
     is_estimate: bool | None
-    watts: float | None
-    idle_watts: float | None
-    window_s: float | None
+    watts: Amount | None
+    idle_watts: Amount | None
+    window_s: Amount | None
 
 
 class Startup(TypedDict):
-    load: float
-    first_call: float
+    load: Amount
+    first_call: Amount
 
 
 class Idle(TypedDict):
-    gap_s: float
-    samples_s: list[float]
+    gap_s: Amount
+    samples_s: list[Amount]
     latency_s: Latency
 
 
@@ -112,23 +124,23 @@ class Measurement(TypedDict):
     runtime_version: str | None
     precision: str
     device: str
-    batch_size: int
-    threads: int | None
+    batch_size: Count
+    threads: Count | None
     in_process: bool
     status: Status
     reason: str | None
-    samples_s: list[list[float]]
-    samples_per_round: list[list[int]]
-    calls_per_sample: int
+    samples_s: list[list[Amount]]
+    samples_per_round: list[list[Count]]
+    calls_per_sample: Count
     latency_s: Latency | None
-    items_per_s: float | None
+    items_per_s: Amount | None
     speedup: Speedup | None
     error: OutputError | None
-    accuracy: float | None
+    accuracy: Amount | None
     startup_s: Startup | None
     idle: Idle | None
     stages_s: dict[str, Latency] | None
-    cpu_percent: float | None
+    cpu_percent: Amount | None
     cost: Cost
     memory: Memory
     energy: Energy
@@ -136,14 +148,14 @@ class Measurement(TypedDict):
 
 
 class Budget(TypedDict):
-    max_latency_s: float | None
-    max_error: float | None
+    max_latency_s: Amount | None
+    max_error: Amount | None
 
 
 class Verdict(TypedDict):
-    """Measurements are given by name."""
+    """The recommendation for one batch size. It refers to measurements by name."""
 
-    batch_size: int
+    batch_size: Count
     reference: str | None
     recommended: str | None
     tied_with: list[str]
@@ -153,10 +165,10 @@ class Verdict(TypedDict):
 
 
 class Run(TypedDict):
-    """What every record of timings has."""
+    """The keys that every record of timings has."""
 
     format: str
-    version: int
+    version: Count
     created: str
     machine: Machine
     git: Git
@@ -165,33 +177,30 @@ class Run(TypedDict):
 
 
 class Record(Run):
-    """Of a model."""
+    """The record of a race."""
 
     model: Model
     verdicts: list[Verdict]
 
 
 class Labels(TypedDict):
-    """What a test says of itself through the `benchmark` fixture or marker."""
+    """The labels that a test sets through the `benchmark` fixture or marker."""
 
     group: str | None
     extra_info: dict[str, Any]
 
 
-class _MaybeLabelled(TypedDict, total=False):
-    labels: dict[str, Labels]
-
-
-class Suite(_MaybeLabelled):
-    """`calibration_s` has, by benchmark, process and round, a fixed workload's time alongside."""
+class Suite(TypedDict):
+    """`calibration_s` has the calibration workload's time, by benchmark, process and round."""
 
     paths: list[str]
     filter: str | None
-    calibration_s: dict[str, list[list[float]]]
+    calibration_s: dict[str, list[list[Amount]]]
+    labels: NotRequired[dict[str, Labels]]
 
 
 class SuiteRecord(Run):
-    """Of a pytest suite. A measurement's name is its node id."""
+    """The record of `tensortach run`. A measurement's name is its pytest node id."""
 
     suite: Suite
 
@@ -204,25 +213,25 @@ class Operator(TypedDict):
     """Figures are for one call of the model. `parts` has the seconds under the runtime's names."""
 
     name: str
-    count: float
-    seconds: float
-    share: float
-    flops: int | None
-    flops_per_s: float | None
-    parts: dict[str, float]
-    part_flops: dict[str, int]
+    count: Amount
+    seconds: Amount
+    share: Amount
+    flops: Count | None
+    flops_per_s: Amount | None
+    parts: dict[str, Amount]
+    part_flops: dict[str, Count]
 
 
 class Profile(TypedDict):
     format: str
-    version: int
+    version: Count
     created: str
     machine: Machine
     git: Git
     model: Model
     measurement: Measurement
     operators: list[Operator]
-    operators_s: float
-    call_overhead_s: float | None
-    peak_flops_per_s: float | None
+    operators_s: Amount
+    call_overhead_s: Amount | None
+    peak_flops_per_s: Amount | None
     notes: list[str]

@@ -1,4 +1,4 @@
-"""Every statistic of the product, as a pure function."""
+"""All of the statistics, as pure functions."""
 
 import math
 from collections.abc import Sequence
@@ -15,16 +15,16 @@ Blocks = Sequence[Sequence[Sequence[float]]]
 
 CONFIDENCE = 0.95
 
-# Near here exp() leaves float32's range, and runtimes differ on where a logarithm becomes -inf.
-_RULED_OUT = -80
+# Near here exp() underflows in float32, and runtimes differ on where a logarithm becomes -inf.
+_MASKED_LOGIT = -80
 # A coarse clock can read zero for a call, and zero has no logarithm.
 _SHORTEST_S = 1e-9
-# In logarithms. Two processes that disagree can give an interval that no float holds.
+# Caps an interval's half-width, in logarithms: two processes that disagree could overflow it.
 _WIDEST_MARGIN = 50
 
 
 def latency(samples_s: Sequence[float]) -> Latency:
-    """p90 and p99 are times that a call really took, not interpolations."""
+    """Summarize call times. p90 and p99 are times that a call took, not interpolations."""
     samples = np.maximum(samples_s, _SHORTEST_S)
     p90, p99 = np.quantile(samples, [0.9, 0.99], method="inverted_cdf")
     return {
@@ -37,7 +37,7 @@ def latency(samples_s: Sequence[float]) -> Latency:
 
 
 class Spread(NamedTuple):
-    """The deviation is that of the population."""
+    """A summary of values, with the population's standard deviation."""
 
     mean: float
     std: float
@@ -50,33 +50,33 @@ def spread(samples_s: Sequence[float]) -> Spread:
 
 
 def spread_of_rates(samples_s: Sequence[float]) -> Spread:
-    """Of each sample's reciprocal, whose mean is not the reciprocal of the mean."""
+    """Summarize calls per second. Their mean is not the reciprocal of the mean time."""
     return _spread(1 / readable(samples_s))
 
 
 def readable(samples_s: Sequence[float]) -> npt.NDArray[np.float64]:
-    """The samples, none of them zero."""
+    """Return the times with any zero, from a coarse clock, raised to 1 ns."""
     return np.maximum(np.asarray(samples_s, np.float64), _SHORTEST_S)
 
 
 def percentile(samples: Sequence[float], percent: int) -> float:
-    """One of the samples, not an interpolation."""
+    """Return the percentile as one of the values, not an interpolation."""
     return float(np.percentile(samples, percent, method="inverted_cdf"))
 
 
 def median_of_fastest(samples: Sequence[float], percent: int) -> float:
-    """The median of that share of the samples, and of one at least."""
+    """Return the median of the fastest `percent` of the times, and of at least one."""
     return float(np.median(np.sort(samples)[: max(1, len(samples) * percent // 100)]))
 
 
 def mean_and_deviation(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
-    """The mean call, and the sample deviation of the groups' means, which is 0 for one group."""
+    """Return the mean and the standard deviation of the groups' means (0 for one group)."""
     means = np.array([readable(group).mean() for group in groups])
     return float(means.mean()), float(means.std(ddof=1)) if len(means) > 1 else 0.0
 
 
 def speedup(blocks: Blocks, baseline: Blocks, confidence: float = CONFIDENCE) -> Speedup:
-    """The baseline's time over ours, with a t interval across processes.
+    """Return the baseline's time divided by ours, with a t interval across processes.
 
     Calls within a process are not independent, so each pair of processes gives one number: the
     median over rounds of the log-ratio of that round's two medians.
@@ -99,7 +99,7 @@ def speedup(blocks: Blocks, baseline: Blocks, confidence: float = CONFIDENCE) ->
 def unpaired_ratio(
     times_s: Sequence[float], baseline_s: Sequence[float], confidence: float
 ) -> tuple[float, float, float]:
-    """Our time over the baseline's, and Welch's interval, from two or more processes a side."""
+    """Return our time divided by the baseline's, and Welch's interval. Each needs 2 values."""
     sides = [np.log(readable(side)) for side in (times_s, baseline_s)]
     centre = float(sides[0].mean() - sides[1].mean())
     variances = [float(side.var(ddof=1)) / len(side) for side in sides]
@@ -112,7 +112,7 @@ def unpaired_ratio(
 
 
 def median(samples_s: Sequence[float]) -> float:
-    return float(np.median(readable(samples_s)))
+    return max(float(_middle(list(samples_s))), _SHORTEST_S)
 
 
 def geometric_mean(samples_s: Sequence[float]) -> float:
@@ -120,7 +120,7 @@ def geometric_mean(samples_s: Sequence[float]) -> float:
 
 
 def quartiles(samples_s: Sequence[float]) -> tuple[float, float]:
-    """The lower and the upper one, each rounded outwards to a sample."""
+    """Return the lower and upper quartiles, each rounded outwards to one of the times."""
     ordered = np.sort(readable(samples_s))
     outside = (len(ordered) - 1) // 4
     return float(ordered[outside]), float(ordered[-1 - outside])
@@ -138,7 +138,7 @@ def is_tie(ratio: Speedup) -> bool:
 
 @lru_cache(maxsize=256)
 def t_critical(confidence: float, degrees: int) -> float:
-    """The t for which Student's distribution has `confidence` of its mass within +-t."""
+    """Return the t for which Student's distribution has `confidence` of its mass within +-t."""
     # With t = sqrt(degrees) tan(angle), the angle's density goes as cos(angle)^(degrees - 1).
     angles = np.linspace(0, math.pi / 2, 8193)
     density = np.cos((angles[:-1] + angles[1:]) / 2) ** (degrees - 1)
@@ -147,15 +147,15 @@ def t_critical(confidence: float, degrees: int) -> float:
 
 
 def relative_error(values: npt.NDArray[Any], reference: npt.NDArray[Any]) -> float:
-    """Relative L2. Against a reference of all zeros, any difference counts as 1.
+    """Return the relative L2 error. Against a reference of all zeros, any difference counts as 1.
 
-    A reference with -inf holds logarithms or masked logits. Places that both sides rule out are
+    A reference with -inf holds logarithms or masked logits. Elements that both sides mask are
     left out of the sum, and any other -inf makes the error infinite.
     """
     ours, exact = values.astype(np.float64).ravel(), reference.astype(np.float64).ravel()
     if np.isneginf(exact).any():
         is_infinite = np.isneginf(ours) | np.isneginf(exact)
-        if (np.maximum(ours, exact)[is_infinite] > _RULED_OUT).any():
+        if (np.maximum(ours, exact)[is_infinite] > _MASKED_LOGIT).any():
             return math.inf
         ours, exact = ours[~is_infinite], exact[~is_infinite]
     elif np.isneginf(ours).any():
@@ -166,12 +166,12 @@ def relative_error(values: npt.NDArray[Any], reference: npt.NDArray[Any]) -> flo
 
 
 def top1(scores: npt.NDArray[Any]) -> npt.NDArray[Any]:
-    """Each row's class. One column is a probability, cut at 0.5."""
+    """Return each row's class. A single column is a probability, cut at 0.5."""
     return np.asarray(scores[:, 0] > 0.5 if scores.shape[1] == 1 else scores.argmax(axis=1), int)
 
 
 def top1_agreement(scores: npt.NDArray[Any], reference: npt.NDArray[Any]) -> float:
-    """The share of rows that choose the same class."""
+    """Return the share of rows that choose the same class."""
     return float(np.mean(top1(scores) == top1(reference)))
 
 
@@ -180,7 +180,7 @@ def _spread(values: npt.NDArray[np.float64]) -> Spread:
 
 
 def _middle(values: Sequence[float]) -> float:
-    """The median. On a few values, NumPy's takes many times as long."""
+    """Return the median. On a few values, NumPy's takes many times as long."""
     ordered, count = sorted(values), len(values)
     return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2 if count else math.nan
 

@@ -1,4 +1,4 @@
-"""The record as JSON, on stdout or in a file."""
+"""Writes a record as JSON."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from tensortach.base.files import StrPath, write_atomically
 
 
 def to_json(record: Mapping[str, object]) -> str:
-    """Strict JSON, indented, with each list of numbers on one line."""
+    """Return strict, indented JSON, with each list of numbers on one line."""
     text = json.dumps(record, indent=2, allow_nan=False)
     # JSON strings hold no raw newline, so this matches nothing inside one.
     return re.sub(r"\[\n[-+\d\s.,e]+\]", lambda numbers: "".join(numbers[0].split()), text) + "\n"

@@ -1,4 +1,4 @@
-"""A sweep's rows as CSV. `readers.sweep` reads it back."""
+"""Writes a sweep's rows as CSV. `readers.sweep` reads it back."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ DECIMALS = {
 
 
 def cell(column: str, value: Any) -> str:
-    """The column's decimals, or as many more as three significant digits need."""
+    """Format a value with its column's decimals, or more if three digits need them."""
     if column not in DECIMALS:
         return str(value)
     needed = 2 - math.floor(math.log10(value)) if value else 0
@@ -35,5 +35,5 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula. No figure of ours is negative."""
+    """Keep a spreadsheet from running a cell as a formula. No figure of ours is negative."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

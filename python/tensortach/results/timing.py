@@ -1,4 +1,4 @@
-"""What a comparison needs to know of each benchmark of a run."""
+"""Reduces each benchmark of a run to the few figures that a comparison needs."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,12 +10,12 @@ from tensortach.results.record import Measurement, Run, Status
 
 _SETTINGS = ("device", "precision", "batch_size", "threads")
 FEWEST_FOR_A_SPREAD = 3
-# A mean over this long has met the machine's short stalls many times.
+# A mean over this many seconds has averaged out the machine's short stalls.
 _STEADY_S = 0.1
 
 
 class Summary(TypedDict):
-    """A median or mean, and the quartiles or a deviation either way, where the file has them."""
+    """A median or mean, with the quartiles or mean ± deviation if the file has them."""
 
     centre: float
     low: float | None
@@ -23,7 +23,7 @@ class Summary(TypedDict):
 
 
 class Imported(Measurement, total=False):
-    """From a file that is not a record. With `summary_s` it has no samples and no `latency_s`.
+    """A measurement from another format. With `summary_s`, it has no `samples_s` or `latency_s`.
 
     `conditions` must be equal for two times to be comparable.
     """
@@ -33,7 +33,7 @@ class Imported(Measurement, total=False):
 
 
 class Timing(NamedTuple):
-    """`process_s` has each process's median. `spread_s` is None for a brief, lone figure."""
+    """One benchmark. `process_s` has each process's median; a lone figure has no `spread_s`."""
 
     status: Status
     reason: str | None
@@ -45,7 +45,7 @@ class Timing(NamedTuple):
 
 
 def time_of(row: Measurement) -> float | None:
-    """The median call, or the figure that its file has for it. None unless the row is `ok`."""
+    """Return the median call, or the file's own summary. None unless the status is `ok`."""
     if row["status"] != "ok":
         return None
     if summary := cast(Imported, row).get("summary_s"):
@@ -54,7 +54,7 @@ def time_of(row: Measurement) -> float | None:
 
 
 def named(run: Run) -> dict[str, Measurement]:
-    """Each measurement under a name of its own. A model's rows differ by batch size too."""
+    """Return the measurements under unique names, which in a race include the batch size."""
     rows: dict[str, Measurement] = {}
     seen: Counter[str] = Counter()
     sizes = {(row["name"], row["batch_size"]) for row in run["measurements"]}
@@ -77,18 +77,18 @@ def timings(run: Run) -> dict[str, Timing]:
 
 
 def _timing(row: Measurement, calibration_s: list[list[float]]) -> Timing:
-    settings = {key: cast(Mapping[str, Any], row)[key] for key in _SETTINGS}
-    conditions = {key: str(value) for key, value in settings.items() if value}
-    conditions |= cast(Imported, row).get("conditions", {})
+    fields: Mapping[str, Any] = row
+    conditions = {key: str(fields[key]) for key in _SETTINGS if fields[key]}
+    conditions |= fields.get("conditions", {})
     if row["status"] != "ok":
         return Timing(row["status"], row["reason"], None, [], None, None, conditions)
     processes = [statistics.median(samples) for samples in row["samples_s"] if samples]
     if row["in_process"]:
-        # Its heats all ran in one process, so they are not independent.
+        # Its repetitions all ran in the calling process, so they are not independent.
         processes = []
-    paces = [statistics.median(rounds) for rounds in calibration_s if rounds]
-    pace = statistics.geometric_mean(paces) if paces else None
-    return Timing("ok", None, time_of(row), processes, _spread(row), pace, conditions)
+    calibrations = [statistics.median(rounds) for rounds in calibration_s if rounds]
+    calibration = statistics.geometric_mean(calibrations) if calibrations else None
+    return Timing("ok", None, time_of(row), processes, _spread(row), calibration, conditions)
 
 
 def _spread(row: Measurement) -> tuple[float, float] | None:

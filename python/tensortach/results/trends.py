@@ -1,18 +1,20 @@
-"""The history by commit, with each benchmark judged against the commit before."""
+"""Lists the history by commit, and judges each benchmark against the commit before."""
 
 import json
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, TypedDict
+from typing import Any
+
+from typing_extensions import TypedDict
 
 from tensortach.base import git
 from tensortach.results import history_file
 from tensortach.results.change_in_separate_runs import judge
 from tensortach.results.comparison import Outcome
 from tensortach.results.history import project_ids
-from tensortach.results.record import Status
+from tensortach.results.record import Amount, Count, Status
 from tensortach.results.timing import Timing
 
 FORMAT = "tensortach.history"
@@ -20,43 +22,43 @@ VERSION = 1
 
 
 class Result(TypedDict):
-    """`against` is the last clean commit that timed it. With none, there is no verdict either."""
+    """One benchmark at one commit. `against` is the last clean commit that timed it, if any."""
 
     name: str
     status: Status
-    time_s: float | None
+    time_s: Amount | None
     against: str | None
-    ratio: float | None
-    low: float | None
-    high: float | None
+    ratio: Amount | None
+    low: Amount | None
+    high: Amount | None
     verdict: Outcome | None
     reason: str | None
 
 
 class Point(TypedDict):
-    """A clean commit, with each benchmark's latest result; or one run of any other code."""
+    """A clean commit with each benchmark's latest result, or one run of uncommitted code."""
 
     sha: str | None
     dirty: bool
     subject: str | None
     created: str
-    runs: int
+    runs: Count
     benchmarks: list[Result]
 
 
 class Trend(TypedDict):
-    """`commits` are the newest, oldest first. `runs` counts those before them too."""
+    """A project's newest commits on one machine, oldest first. `runs` counts all its runs."""
 
     project: str
     machine: str
-    runs: int
+    runs: Count
     commits: list[Point]
 
 
 class History(TypedDict):
     format: str
-    version: int
-    threshold: float
+    version: Count
+    threshold: Amount
     trends: list[Trend]
 
 
@@ -71,7 +73,7 @@ def trends(
     limit: int = 20,
     threshold: float = 0.05,
 ) -> History:
-    """A trend for each machine whose name holds `machine`: of the project, or for None of all."""
+    """Return a trend for each machine whose name has `machine` in it. None is every project."""
     found: list[Trend] = []
     with history_file.reading() as history:
         chosen = "1"
@@ -94,7 +96,7 @@ def trends(
 
 
 def _among(column: str, ids: Iterable[int]) -> str:
-    """Written out, because the number of a query's parameters is limited."""
+    """Return an IN clause with the ids spelled out, since SQLite limits a query's parameters."""
     return f"{column} IN ({', '.join(str(int(id_)) for id_ in ids)})"
 
 
@@ -116,7 +118,7 @@ def _projects(
 def _newest(
     history: sqlite3.Connection, within: str, machine: str, chosen: str, limit: int
 ) -> list[_Timed]:
-    """Oldest first: `limit` points, and the clean one before them, to judge the first by."""
+    """Return the newest `limit` points, oldest first, after the clean one that precedes them."""
     runs = history.execute(
         f"SELECT id, sha, dirty, subject, created FROM runs WHERE {within} AND machine = ? "
         f"AND EXISTS (SELECT 1 FROM results WHERE run = runs.id AND {chosen}) "

@@ -199,7 +199,7 @@ def test_other_threads_are_not_comparable_and_other_software_is_noted():
         ({"x": 1}, {"y": 1}, ["missing", "new"], 1),
         ({"x": 1}, {"x": "failed"}, ["missing"], 1),
         ({"x": 1}, {"x": "skipped"}, ["missing"], 1),
-        ({"x": "failed"}, {"x": "failed"}, ["missing"], 1),
+        ({"x": "failed"}, {"x": "failed"}, ["not comparable"], 3),
         ({}, {"x": "failed"}, ["missing"], 1),
         ({"x": "failed"}, {"x": 1}, ["new"], 0),
         ({"x": "skipped"}, {"x": "skipped"}, [], 0),

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from tensortach.base.checks import number_below, whole_number
 from tensortach.base.errors import InputError
 from tensortach.results import statistics
-from tensortach.results.readers.interfaces import BENCHMARK_INFO_VERSION
+from tensortach.results.readers.compat import BENCHMARK_INFO_VERSION
 
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _AtLeastOne = Annotated[int, Field(ge=1)]

@@ -1,6 +1,6 @@
-"""Any supported file as a `Run`, whose `format` tells what the file was.
+"""Reads any supported result file as a `Run`, whose `format` tells what the file was.
 
-A row's time is `timing.time_of(row)`: a file without samples gives no `latency_s`. Where a file
+Use `timing.time_of(row)` for a time: a file without timings gives no `latency_s`. Where a file
 does not describe the machine, its texts are empty or None, and its counts 0.
 """
 
@@ -14,7 +14,7 @@ from typing import Any
 from tensortach.base import sheet
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, expanded, size_of
-from tensortach.results.readers import interfaces, other_tools, records, sweep
+from tensortach.results.readers import compat, other_tools, records, sweep
 from tensortach.results.record import Run
 
 MAX_BYTES = 2**30
@@ -26,9 +26,9 @@ _READERS: tuple[Callable[[dict[str, Any]], Run | None], ...] = (
     records.read,
     other_tools.read_pytest_benchmark,
     other_tools.read_google_benchmark,
-    interfaces.read_benchmark_info,
-    interfaces.read_benchmark,
-    interfaces.read_side_by_side,
+    compat.read_benchmark_info,
+    compat.read_benchmark,
+    compat.read_side_by_side,
 )
 
 
@@ -37,7 +37,7 @@ def read_run(path: StrPath) -> Run:
 
 
 def read_file(path: StrPath) -> Any:
-    """What a JSON file holds, unchecked; or the text of a sweep's CSV. A pipe will do."""
+    """Return a JSON file's unchecked content, or the text of a sweep's CSV. A pipe works too."""
     with explained(path), expanded(path).open("rb") as stream:
         head = stream.read(sheet.HEAD_BYTES)
         encoding = sheet.encoding_of(head)
@@ -58,7 +58,7 @@ def read_file(path: StrPath) -> Any:
 
 
 def run_in(content: Any, path: StrPath) -> Run:
-    """From what `read_file` gave."""
+    """Return the run in the content that `read_file` gave."""
     with explained(path):
         if isinstance(content, str):
             run: Run | None = sweep.read(content)
@@ -73,7 +73,7 @@ def run_in(content: Any, path: StrPath) -> Run:
 
 @contextmanager
 def explained(path: StrPath) -> Iterator[None]:
-    """Whatever goes wrong with the file becomes one line that names it."""
+    """Turn any error in reading the file into one line that names it."""
     name = os.fspath(path)
     start = f"cannot read {name if name.isprintable() else repr(name)}"
     try:

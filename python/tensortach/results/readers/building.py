@@ -1,22 +1,32 @@
-"""The parts of a `Run`, from a file that tells less than a record does."""
+"""Builds a `Run` from a file that has less in it than a record does."""
 
 from collections.abc import Sequence
 from typing import Any, cast
 
 from tensortach.base.errors import InputError
 from tensortach.results.measurement import add_timings, new_measurement
-from tensortach.results.readers.shape import conformed
 from tensortach.results.record import VERSION, Git, Machine, Measurement, Run
 from tensortach.results.timing import Imported
 
-_NOT_IN_THE_FILE = "the file does not tell"
+_NOT_IN_THE_FILE = "it is not in the file"
+
+
+def unknown_machine() -> dict[str, Any]:
+    return {
+        **dict.fromkeys(Machine.__annotations__),
+        **dict.fromkeys(("architecture", "system", "python", "numpy", "backend"), ""),
+        "logical_cpus": 0,
+        "usable_cpus": 0,
+        "packages": {},
+        "unmeasured": {},
+    }
 
 
 def new_run(
     kind: str, rows: Sequence[Measurement], created: str = "", git: Git | None = None, **known: Any
 ) -> Run:
-    """`known` are fields of the machine."""
-    machine = conformed(known, Machine, "machine")
+    """Return a run whose machine has the `known` fields, and no others."""
+    machine = unknown_machine() | known
     machine["unmeasured"] = {
         key: _NOT_IN_THE_FILE for key, value in machine.items() if not value and key != "unmeasured"
     }
@@ -24,7 +34,7 @@ def new_run(
         "format": kind,
         "version": VERSION,
         "created": created,
-        "machine": machine,
+        "machine": cast(Machine, machine),
         "git": git or {"sha": None, "dirty": None, "reason": _NOT_IN_THE_FILE},
         "measurements": list(rows),
         "notes": [],
@@ -38,7 +48,7 @@ def new_row(name: str, runtime: str, precision: str = "", batch_size: int = 1) -
 
 
 def sampled(row: Imported, samples_s: Sequence[float], calls_per_sample: int = 1) -> Imported:
-    """The samples are those of one process."""
+    """Add timings that all come from one process."""
     add_timings(row, [[samples_s]])
     row["calls_per_sample"] = max(1, calls_per_sample)
     return row
@@ -56,10 +66,3 @@ def with_deviation(row: Imported, centre_s: float, deviation_s: float | None) ->
     if deviation_s is None:
         return summarized(row, centre_s)
     return summarized(row, centre_s, max(0, centre_s - deviation_s), centre_s + deviation_s)
-
-
-def check_version(version: Any, newest: int) -> None:
-    if conformed(version, int, "version") > newest:
-        raise InputError(
-            f"it has version {version}, and this tensortach knows up to {newest}: upgrade it"
-        )

@@ -1,23 +1,36 @@
-"""The files that name their format: the records, and the profiler's JSON."""
+"""Reads the files that name their format: our records, and the profiler's JSON."""
 
 import re
 import reprlib
+from collections.abc import Mapping
 from itertools import chain
-from typing import Any, TypedDict, cast
+from typing import Any, cast
 
 from tensortach.base.errors import InputError
 from tensortach.profiling import document as profiler
 from tensortach.results import record, statistics
 from tensortach.results.measurement import new_measurement
 from tensortach.results.readers import building
-from tensortach.results.readers.shape import conformed
-from tensortach.results.record import Measurement, Profile, Record, Run, SuiteRecord
+from tensortach.results.readers.validation import FileModel, check_version, validated
+from tensortach.results.record import Amount, Count, Measurement, Profile, Record, Run, SuiteRecord
+
+# A record that another program has trimmed or written needs only its names and timings.
+_DEFAULTS = {
+    "version": record.VERSION,
+    "created": "",
+    "machine": building.unknown_machine(),
+    "git": dict.fromkeys(("sha", "dirty", "reason")),
+    "notes": [],
+    "model": {"name": "", "random_weights": False, "inputs": [], "data": None},
+    "verdicts": [],
+    "suite": {"paths": [], "filter": None, "calibration_s": {}},
+}
 
 
-class _Region(TypedDict):
+class _Region(FileModel):
     name: str
-    calls: int
-    avg_s: float
+    calls: Count = 0
+    avg_s: Amount
 
 
 def read(document: dict[str, Any]) -> Run | None:
@@ -25,18 +38,19 @@ def read(document: dict[str, Any]) -> Run | None:
         return None
     kind, version = document["format"], document.get("version")
     if kind == profiler.FORMAT:
-        building.check_version(version, profiler.VERSION)
-        return _regions(conformed(document.get("profiler"), list[_Region], "profiler"))
+        check_version(version, profiler.VERSION)
+        return _regions(validated(document.get("profiler"), list[_Region], "profiler"))
+    whole = _with_defaults(document, _DEFAULTS)
     if kind == record.PROFILE_FORMAT:
-        building.check_version(version, record.PROFILE_VERSION)
+        check_version(version, record.PROFILE_VERSION)
         row = _measurement(document.get("measurement"), "measurement")
-        run = cast(Run, {**conformed(document | {"measurement": row}, Profile)})
+        run = cast(Run, {**validated(whole | {"measurement": row}, Profile)})
         run["measurements"] = [row]
     elif kind == record.FORMAT:
-        building.check_version(version, record.VERSION)
-        rows = conformed(document.get("measurements"), list[Any], "measurements")
+        check_version(version, record.VERSION)
+        rows = validated(document.get("measurements"), list[Any], "measurements")
         shape = SuiteRecord if "suite" in document else Record if "model" in document else Run
-        run = conformed(document | {"measurements": []}, shape)
+        run = validated(whole | {"measurements": []}, shape)
         run["measurements"] = [_measurement(r, f"measurements[{at}]") for at, r in enumerate(rows)]
     else:
         raise InputError(f"its format is {reprlib.repr(kind)}, which is not that of a run")
@@ -45,12 +59,21 @@ def read(document: dict[str, Any]) -> Run | None:
     return run
 
 
+def _with_defaults(given: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in the keys that are missing or null, in nested objects too."""
+    whole = dict(given)
+    for key, default in defaults.items():
+        if given.get(key) is None:
+            whole[key] = default
+        elif isinstance(given[key], dict) and isinstance(default, dict) and key != "unmeasured":
+            whole[key] = _with_defaults(given[key], default)
+    return whole
+
+
 def _measurement(given: Any, place: str) -> Measurement:
-    """The latency is worked out again, so that it cannot contradict the samples."""
-    fields = conformed(given, dict[str, Any], place)
-    row = conformed(
-        {**new_measurement("", "", "", 1), **fields, "latency_s": None}, Measurement, place
-    )
+    """Read a measurement, and compute its latency again so that it agrees with its timings."""
+    fields = _with_defaults(validated(given, dict[str, Any], place), new_measurement("", "", "", 1))
+    row = validated(fields | {"latency_s": None}, Measurement, place)
     if not row["name"]:
         raise InputError(f"{place} has no name")
     counts = [len(samples) for samples in row["samples_s"]]
@@ -65,8 +88,8 @@ def _measurement(given: Any, place: str) -> Measurement:
 
 def _regions(regions: list[_Region]) -> Run:
     rows = [
-        building.sampled(building.new_row(r["name"], "profiler"), [r["avg_s"]], r["calls"])
-        for r in regions
-        if r["calls"]
+        building.sampled(building.new_row(region.name, "profiler"), [region.avg_s], region.calls)
+        for region in regions
+        if region.calls
     ]
     return building.new_run(profiler.FORMAT, rows)

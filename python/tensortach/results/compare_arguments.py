@@ -1,4 +1,4 @@
-"""From the two names that `compare` is given, each a file or a commit, to their comparison."""
+"""Finds the two runs that `compare` is given, each as a file or a commit, and compares them."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from tensortach.results.record import Run
 
 
 def compare_named(base: str, new: str, threshold: float) -> Comparison:
-    """Of a commit's runs, those on a machine that both sides have are taken, if there is one."""
+    """Compare two files or commits, preferring runs from a machine that both sides used."""
     notes: list[str] = []
     sides = [_file_or_commit(name, notes) for name in (base, new)]
     machines = [_machines(side) for side in sides]
@@ -35,8 +35,8 @@ def _machines(side: Run | str) -> Sequence[str]:
 
 
 def _file_or_commit(name: str, notes: list[str]) -> Run | str:
-    """A file wins over a commit of the same name, and a commit over a folder."""
-    # Unlike Path's, these raise nothing, whatever the name.
+    """Return a file's run or a commit's hash. A file wins over a commit of the same name."""
+    # Unlike Path's methods, these raise nothing, whatever the name.
     path = os.path.expanduser(name)  # noqa: PTH111
     is_folder = os.path.isdir(path)  # noqa: PTH112
     if is_folder or not os.path.lexists(path):
