@@ -1,23 +1,10 @@
 // Python works on the legacy default stream, as PyTorch does unless told otherwise.
 #include <pybind11/numpy.h>
 
-#include "bindings.h"
-#include "tensortach/cuda.h"
+#include "cuda_buffer.h"
 #include "unlocked.h"
 
 namespace {
-
-struct Buffer {
-    explicit Buffer(size_t bytes) {
-        check(unlocked([&] { return tach_cuda_allocate(bytes, nullptr, &held); }));
-    }
-    Buffer(const Buffer &) = delete;
-    Buffer &operator=(const Buffer &) = delete;
-    // It fails only where the context is lost, which the next call reports.
-    ~Buffer() { (void)tach_cuda_free(&held, nullptr); }
-
-    tach_cuda_buffer held{};
-};
 
 size_t bytes_of(const py::array &array) {
     if (!(array.flags() & py::array::c_style))
@@ -40,9 +27,9 @@ void download(py::array array, uintptr_t address) {
 } // namespace
 
 void bind_cuda(py::module_ module) {
-    py::class_<Buffer>(module, "Buffer")
+    py::class_<CudaBuffer>(module, "Buffer")
         .def(py::init<size_t>())
-        .def_property_readonly("address", [](const Buffer &buffer) {
+        .def_property_readonly("address", [](const CudaBuffer &buffer) {
             return reinterpret_cast<uintptr_t>(buffer.held.data);
         });
     module.def("is_built", tach_has_cuda);

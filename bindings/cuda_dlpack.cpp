@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "bindings.h"
+#include "cuda_buffer.h"
 #include "dlpack_abi.h"
 #include "unlocked.h"
 
@@ -14,7 +14,7 @@ extern "C" {
 
 namespace {
 
-// Another library's tensor. The GIL guards these.
+// A tensor that we have borrowed from another library. The GIL guards all loans.
 struct Loan {
     void *managed;
     void (*give_back)(void *managed);
@@ -30,7 +30,8 @@ size_t dropped_bytes;
 // A loop that runs ahead of the GPU keeps no more than this from the owners' allocators.
 constexpr size_t most_dropped = 64, most_dropped_bytes = size_t(1) << 30;
 
-// Off the list first: other threads run during a wait, and a deleter may drop more.
+// A loan leaves the list before it is returned, since other threads run during a wait and a deleter
+// may drop more loans.
 Loan take_oldest() {
     const Loan loan = dropped.front();
     dropped.pop_front();
@@ -39,7 +40,7 @@ Loan take_oldest() {
 }
 
 void return_finished() {
-    while (!dropped.empty() && tach_cuda_fence_passed(dropped.front().last_use)) {
+    while (!dropped.empty() && tach_cuda_fence_passed(&dropped.front().last_use)) {
         const Loan loan = take_oldest();
         tach_cuda_fence_finish(loan.last_use);
         loan.give_back(loan.managed);
@@ -99,7 +100,7 @@ template <typename Managed> py::tuple borrow_from(PyObject *capsule) {
     size_t bytes = tensor.bits / 8U;
     for (int32_t axis = 0; axis < tensor.rank; axis++) bytes *= size_t(tensor.shape[axis]);
     if (PyCapsule_SetName(capsule, Managed::used_name)) throw py::error_already_set();
-    auto owner = std::make_unique<Borrowed>(Loan{managed, call_deleter<Managed>, bytes, nullptr});
+    auto owner = std::make_unique<Borrowed>(Loan{managed, call_deleter<Managed>, bytes, {}});
     return py::make_tuple(
         reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
         as_tuple(tensor.shape, tensor.rank),
@@ -118,20 +119,19 @@ py::tuple borrow(py::handle capsule) {
     throw py::buffer_error("__dlpack__ gave no unused DLPack capsule");
 }
 
-// Our memory in a consumer's hands.
+// A tensor that we have lent to another library.
 template <typename Managed> struct Lent {
     Managed managed{};
     std::vector<int64_t> shape_and_strides;
     PyObject *owner = nullptr;
-    bool on_other_streams = false;
+    bool must_wait = false;
 
-    // On any thread, with or without the GIL.
+    // The consumer may call this deleter on any thread, with or without the GIL.
     static void end(Managed *managed) {
         const std::unique_ptr<Lent> lent(static_cast<Lent *>(managed->context));
         if (!Py_IsInitialized()) return;
-        // Not an event on the consumer's stream, which may have been destroyed by now. The wait
-        // fails only where the context is lost, which the next call reports.
-        if (lent->on_other_streams) (void)tach_cuda_wait_for_all();
+        // An event on the consumer's stream will not do, since that may have been destroyed by now.
+        if (lent->must_wait) tach_cuda_wait_for_all();
         const PyGILState_STATE state = hang_if_exiting(PyGILState_Ensure);
         Py_DECREF(lent->owner);
         PyGILState_Release(state);
@@ -163,9 +163,15 @@ py::object lend(py::handle array, uint8_t type_code, uint8_t bits, bool on_other
         managed.major = dlpack::major_version;
         managed.flags = copied ? dlpack::copied_flag : 0;
     }
+    // Our own buffer postpones its free until the other streams are done. Memory that we have only
+    // borrowed goes back to its owner, so there the consumer's deleter waits for them.
+    if (const py::object owner = array.attr("owner"); py::isinstance<CudaBuffer>(owner)) {
+        owner.cast<CudaBuffer &>().is_on_other_streams |= on_other_streams;
+    } else {
+        lent->must_wait = on_other_streams;
+    }
     PyObject *capsule = PyCapsule_New(&managed, Managed::name, Lent<Managed>::end_if_unused);
     if (!capsule) throw py::error_already_set();
-    lent->on_other_streams = on_other_streams;
     lent.release()->owner = array.inc_ref().ptr();
     return py::reinterpret_steal<py::object>(capsule);
 }

@@ -18,14 +18,16 @@ tach_dataset dataset_of(const Dataset &fields) {
 
 class CudaTrainer {
   public:
-    CudaTrainer(const std::vector<LayerArrays> &arrays, const TrainOptions &fields, int precision)
+    CudaTrainer(const std::vector<LayerArrays> &arrays, const TrainOptions &fields, int precision,
+                uintptr_t stream)
         : layer_count_(arrays.size()) {
         const tach_train_options options = train_options(fields);
         const std::vector<tach_layer> layers = layers_over(arrays);
         tach_cuda_trainer *created = nullptr;
         check(unlocked([&] {
             return tach_cuda_trainer_create(layers.data(), layers.size(), &options,
-                                            tach_precision(precision), nullptr, &created);
+                                            tach_precision(precision),
+                                            on_device<CUstream_st>(stream), &created);
         }));
         trainer_.reset(created);
         tach_cuda_trainer_set_stop(created, SignalWatch::raised, &signals_);
@@ -75,7 +77,7 @@ class CudaTrainer {
 
 void bind_cuda_train(py::module_ module) {
     py::class_<CudaTrainer>(std::move(module), "Trainer")
-        .def(py::init<const std::vector<LayerArrays> &, const TrainOptions &, int>())
+        .def(py::init<const std::vector<LayerArrays> &, const TrainOptions &, int, uintptr_t>())
         .def("run", &CudaTrainer::run)
         .def("step", &CudaTrainer::step)
         .def("score", &CudaTrainer::score)

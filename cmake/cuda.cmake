@@ -2,47 +2,69 @@
 # nvcc is all that this takes of the toolkit, and nothing of CUDA is linked.
 set(TENSORTACH_CUDA "$ENV{TENSORTACH_CUDA}" CACHE STRING
   "Build the GPU kernels: ON, OFF, or AUTO for where nvcc is found")
-string(TOUPPER "${TENSORTACH_CUDA}" cuda_wish)
-if(NOT cuda_wish MATCHES "^(|AUTO|ON|OFF)$")
+set(TENSORTACH_CUDA_ARCHITECTURES "$ENV{TENSORTACH_CUDA_ARCHITECTURES}" CACHE STRING
+  "The GPU architectures to compile machine code for, such as 80;90. Empty chooses the usual ones")
+string(TOUPPER "${TENSORTACH_CUDA}" cuda_option)
+if(NOT cuda_option MATCHES "^(|AUTO|ON|OFF)$")
   message(FATAL_ERROR "TENSORTACH_CUDA is ${TENSORTACH_CUDA}, and must be AUTO, ON or OFF")
 endif()
 
-set(cuda_obstacle "TENSORTACH_CUDA is OFF")
-set(cuda_major 0)
-if(NOT cuda_wish STREQUAL "OFF")
+set(why_no_cuda "TENSORTACH_CUDA is OFF")
+set(cuda_version 0)
+if(NOT cuda_option STREQUAL "OFF")
   find_program(TENSORTACH_NVCC nvcc HINTS ENV CUDA_PATH ENV CUDA_HOME PATHS /usr/local/cuda
     PATH_SUFFIXES bin)
-  set(cuda_obstacle "nvcc was not found; set CUDA_PATH")
+  set(why_no_cuda "nvcc was not found; set CUDA_PATH")
   if(TENSORTACH_NVCC)
-    # A trial, since nvcc may be too old, or refuse the host's compiler.
-    file(WRITE "${PROJECT_BINARY_DIR}/cuda/trial.cu" "toolkit_major __CUDACC_VER_MAJOR__\n")
+    # Try nvcc out, since it may be too old or may refuse the host's compiler.
+    file(WRITE "${PROJECT_BINARY_DIR}/cuda/trial.cu"
+      "toolkit_version __CUDACC_VER_MAJOR__ __CUDACC_VER_MINOR__\n")
     execute_process(
       COMMAND "${TENSORTACH_NVCC}" -E -arch=sm_90 trial.cu
       WORKING_DIRECTORY "${PROJECT_BINARY_DIR}/cuda"
       OUTPUT_VARIABLE trial ERROR_VARIABLE trial_errors RESULT_VARIABLE trial_status)
-    set(cuda_obstacle "${TENSORTACH_NVCC} cannot compile for sm_90: ${trial_errors}")
-    if(trial_status EQUAL 0 AND trial MATCHES "toolkit_major ([0-9]+)")
-      set(cuda_major ${CMAKE_MATCH_1})
+    set(why_no_cuda "${TENSORTACH_NVCC} cannot compile for sm_90: ${trial_errors}")
+    if(trial_status EQUAL 0 AND trial MATCHES "toolkit_version ([0-9]+) ([0-9]+)")
+      math(EXPR cuda_version "${CMAKE_MATCH_1} * 1000 + ${CMAKE_MATCH_2} * 10")
     endif()
   endif()
 endif()
 
 set(TENSORTACH_CUDA_KERNELS "")
-if(cuda_major)
-  message(STATUS "CUDA: ${TENSORTACH_NVCC}")
+set(architectures "")
+if(cuda_version)
+  if(TENSORTACH_CUDA_ARCHITECTURES)
+    set(architectures ${TENSORTACH_CUDA_ARCHITECTURES})
+  elseif(TENSORTACH_BUILD_TESTS)
+    # The emulator runs no machine code, so one architecture is enough to check each kernel.
+    set(architectures 90)
+  elseif(cuda_version LESS 12080)
+    set(architectures 80 90)
+  else()
+    set(architectures 80 90 100 120)
+  endif()
+  list(JOIN architectures ", sm_" names)
+  message(STATUS "CUDA: ${TENSORTACH_NVCC}, for sm_${names} and as PTX")
   file(GLOB TENSORTACH_CUDA_KERNELS CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/csrc/cuda/kernels/*.cu")
-elseif(cuda_wish STREQUAL "ON")
-  message(FATAL_ERROR "TENSORTACH_CUDA is ON, but ${cuda_obstacle}")
+elseif(cuda_option STREQUAL "ON")
+  message(FATAL_ERROR "TENSORTACH_CUDA is ON, but ${why_no_cuda}")
 else()
-  message(STATUS "CUDA: not built, because ${cuda_obstacle}")
+  message(STATUS "CUDA: not built, because ${why_no_cuda}")
 endif()
 
 # Line tables let compute-sanitizer and Nsight name the source.
 set(nvcc_flags -std=c++17 -fatbin -Xfatbin=-compress-all $<$<BOOL:${TENSORTACH_BUILD_TESTS}>:-lineinfo>
   $<$<BOOL:${TENSORTACH_WERROR}>:-Werror=all-warnings>
-  -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90
   -gencode=arch=compute_80,code=compute_80
   "-I${PROJECT_SOURCE_DIR}/csrc" "-I${PROJECT_SOURCE_DIR}/csrc/include")
+set(architecture_items "")
+foreach(architecture ${architectures})
+  if(NOT architecture MATCHES "^[0-9]+$" OR architecture LESS 80)
+    message(FATAL_ERROR "TENSORTACH_CUDA_ARCHITECTURES has ${architecture}, and takes numbers from 80 on")
+  endif()
+  list(APPEND nvcc_flags -gencode=arch=compute_80,code=sm_${architecture})
+  string(APPEND architecture_items "${architecture}, ")
+endforeach()
 set(TENSORTACH_CUDA_FAT_BINARIES "")
 set(embedded "")
 set(image_rows "")

@@ -11,6 +11,14 @@ TACH_CU_CONSTANTS(SAME_CONSTANT)
                    #name);
 TACH_CU_FUNCTIONS(SAME_TYPE)
 
+/* cuda.h gives a function its suffix with a macro, so the expanded name is the symbol. */
+#define TACH_CU_TOOLKIT CUDA_VERSION
+#define AS_TEXT(symbol) #symbol
+#define SAME_SUFFIX(name, suffix, parameters)                                                      \
+    _Static_assert(__builtin_strcmp(&AS_TEXT(name)[sizeof #name - 1], suffix) == 0,                \
+                   #name " has another suffix in cuda.h");
+TACH_CU_FUNCTIONS(SAME_SUFFIX)
+
 #define SAME_PLACE(ours, theirs)                                                                   \
     _Static_assert(offsetof(tach_cu_pool_properties, ours) == offsetof(CUmemPoolProps, theirs),    \
                    #theirs)

@@ -7,10 +7,11 @@ import ctypes
 import subprocess
 import sys
 import threading
-from ctypes import c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from ctypes import c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 
 import numpy as np
 import pytest
+from streams import Stream
 
 from tensortach import Tensor, nn
 from tensortach.backend.cuda.array import CudaArray
@@ -66,35 +67,6 @@ def test_the_stand_ins_read_numpys_capsules():
     assert (tensor.data, tensor.device[:], tensor.shape[:2]) == (array.ctypes.data, [1, 0], [2, 3])
     assert (tensor.code, tensor.bits, tensor.lanes) == (0, 64, 1)
     managed.deleter(ctypes.addressof(managed))
-
-
-class Stream:
-    def __init__(self):
-        self.driver, self.handle = ctypes.CDLL("libcuda.so.1"), c_void_p()
-        self.call("cuStreamCreate", ctypes.byref(self.handle), 1)
-
-    def call(self, function, *arguments):
-        assert getattr(self.driver, function)(*arguments) == 0
-
-    def fill(self, array, byte):
-        size = c_size_t(array.size * array.dtype.itemsize)
-        self.call("cuMemsetD8Async", c_void_p(array.address), byte, size, self.handle)
-
-    def copy(self, to, address):
-        size = c_size_t(to.size * to.dtype.itemsize)
-        self.call(
-            "cuMemcpyDtoDAsync_v2", c_void_p(to.address), c_void_p(address), size, self.handle
-        )
-
-    def hold_back(self, other):
-        event = c_void_p()
-        self.call("cuEventCreate", ctypes.byref(event), 2)
-        self.call("cuEventRecord", event, self.handle)
-        self.call("cuStreamWaitEvent", c_void_p(other), event, 0)
-        self.call("cuEventDestroy_v2", event)
-
-    def wait(self):
-        self.call("cuStreamSynchronize", self.handle)
 
 
 class Producer:
@@ -208,6 +180,7 @@ def test_a_consumer_reads_in_order_and_frees_from_its_own_thread(core, versioned
     thread.join()
     assert core.cuda.memory_in_use() == before
     Tensor.zeros(3, device="cuda").tolist()
+    core.cuda.trim_pool()
     stream.wait()
     assert seen.tolist() == [1, 2, 3]
 

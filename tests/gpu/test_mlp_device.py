@@ -16,8 +16,8 @@ import tensortach as tt
 from float64_reference import assert_close, mlp_output, random_mlp, random_rows
 from model_files import fixture
 from profiling_helpers import built
-from tensortach.backend.cuda import mlp as cuda_mlp
 from tensortach.backend.cuda.array import CudaArray
+from tensortach.backend.cuda.mlp import CudaMlp
 from tensortach.base.errors import DeviceError, InputError, UnsupportedModelError
 from tensortach.mlp.readout import Readout
 
@@ -108,6 +108,31 @@ def test_a_clean_call_is_one_launch_and_nothing_else(mlp, emulator):
     before = np.array([emulator.call_count(call) for call in calls])
     mlp(x, "float16", out)
     assert list([emulator.call_count(call) for call in calls] - before) == [1, 0, 0, 0]
+
+
+def test_a_clean_call_runs_no_python_code(mlp):
+    x, out = on_gpu(X), on_gpu(X)
+    mlp(x, "float16", out)
+    functions = []
+    sys.setprofile(lambda frame, event, _: event == "call" and functions.append(frame.f_code))
+    try:
+        mlp(x, "float16", out)
+        mlp.forward(x._data, "float16", out=out._data)
+    finally:
+        sys.setprofile(None)
+    assert functions == []
+
+
+def test_a_model_is_freed_without_the_garbage_collector(core):
+    gc.collect()
+    before, mlp = core.cuda.memory_in_use(), random_mlp([4, 9, 4]).cuda()
+    mlp(X)
+    gc.disable()
+    try:
+        del mlp
+        assert core.cuda.memory_in_use() == before
+    finally:
+        gc.enable()
 
 
 def test_bad_arguments(mlp):
@@ -275,7 +300,6 @@ def test_pytorchs_tensors_run_on_its_stream(mlp, core, emulator, monkeypatch):
     written = []
     torch.autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=written.append))
     monkeypatch.setitem(sys.modules, "torch", torch)
-    monkeypatch.setattr(cuda_mlp, "_pytorch", cuda_mlp._pytorch.__wrapped__)
     x = TorchTensor(CudaArray.upload(X.astype(np.float16)))
     y = mlp(x, "float16")
     # The emulator runs a stream only when it is waited for, and fills new memory with NaN.
@@ -285,6 +309,24 @@ def test_pytorchs_tensors_run_on_its_stream(mlp, core, emulator, monkeypatch):
     assert_answers(mlp, y.array.download())
     assert (mlp(x, "float16", y), written) == (y, [y])
     assert emulator.driver.cuStreamSynchronize(stream) == 0
+    for arguments, words in [
+        ((TorchTensor(CudaArray.empty((6, 3))),), "takes rows of 4 values"),
+        ((TorchTensor(CudaArray.empty((6, 4), np.int64)),), "x holds int64"),
+        ((x, "float16", TorchTensor(CudaArray.empty((4, 6)).T)), "in C order"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            mlp(*arguments)
+
+
+def test_what_we_use_of_pytorch_exists():
+    torch = pytest.importorskip("torch")
+    library, x = CudaMlp.pytorch_library(), torch.ones(2, 3, requires_grad=True).half().T
+    assert isinstance(x, library.array_type)
+    y, copied = library.empty(x, (3, 5)), library.copy(x)
+    assert (y.shape, y.dtype, y.requires_grad) == ((3, 5), library.float16, False)
+    assert (copied.is_contiguous(), copied.equal(x)) == (True, True)
+    library.note_write(y)
+    assert y._version == 1
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
@@ -315,9 +357,11 @@ def test_pytorchs_graph_notices_that_out_was_written(mlp, torch_cuda):
 def test_a_call_is_captured_in_a_cuda_graph(torch_cuda, hidden):
     mlp, x = random_mlp([4, hidden, 4]).cuda(), torch_cuda.zeros(X.shape, device="cuda")
     mlp(x, "float16")
-    gc.collect()  # Freeing a model waits, which would end the capture.
+    garbage = [on_gpu(X), random_mlp([4, 4]).cuda()]
+    garbage[1](X)
     graph = torch_cuda.cuda.CUDAGraph()
     with torch_cuda.cuda.graph(graph):
+        garbage.clear()
         y = mlp(x, "float16")
     x.copy_(torch_cuda.from_numpy(X))
     graph.replay()

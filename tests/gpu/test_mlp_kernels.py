@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import tensortach as tt
 import test_conformance as cpu_cases
 from float64_reference import ACTIVATIONS, layer_output, mlp_output, random_mlp, random_rows
+from profiling_helpers import calls_by_path
 from tensortach.backend.cuda.array import CudaArray
 
 HALF, SINGLE = np.float16, np.float32
@@ -185,10 +187,51 @@ def test_weights_beyond_shared_memory(many_rows):
     check_exactly([900, 128, 3], many_rows)
 
 
-def test_a_card_with_less_shared_memory(emulator):
-    script = "import test_mlp_kernels as t; t.check_exactly([150, 64, 3], 131)"
-    card = {"EMULATED_GPU_SHARED_BYTES": "16384", "PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | card)
+def print_stages(sizes, rows):
+    with tt.Timer(profiler := tt.Profiler(), "call"):
+        check_exactly(sizes, rows)
+    names = re.findall(r"gpu: mlp (layers? [^:]*)", " ".join(calls_by_path(profiler)))
+    print(", ".join(sorted(names)))
+
+
+@pytest.mark.parametrize(
+    ("kib", "deep", "wide"),
+    [
+        (227, "layers 0 to 4", "layers 0 to 2"),  # H100
+        (163, "layers 0 to 4", "layer 0, layers 1 to 2"),  # A100
+        (99, "layers 0 to 1, layers 2 to 4", "layer 0, layers 1 to 2"),  # RTX
+    ],
+)
+def test_fusion_suits_the_cards_shared_memory(emulator, kib, deep, wide):
+    cases = [
+        ([128, 128, 128, 128, 128, 16], 131, deep),
+        ([784, 128, 64, 10], 131, wide),
+        ([784, 128, 64, 10], 1, "layers 0 to 2"),
+    ]
+    assert stages_on_card(kib, cases) == [expected for *_, expected in cases]
+
+
+def test_every_order_of_stages(emulator):
+    cases = [
+        ([150, 64, 3], 131, "layer 0, layers 1 to 1"),
+        ([5, 99, 99, 7, 3], 131, "layer 1, layers 0 to 0, layers 2 to 3"),
+        ([3, 37, 200], 131, "layer 1, layers 0 to 0"),
+        ([3, 130, 35, 67, 35, 5], 131, "layer 0, layer 1, layers 2 to 2, layers 3 to 4"),
+    ]
+    assert stages_on_card(20, cases) == [expected for *_, expected in cases]
+
+
+def stages_on_card(shared_kib, cases):
+    """Check each model's values on a card with this much shared memory, and name its stages."""
+    script = f"""import test_mlp_kernels
+for sizes, rows, _ in {cases}:
+    test_mlp_kernels.print_stages(sizes, rows)"""
+    card = {
+        "EMULATED_GPU_SHARED_BYTES": str(shared_kib << 10),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, env=os.environ | card, text=True).splitlines()
 
 
 @settings(max_examples=20)

@@ -243,19 +243,22 @@ static void test_what_is_fused(void) {
     p.activation = TACH_GELU_TANH;
     CHECK_CALLS(p, .products = 1, .heuristics = 1);
 
-    /* A ReLU that drops a NaN is tried once, and one that keeps it is used from then on. */
-    void (*set_relu_keeps_nan)(bool) = NULL;
-    FIND_CONTROL(set_relu_keeps_nan, "libcublasLt.so.13", "emulator_set_relu_keeps_nan");
+    /* Each algorithm's ReLU is tried once, and is used from then on if it keeps a NaN. */
     p.activation = TACH_RELU;
-    CHECK_CALLS(p, .products = 2, .kernels = 1, .heuristics = 2, .waits = 1);
-    CHECK_CALLS(p, .products = 1, .kernels = 1);
-    set_relu_keeps_nan(true);
-    p.columns++;
     CHECK_CALLS(p, .products = 2, .heuristics = 1, .waits = 1);
+    CHECK_CALLS(p, .products = 1);
     p.columns++;
     CHECK_CALLS(p, .products = 1, .heuristics = 1);
     p.half_output = false;
     CHECK_CALLS(p, .products = 2, .heuristics = 1, .waits = 1);
+
+    /* If it drops a NaN, our own kernel applies the ReLU. */
+    void (*set_relu_keeps_nan)(bool) = NULL;
+    FIND_CONTROL(set_relu_keeps_nan, "libcublasLt.so.13", "emulator_set_relu_keeps_nan");
+    set_relu_keeps_nan(false);
+    p.columns++;
+    CHECK_CALLS(p, .products = 2, .kernels = 1, .heuristics = 2, .waits = 1);
+    CHECK_CALLS(p, .products = 1, .kernels = 1);
     check_product(tach_cuda_multiply,
                   (tach_cuda_product){.rows = 4,
                                       .columns = 5,
@@ -264,7 +267,7 @@ static void test_what_is_fused(void) {
                                       .half_inputs = true,
                                       .activation = TACH_RELU},
                   true);
-    set_relu_keeps_nan(false);
+    set_relu_keeps_nan(true);
 }
 
 static void test_what_cublaslt_declines(void) {

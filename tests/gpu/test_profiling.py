@@ -1,8 +1,12 @@
 """GPU regions, their track in the trace, and the GPU's memory."""
 
+import ctypes
 import io
 import json
 import os
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -47,6 +51,50 @@ def test_nothing_waits_for_a_kernel(x, emulator):
             x @ x
     assert [emulator.call_count(name) for name in WAITS] == before
     assert profiler.get("gpu: matmul").calls == 21
+
+
+FIRST_CALLS = """
+import sys, numpy as np, tensortach as tt
+x = tt.Tensor(np.ones((8, 8), np.float32), device="cuda")
+with tt.Timer(profiler := tt.Profiler(), "first"):
+    {}
+profiler.save_trace(sys.argv[1])
+print(profiler.get("first").gpu_s)
+"""
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x @ x",
+        "tt.MLP([8, 136, 2]).cuda()(x, 'float16')",
+        "tt.MLP([8, 2]).cuda().fit(x, [0, 1] * 4, 1)",
+    ],
+)
+def test_loading_code_is_not_gpu_time(emulator, tmp_path, statement):
+    """Each load of a module, of cuBLASLt or of its heuristics takes 1,000 s on the GPU's clock."""
+    command = [sys.executable, "-c", FIRST_CALLS.format(statement), tmp_path / "trace.json"]
+    printed = subprocess.check_output(
+        command, env=os.environ | {"EMULATED_GPU_LOAD_SECONDS": "1000"}
+    )
+    assert float(printed) < 500
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    spans = {event["name"]: event["dur"] for event in events if event["name"].startswith("gpu: ")}
+    spans.pop("gpu: train_step", None)  # It encloses other spans.
+    assert max(spans.values()) < 500e6
+
+
+def test_the_emulator_stamps_an_event_at_once_on_an_idle_stream(x, emulator):
+    driver, events = emulator.driver, [ctypes.c_void_p() for _ in range(2)]
+    tt.wait_for_gpu()
+    for event in events:
+        assert driver.cuEventCreate(ctypes.byref(event), 0) == 0
+        assert driver.cuEventRecord(event, None) == 0
+        time.sleep(0.02)
+    tt.wait_for_gpu()
+    milliseconds = ctypes.c_float()
+    assert driver.cuEventElapsedTime_v2(ctypes.byref(milliseconds), *events) == 0
+    assert milliseconds.value > 10
 
 
 def test_no_event_is_recorded_while_nobody_watches(x, emulator):

@@ -1,8 +1,8 @@
 """`MLP.fit` on the GPU."""
 
 import copy
+import ctypes
 import signal
-import time
 
 import numpy as np
 import pytest
@@ -80,28 +80,17 @@ def test_values_beyond_a_half_are_refused():
         mlp.fit(X, NAMES, precision="float16")
 
 
-def test_ctrl_c_stops_a_long_epoch_and_keeps_what_was_learnt(emulated):
-    x = random_rows(100_000 if emulated else 3_000_000, 2)
-    mlp = tt.MLP([2, 1], ["identity"]).to("cuda")
-    before = mlp.weights[0]
-    memory_in_use = require_gpu().cuda.memory_in_use
-    idle = memory_in_use()
-    busy_ticks = []
-
-    def interrupt_once_training(*_):
-        busy_ticks.append(memory_in_use() > idle + x.nbytes)
-        if sum(busy_ticks) == 3:
-            raise KeyboardInterrupt
-
-    usual, start = signal.signal(signal.SIGALRM, interrupt_once_training), time.monotonic()
-    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+def test_ctrl_c_stops_a_long_epoch_and_keeps_what_was_learnt(emulator):
+    x, mlp = random_rows(1_000_000, 2), tt.MLP([2, 1], ["identity"]).to("cuda")
+    before, launches = mlp.weights[0], emulator.call_count("cuLaunchKernel")
+    usual = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    emulator.driver.emulator_signal_at_call(b"cuLaunchKernel", ctypes.c_long(9), signal.SIGUSR1)
     try:
         with pytest.raises(KeyboardInterrupt):
-            mlp.fit(x, x[:, 0], alpha=0.001, batch_size=1, precision="float16")
+            mlp.fit(x, x[:, 0], 1, alpha=0.001, batch_size=1, precision="float16")
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, usual)
-    assert time.monotonic() - start < 20
+        signal.signal(signal.SIGUSR1, usual)
+    assert emulator.call_count("cuLaunchKernel") - launches < len(x)
     assert not np.array_equal(mlp.weights[0], before)
 
 

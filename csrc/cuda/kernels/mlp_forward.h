@@ -52,7 +52,6 @@ typedef struct {
     size_t rows;
     uint32_t units, steps;
     uint32_t inputs, x_row_bytes, outputs;
-    bool is_staged; /* in shared memory */
     bool x_is_half, y_is_half;
     /* Whether every row is made of aligned runs: 16 bytes of x, and four values of y. */
     bool x_in_runs, y_in_runs;

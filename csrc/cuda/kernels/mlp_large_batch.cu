@@ -138,7 +138,7 @@ template <unsigned threads> TACH_DEVICE const uint4 *stage(const tach_fused_para
     return copy;
 }
 
-template <unsigned width, unsigned threads, bool is_general>
+template <unsigned width, unsigned threads, bool has_slices>
 TACH_DEVICE void run(const tach_fused_parameters &p) {
     // Rows are dealt to the blocks in turn, so that a short last round still uses them all. The
     // shuffle shows the compiler that a warp's lanes agree.
@@ -150,11 +150,10 @@ TACH_DEVICE void run(const tach_fused_parameters &p) {
     for (unsigned i = min(prefetch_distance, p.first_step.groups); i; i--) {
         prefetch(p, start, 0, p.first_step.groups - i);
     }
-    const uint4 *model =
-        !is_general || p.is_staged ? stage<threads>(p) : static_cast<const uint4 *>(p.model);
+    const uint4 *model = stage<threads>(p);
     Sums sums[tiles][width / TACH_FUSED_BLOCK] = {};
     for (size_t row = start; row < p.rows; row += row_step) {
-        run_rows<is_general>(p, model, row, row_step, sums);
+        run_rows<has_slices>(p, model, row, row_step, sums);
     }
 }
 
@@ -166,7 +165,7 @@ TACH_KERNEL(tach_mlp_wide, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
     run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, false>(p);
 }
 
-// For a last layer in slices, or a model beyond shared memory, which is read through the caches.
-TACH_KERNEL(tach_mlp_general, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
+// This variant is for a last layer wider than TACH_FUSED_WIDTH, which runs in slices.
+TACH_KERNEL(tach_mlp_sliced, tach_fused_parameters, TACH_FUSED_THREADS, 1) {
     run<TACH_FUSED_WIDTH, TACH_FUSED_THREADS, true>(p);
 }

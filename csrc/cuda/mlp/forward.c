@@ -6,10 +6,12 @@
 #include "cuda/runtime/memory.h"
 #include "cuda/runtime/region.h"
 
-/* Lone layers take the batch in pieces, so that the values between them stay near this. */
+/* A plan of several stages runs the batch in pieces, so that the values between them take about
+ * this. */
 #define MOST_SCRATCH_BYTES ((size_t)256 << 20)
 
-/* With more blocks than this on each multiprocessor, it pays to stage the weights once. */
+/* With more blocks than this on each multiprocessor, it pays to copy the weights to shared memory.
+ */
 #define MOST_SMALL_BATCH_BLOCKS ((size_t)4)
 
 /* Rows on the GPU. The stride counts values. */
@@ -30,59 +32,58 @@ static bool comes_in_runs(matrix m, size_t width, size_t run) {
     return (uintptr_t)m.values % (run * value_bytes(m)) == 0 && (width | m.stride) % run == 0;
 }
 
+static bool is_small_batch(size_t rows) {
+    return rows <= MOST_SMALL_BATCH_BLOCKS * tach_gpu.multiprocessors * TACH_SMALL_BATCH_ROWS;
+}
+
 static tach_status launch_fused(const tach_fused_parameters *p, size_t width,
                                 tach_cuda_stream stream) {
     static tach_cuda_kernel small = TACH_CUDA_KERNEL("mlp_small_batch", "tach_mlp_small_batch"),
                             narrow = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_narrow"),
                             wide = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_wide"),
-                            general = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_general");
+                            sliced = TACH_CUDA_KERNEL("mlp_large_batch", "tach_mlp_sliced");
     tach_cuda_grid grid = {tach_divide_up(p->rows, TACH_SMALL_BATCH_ROWS), TACH_FUSED_THREADS,
                            TACH_SMALL_BATCH_SHARED_BYTES};
-    if (grid.blocks <= MOST_SMALL_BATCH_BLOCKS * tach_gpu.multiprocessors)
-        return tach_cuda_launch(&small, grid, p, stream);
+    if (is_small_batch(p->rows)) return tach_cuda_launch(&small, grid, p, stream);
     /* One block takes all of a multiprocessor's registers. */
     grid.blocks = tach_gpu.multiprocessors;
-    grid.shared_bytes = p->is_staged ? (size_t)p->units * TACH_FUSED_UNIT_BYTES : 0;
-    if (!p->is_staged || p->outputs > TACH_FUSED_WIDTH)
-        return tach_cuda_launch(&general, grid, p, stream);
+    grid.shared_bytes = (size_t)p->units * TACH_FUSED_UNIT_BYTES;
+    if (p->outputs > TACH_FUSED_WIDTH) return tach_cuda_launch(&sliced, grid, p, stream);
     if (width > TACH_FUSED_NARROW_WIDTH) return tach_cuda_launch(&wide, grid, p, stream);
     grid.threads = TACH_FUSED_NARROW_THREADS;
     return tach_cuda_launch(&narrow, grid, p, stream);
 }
 
-static tach_status run_fused(const tach_cuda_mlp *mlp, matrix x, size_t rows, matrix y,
-                             tach_cuda_stream stream) {
-    const tach_fused_layers *fused = &mlp->fused;
-    TACH_CUDA_REGION(fused->name, 2 * rows * fused->weights,
-                     2 * fused->weights +
-                         rows * (fused->inputs * value_bytes(x) + mlp->outputs * value_bytes(y)),
+static tach_status run_fused(const tach_cuda_mlp *mlp, const tach_cuda_stage *stage, matrix x,
+                             size_t rows, matrix y, tach_cuda_stream stream) {
+    TACH_CUDA_REGION(stage->name, 2 * rows * stage->weight_count,
+                     2 * stage->weight_count +
+                         rows * (stage->inputs * value_bytes(x) + stage->outputs * value_bytes(y)),
                      stream);
     const tach_fused_parameters parameters = {
-        .first_step = fused->first_step,
-        .model = mlp->packed.data,
+        .first_step = stage->fused.first_step,
+        .model = (const char *)mlp->packed.data + stage->fused.offset,
         .x = x.values,
         .y = y.values,
         .rows = rows,
-        .units = (uint32_t)fused->size.units,
-        .steps = (uint32_t)fused->size.steps,
-        .inputs = (uint32_t)fused->inputs,
+        .units = (uint32_t)stage->fused.size.units,
+        .steps = (uint32_t)stage->fused.size.steps,
+        .inputs = (uint32_t)stage->inputs,
         .x_row_bytes = (uint32_t)(x.stride * value_bytes(x)),
-        .outputs = (uint32_t)mlp->outputs,
-        .is_staged = fused->size.units * TACH_FUSED_UNIT_BYTES <= tach_gpu.shared_bytes,
+        .outputs = (uint32_t)stage->outputs,
         .x_is_half = x.is_half,
         .y_is_half = y.is_half,
-        .x_in_runs = comes_in_runs(x, fused->inputs, x.is_half ? 8 : 4),
-        .y_in_runs = comes_in_runs(y, mlp->outputs, 4),
+        .x_in_runs = comes_in_runs(x, stage->inputs, x.is_half ? 8 : 4),
+        .y_in_runs = comes_in_runs(y, stage->outputs, 4),
     };
-    return launch_fused(&parameters, fused->size.width, stream);
+    return launch_fused(&parameters, stage->fused.size.width, stream);
 }
 
-static tach_status run_lone(const tach_cuda_mlp *mlp, size_t index, matrix x, size_t rows, matrix y,
-                            tach_cuda_stream stream) {
-    const tach_lone_layer *layer = &mlp->lone[index].place;
-    const size_t weights = layer->inputs * layer->outputs;
-    TACH_CUDA_REGION(mlp->lone[index].name, 2 * rows * weights,
-                     (weights + rows * layer->inputs) * value_bytes(x) +
+static tach_status run_lone(const tach_cuda_mlp *mlp, const tach_cuda_stage *stage, matrix x,
+                            size_t rows, matrix y, tach_cuda_stream stream) {
+    const tach_lone_layer *layer = &stage->lone;
+    TACH_CUDA_REGION(stage->name, 2 * rows * stage->weight_count,
+                     (stage->weight_count + rows * layer->inputs) * value_bytes(x) +
                          (rows + 1) * layer->outputs * value_bytes(y),
                      stream);
     const char *packed = mlp->packed.data;
@@ -102,7 +103,7 @@ static tach_status run_lone(const tach_cuda_mlp *mlp, size_t index, matrix x, si
     return tach_cuda_multiply(&product, stream);
 }
 
-/* Into the other type. Both have the same stride, and no padding. */
+/* Converts between float32 and half. Both matrices have the same stride, and no padding. */
 static tach_status convert(matrix from, size_t rows, matrix to, tach_cuda_stream stream) {
     static tach_cuda_kernel to_half = TACH_CUDA_KERNEL("convert", "tach_to_half"),
                             to_float = TACH_CUDA_KERNEL("convert", "tach_to_float");
@@ -112,57 +113,65 @@ static tach_status convert(matrix from, size_t rows, matrix to, tach_cuda_stream
                             &parameters, stream);
 }
 
-/* A product takes inputs of its weights' type, and float32 ones give only float32. */
-static bool converts_x(const tach_cuda_mlp *mlp, matrix x) {
-    return x.is_half != (mlp->precision == TACH_FLOAT16);
+/* A product takes inputs of its weights' type, while a fused kernel takes either type. */
+static bool converts_x(const tach_cuda_mlp *mlp, const tach_cuda_plan *plan, matrix x) {
+    return !plan->stages[0].is_fused && x.is_half != (mlp->precision == TACH_FLOAT16);
 }
 
+/* A product of float32 inputs gives only float32. */
 static bool converts_y(const tach_cuda_mlp *mlp, matrix y) {
     return y.is_half && mlp->precision == TACH_FLOAT32;
 }
 
-/* Each result on the way goes into the next of the two `rooms`. */
-static tach_status run_piece(const tach_cuda_mlp *mlp, matrix x, size_t rows, matrix y,
-                             char *const rooms[2], tach_cuda_stream stream) {
-    const bool is_half = mlp->precision == TACH_FLOAT16, has_fused = mlp->fused.size.steps > 0;
+/* The row stride of a stage's result in scratch memory. A fused kernel cannot pad its rows. */
+static size_t hidden_stride(const tach_cuda_stage *stage) {
+    return stage->is_fused ? stage->outputs : tach_padded_row(stage->outputs);
+}
+
+/* Intermediate results alternate between the two `buffers`. */
+static tach_status run_piece(const tach_cuda_mlp *mlp, const tach_cuda_plan *plan, matrix x,
+                             size_t rows, matrix y, char *const buffers[2],
+                             tach_cuda_stream stream) {
+    const bool is_half = mlp->precision == TACH_FLOAT16;
     size_t turn = 0;
-    if (converts_x(mlp, x)) {
-        const matrix converted = {rooms[turn++], is_half, x.stride};
+    if (converts_x(mlp, plan, x)) {
+        const matrix converted = {buffers[turn++], is_half, x.stride};
         TACH_TRY(convert(x, rows, converted, stream));
         x = converted;
     }
-    for (size_t i = 0; i < mlp->lone_count; i++) {
-        const bool is_last = !has_fused && i + 1 == mlp->lone_count;
-        if (is_last && !converts_y(mlp, y)) return run_lone(mlp, i, x, rows, y, stream);
-        const matrix result = {rooms[turn++ % 2], is_half,
-                               is_last ? y.stride : tach_padded_row(mlp->lone[i].place.outputs)};
-        TACH_TRY(run_lone(mlp, i, x, rows, result, stream));
+    for (size_t i = 0; i < plan->count; i++) {
+        const tach_cuda_stage *stage = &plan->stages[i];
+        const bool is_last = i + 1 == plan->count;
+        matrix result = {buffers[turn++ % 2], is_half, is_last ? y.stride : hidden_stride(stage)};
+        if (is_last && !converts_y(mlp, y)) result = y;
+        TACH_TRY((stage->is_fused ? run_fused : run_lone)(mlp, stage, x, rows, result, stream));
         x = result;
     }
-    return has_fused ? run_fused(mlp, x, rows, y, stream) : convert(x, rows, y, stream);
+    return converts_y(mlp, y) ? convert(x, rows, y, stream) : TACH_OK;
 }
 
-static tach_status run_in_pieces(const tach_cuda_mlp *mlp, matrix x, size_t rows, matrix y,
-                                 tach_cuda_stream stream) {
-    const size_t hidden_count = mlp->lone_count - (mlp->fused.size.steps == 0);
-    const size_t room_count = tach_min(2, hidden_count + converts_x(mlp, x) + converts_y(mlp, y));
-    const size_t widest = tach_max(mlp->hidden_stride, tach_max(converts_x(mlp, x) ? x.stride : 0,
-                                                                converts_y(mlp, y) ? y.stride : 0));
+static tach_status run_in_pieces(const tach_cuda_mlp *mlp, const tach_cuda_plan *plan, matrix x,
+                                 size_t rows, matrix y, tach_cuda_stream stream) {
+    const bool x_converts = converts_x(mlp, plan, x), y_converts = converts_y(mlp, y);
+    const size_t buffer_count = tach_min(2, plan->count - 1 + x_converts + y_converts);
+    size_t widest = tach_max(x_converts ? x.stride : 0, y_converts ? y.stride : 0);
+    for (size_t i = 0; i + 1 < plan->count; i++)
+        widest = tach_max(widest, hidden_stride(&plan->stages[i]));
     const size_t row_bytes = widest * (mlp->precision == TACH_FLOAT16 ? 2 : 4);
     size_t piece = rows;
-    if (room_count && row_bytes) {
+    if (buffer_count && row_bytes) {
         /* Pieces of eight rows keep the alignment of x and y. */
         const size_t most_rows =
-            tach_round_up(tach_max(1, MOST_SCRATCH_BYTES / room_count / row_bytes), 8);
+            tach_round_up(tach_max(1, MOST_SCRATCH_BYTES / buffer_count / row_bytes), 8);
         piece = tach_min(rows, most_rows);
     }
-    const size_t room_bytes = tach_round_up(piece * row_bytes, 256);
-    const size_t scratch_bytes = room_count * room_bytes;
+    const size_t buffer_bytes = tach_round_up(piece * row_bytes, 256);
+    const size_t scratch_bytes = buffer_count * buffer_bytes;
     TACH_CUDA_SCRATCH(char, scratch, scratch_bytes, stream);
-    char *const rooms[] = {scratch, room_count > 1 ? scratch + room_bytes : NULL};
+    char *const buffers[] = {scratch, buffer_count > 1 ? scratch + buffer_bytes : NULL};
     for (size_t row = 0; row < rows; row += piece) {
-        TACH_TRY(run_piece(mlp, from_row(x, row), tach_min(piece, rows - row), from_row(y, row),
-                           rooms, stream));
+        TACH_TRY(run_piece(mlp, plan, from_row(x, row), tach_min(piece, rows - row),
+                           from_row(y, row), buffers, stream));
     }
     return TACH_OK;
 }
@@ -193,6 +202,8 @@ tach_status tach_cuda_mlp_forward(const tach_cuda_mlp *mlp, const void *x, tach_
     if (!rows) return TACH_OK;
     if ((uintptr_t)y - (uintptr_t)x < x_bytes || (uintptr_t)x - (uintptr_t)y < y_bytes)
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_cuda_mlp_forward: x and y overlap");
-    return mlp->lone_count ? run_in_pieces(mlp, input, rows, output, stream)
-                           : run_fused(mlp, input, rows, output, stream);
+    const tach_cuda_plan *plan = is_small_batch(rows) ? &mlp->small_batches : &mlp->large_batches;
+    if (plan->count == 1 && plan->stages[0].is_fused)
+        return run_fused(mlp, plan->stages, input, rows, output, stream);
+    return run_in_pieces(mlp, plan, input, rows, output, stream);
 }

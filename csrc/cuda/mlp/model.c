@@ -1,12 +1,13 @@
-/* Making a model on the GPU. */
+/* Creates and frees a model on the GPU, and plans which layers run in one kernel. */
 #include "cuda/mlp/model.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "core/allocator.h"
+#include "cuda/ops/activations.h"
 #include "cuda/runtime/memory.h"
-#include "mlp/layer_checks.h"
+#include "cuda/sharing/fence.h"
 
 static tach_status check_precision(tach_precision precision) {
     if (precision != TACH_INT8) return TACH_OK;
@@ -19,43 +20,82 @@ static tach_status start(tach_cuda_mlp **out) {
     return TACH_OK;
 }
 
-static void describe_fused(tach_fused_layers *fused, const tach_layer *layers, size_t first,
-                           size_t count) {
-    fused->size = tach_measure_fused(layers + first, count - first);
-    fused->inputs = layers[first].inputs;
-    for (size_t i = first; i < count; i++) fused->weights += layers[i].inputs * layers[i].outputs;
-    (void)snprintf(fused->name, sizeof fused->name, "mlp layers %zu to %zu: fused float16", first,
-                   count - 1);
+/* Describes a stage of `count` layers from `first` on, and reserves its part of `*bytes`. */
+static tach_cuda_stage make_stage(const tach_layer *layers, size_t first, size_t count,
+                                  bool is_fused, tach_precision precision, size_t *bytes) {
+    tach_cuda_stage stage = {first, count, layers[first].inputs, layers[first + count - 1].outputs,
+                             .is_fused = is_fused};
+    for (size_t i = first; i < first + count; i++)
+        stage.weight_count += layers[i].inputs * layers[i].outputs;
+    if (!is_fused) {
+        stage.lone = tach_place_lone(&layers[first], precision, *bytes);
+        *bytes = stage.lone.end;
+        tach_name_layer(stage.name, first, &layers[first], precision);
+        return stage;
+    }
+    stage.fused.offset = tach_round_up(*bytes, TACH_PACKED_PART_ALIGNMENT);
+    stage.fused.size = tach_measure_fused(layers + first, count);
+    *bytes = stage.fused.offset + stage.fused.size.units * TACH_FUSED_UNIT_BYTES;
+    (void)snprintf(stage.name, sizeof stage.name, "mlp layers %zu to %zu: fused float16", first,
+                   first + count - 1);
+    return stage;
 }
 
-/* Gives the bytes that the weights take. */
-static size_t describe(tach_cuda_mlp *mlp, const tach_layer *layers, size_t count) {
-    mlp->inputs = layers[0].inputs;
-    mlp->outputs = layers[count - 1].outputs;
-    if (mlp->lone_count < count) describe_fused(&mlp->fused, layers, mlp->lone_count, count);
-    size_t bytes = mlp->fused.size.units * TACH_FUSED_UNIT_BYTES;
-    for (size_t i = 0; i < mlp->lone_count; i++) {
-        mlp->lone[i].place = tach_place_lone(&layers[i], mlp->precision, bytes);
-        bytes = mlp->lone[i].place.end;
-        tach_name_layer(mlp->lone[i].name, i, &layers[i], mlp->precision);
-        if (i + 1 < count)
-            mlp->hidden_stride = tach_max(mlp->hidden_stride, tach_padded_row(layers[i].outputs));
+static void add_stage(tach_cuda_plan *plan, tach_cuda_stage stage) {
+    plan->stages[plan->count++] = stage;
+}
+
+/* Fills in both plans, and returns the size of the packed weights. Stages that the plans have in
+ * common share their weights. */
+static size_t make_plans(tach_cuda_mlp *mlp, const tach_layer *layers, size_t count) {
+    size_t fusable = mlp->precision == TACH_FLOAT16 ? tach_count_fusable(layers, count) : 0;
+    /* The kernels count units in 32 bits. */
+    if (tach_measure_fused(layers + count - fusable, fusable).units > INT32_MAX) fusable = 0;
+    tach_cuda_plan *small = &mlp->small_batches, *large = &mlp->large_batches;
+    size_t bytes = 0, next = 0;
+    for (; next < count - fusable; next++) {
+        const tach_cuda_stage lone = make_stage(layers, next, 1, false, mlp->precision, &bytes);
+        add_stage(small, lone);
+        add_stage(large, lone);
+    }
+    if (!fusable) return bytes;
+    const tach_cuda_stage whole = make_stage(layers, next, fusable, true, mlp->precision, &bytes);
+    add_stage(small, whole);
+    while (next < count) {
+        const size_t fitting =
+            tach_count_fitting(layers + next, count - next, tach_gpu.shared_bytes);
+        const size_t taken = tach_max(fitting, 1);
+        add_stage(large, fitting == fusable ? whole
+                                            : make_stage(layers, next, taken, fitting > 0,
+                                                         mlp->precision, &bytes));
+        next += taken;
     }
     return bytes;
 }
 
+static void pack_stage(tach_cuda_stage *stage, const tach_layer *layers, tach_precision precision,
+                       char *packed) {
+    const tach_layer *first = layers + stage->first_layer;
+    if (stage->is_fused) {
+        tach_pack_fused(first, stage->layer_count, packed + stage->fused.offset);
+        memcpy(&stage->fused.first_step, packed + stage->fused.offset, sizeof(tach_fused_step));
+    } else {
+        tach_pack_lone(first, precision, &stage->lone, packed);
+    }
+}
+
 static tach_status pack_and_upload(tach_cuda_mlp *mlp, const tach_layer *layers, size_t count) {
-    const size_t bytes = describe(mlp, layers, count);
+    const size_t bytes = make_plans(mlp, layers, count);
     TACH_TRY(tach_cuda_allocate(bytes, NULL, &mlp->packed));
-    void *packed = tach_allocate(1, bytes);
+    char *packed = tach_allocate(1, bytes);
     if (!packed) return TACH_OUT_OF_MEMORY;
     memset(packed, 0, bytes);
-    if (mlp->lone_count < count) {
-        tach_pack_fused(layers + mlp->lone_count, count - mlp->lone_count, packed);
-        mlp->fused.first_step = *(const tach_fused_step *)packed;
-    }
-    for (size_t i = 0; i < mlp->lone_count; i++)
-        tach_pack_lone(&layers[i], mlp->precision, &mlp->lone[i].place, packed);
+    const tach_cuda_plan *small = &mlp->small_batches, *large = &mlp->large_batches;
+    for (size_t i = 0; i < small->count; i++)
+        pack_stage(&small->stages[i], layers, mlp->precision, packed);
+    /* The plans differ only from the last stage of the first one on. */
+    for (size_t i = small->count - small->stages[small->count - 1].is_fused; i < large->count; i++)
+        pack_stage(&large->stages[i], layers, mlp->precision, packed);
     tach_status status = tach_cuda_upload(mlp->packed.data, packed, bytes, NULL);
     /* After this wait any stream may use the weights. */
     if (status == TACH_OK) status = tach_cuda_synchronize(NULL);
@@ -67,14 +107,13 @@ tach_status tach_cuda_mlp_create(const tach_layer *layers, size_t count, tach_pr
                                  tach_cuda_mlp **out) {
     TACH_TRY(start(out));
     TACH_TRY(check_precision(precision));
-    TACH_TRY(tach_check_layers(layers, count, precision));
+    TACH_TRY(tach_cuda_check_layers(layers, count, precision));
     TACH_CUDA_ENTER();
-    size_t fused = precision == TACH_FLOAT16 ? tach_count_fusable(layers, count) : 0;
-    /* The kernels count units in 32 bits. */
-    if (tach_measure_fused(layers + count - fused, fused).units > INT32_MAX) fused = 0;
-    tach_cuda_mlp *mlp = tach_allocate(1, sizeof *mlp + (count - fused) * sizeof *mlp->lone);
+    tach_cuda_mlp *mlp = tach_allocate(1, sizeof *mlp + 2 * count * sizeof *mlp->stages);
     if (!mlp) return TACH_OUT_OF_MEMORY;
-    *mlp = (tach_cuda_mlp){.precision = precision, .lone_count = count - fused};
+    *mlp = (tach_cuda_mlp){precision, layers[0].inputs, layers[count - 1].outputs,
+                           .small_batches.stages = mlp->stages,
+                           .large_batches.stages = mlp->stages + count};
     const tach_status status = pack_and_upload(mlp, layers, count);
     if (status == TACH_OK) {
         *out = mlp;
@@ -122,10 +161,13 @@ tach_status tach_cuda_mlp_load(const char *path, tach_precision precision, tach_
 
 void tach_cuda_mlp_free(tach_cuda_mlp *mlp) {
     if (!mlp) return;
-    __attribute__((cleanup(tach_cuda_leave))) bool pushed = false;
-    /* It fails only where the context is lost, which the next call reports. */
-    if (tach_cuda_enter(&pushed) == TACH_OK) (void)tach_cu.cuCtxSynchronize();
+    tach_cuda_wait_for_all();
     tach_cuda_discard(&mlp->packed, NULL);
+    tach_release(mlp);
+}
+
+void tach_cuda_mlp_discard(tach_cuda_mlp *mlp) {
+    tach_cuda_discard_shared(&mlp->packed);
     tach_release(mlp);
 }
 

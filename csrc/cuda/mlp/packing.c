@@ -3,7 +3,7 @@
 #include "core/half.h"
 #include "core/sizes.h"
 
-enum { LANES = 32, UNIT_HALVES = 8, PART_ALIGNMENT = 256 };
+enum { LANES = 32, UNIT_HALVES = 8 };
 
 _Static_assert(sizeof(tach_fused_step) == TACH_FUSED_UNIT_BYTES, "a step is a unit");
 
@@ -59,6 +59,16 @@ tach_fused_size tach_measure_fused(const tach_layer *layers, size_t count) {
     }
     size.units += size.steps;
     return size;
+}
+
+size_t tach_count_fitting(const tach_layer *layers, size_t count, size_t shared_bytes) {
+    size_t fitting = 0;
+    /* As in tach_count_fusable, a layer in slices cannot start a kernel. */
+    if (layers[0].outputs > TACH_FUSED_WIDTH) return 0;
+    while (fitting < count &&
+           tach_measure_fused(layers, fitting + 1).units * TACH_FUSED_UNIT_BYTES <= shared_bytes)
+        fitting++;
+    return fitting;
 }
 
 static float bias_at(const tach_layer *layer, size_t output) {
@@ -124,9 +134,10 @@ tach_lone_layer tach_place_lone(const tach_layer *layer, tach_precision precisio
     const size_t weight_bytes =
         layer->outputs * tach_padded_row(layer->inputs) * (precision == TACH_FLOAT16 ? 2 : 4);
     tach_lone_layer place = {layer->inputs, layer->outputs, layer->activation,
-                             .weights = tach_round_up(start, PART_ALIGNMENT)};
-    place.bias = tach_round_up(place.weights + weight_bytes, PART_ALIGNMENT);
-    place.half_bias = tach_round_up(place.bias + layer->outputs * sizeof(float), PART_ALIGNMENT);
+                             .weights = tach_round_up(start, TACH_PACKED_PART_ALIGNMENT)};
+    place.bias = tach_round_up(place.weights + weight_bytes, TACH_PACKED_PART_ALIGNMENT);
+    place.half_bias =
+        tach_round_up(place.bias + layer->outputs * sizeof(float), TACH_PACKED_PART_ALIGNMENT);
     place.end = place.half_bias + layer->outputs * sizeof(uint16_t);
     return place;
 }

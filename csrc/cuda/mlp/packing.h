@@ -1,12 +1,14 @@
-/* A model's weights as the GPU reads them. Nothing here needs a GPU. */
+/* Packs a model's weights into the layout that the GPU reads. Nothing here needs a GPU. */
 #ifndef TACH_CUDA_MLP_PACKING_H
 #define TACH_CUDA_MLP_PACKING_H
 
 #include "cuda/kernels/mlp_forward.h"
 #include "tensortach/mlp.h"
 
-/* Beyond this a layer is worth the whole GPU even for one row, so it is not fused. */
+/* A larger layer is not fused: even for one row, it is faster spread over the whole GPU. */
 #define TACH_MOST_FUSED_WEIGHTS ((size_t)1 << 20)
+
+#define TACH_PACKED_PART_ALIGNMENT ((size_t)256)
 
 /* How many of the last layers one kernel can run, at float16. */
 size_t tach_count_fusable(const tach_layer *layers, size_t count);
@@ -17,6 +19,9 @@ typedef struct {
 } tach_fused_size;
 
 tach_fused_size tach_measure_fused(const tach_layer *layers, size_t count);
+
+/* Of `count` fusable layers, how many of the first fit a block's shared memory together. */
+size_t tach_count_fitting(const tach_layer *layers, size_t count, size_t shared_bytes);
 
 /* Writes every one of the units, as kernels/mlp_forward.h lays them out. */
 void tach_pack_fused(const tach_layer *layers, size_t count, void *model);

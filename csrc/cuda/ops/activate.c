@@ -1,5 +1,6 @@
 /* Activations and their gradients. */
 #include "cuda/kernels/softmax.h"
+#include "cuda/ops/activations.h"
 #include "cuda/ops/map.h"
 #include "cuda/ops/operands.h"
 #include "cuda/ops/rows.h"
@@ -9,6 +10,7 @@ tach_status tach_cuda_activate(tach_activation activation, const tach_tensor *x,
                                tach_cuda_stream stream) {
     static tach_cuda_kernel softmax = TACH_CUDA_KERNEL("softmax", "tach_softmax_rows");
     TACH_TRY(tach_activate_arguments(__func__, activation, x, y));
+    TACH_TRY(tach_cuda_check_activation(activation));
     TACH_CUDA_ENTER();
     TACH_NEED_ON_GPU(x);
     TACH_NEED_ON_GPU(y);
@@ -28,6 +30,7 @@ tach_status tach_cuda_activate_backward(tach_activation activation, const tach_t
                                         tach_cuda_stream stream) {
     static tach_cuda_kernel softmax = TACH_CUDA_KERNEL("softmax", "tach_softmax_rows_backward");
     TACH_TRY(tach_activate_backward_arguments(__func__, activation, saved, grad, x_grad));
+    TACH_TRY(tach_cuda_check_activation(activation));
     TACH_CUDA_ENTER();
     TACH_NEED_ON_GPU(saved);
     TACH_NEED_ON_GPU(grad);

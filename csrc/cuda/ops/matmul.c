@@ -1,4 +1,5 @@
 /* Matrix products of tensors: alone, in batches, and as a linear layer. */
+#include "cuda/ops/activations.h"
 #include "cuda/ops/map.h"
 #include "cuda/ops/operands.h"
 #include "cuda/product/product.h"
@@ -90,6 +91,7 @@ tach_status tach_cuda_linear(const tach_tensor *x, const tach_tensor *weight,
                              const tach_tensor *bias, tach_activation activation,
                              const tach_tensor *residual, tach_tensor *y, tach_cuda_stream stream) {
     TACH_TRY(tach_linear_arguments(__func__, x, weight, bias, activation, residual, y));
+    TACH_TRY(tach_cuda_check_activation(activation));
     TACH_CUDA_ENTER();
     TACH_NEED_ON_GPU(x);
     TACH_NEED_ON_GPU(weight);

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "cuda/runtime/device.h"
+#include "cuda/runtime/region.h"
 #include "tensortach/cuda_ops.h"
 
 enum { UNTRIED, ABSENT, LOADED };
@@ -75,6 +75,7 @@ static tach_status search(void) {
 tach_status tach_lt_load(bool *found) {
     tach_status status = TACH_OK;
     if (atomic_load(&state) == UNTRIED) {
+        TACH_CUDA_SETUP();
         (void)pthread_mutex_lock(&loading);
         if (atomic_load(&state) == UNTRIED) status = search();
         (void)pthread_mutex_unlock(&loading);

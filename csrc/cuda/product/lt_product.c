@@ -8,6 +8,7 @@
 #include "core/sizes.h"
 #include "cuda/product/lt_plans.h"
 #include "cuda/runtime/memory.h"
+#include "cuda/runtime/region.h"
 #include "tensortach/cuda_ops.h"
 
 /* What NVIDIA recommends for an H100. A call takes from the pool only what its algorithm needs. */
@@ -59,7 +60,7 @@ static const void *addend_of(const tach_cuda_product *product) {
     return product->residual ? product->residual : product->y;
 }
 
-static bool pose(const tach_cuda_product *p, tach_lt_problem *problem) {
+static bool describe_problem(const tach_cuda_product *p, tach_lt_problem *problem) {
     const bool tf32 = !p->half_inputs && tach_cuda_tf32();
     problem->batch = p->batch;
     problem->compute_type = tf32 ? TACH_CUBLAS_COMPUTE_32F_FAST_TF32 : TACH_CUBLAS_COMPUTE_32F;
@@ -158,9 +159,9 @@ static tach_status run(const tach_cuda_product *product, const descriptors *made
 }
 
 /* Nothing documents what ReLU makes of a NaN, so we look: a factor of NaN makes every sum one. */
-static tach_status vouch_for_relu(const tach_cuda_product *product, const tach_lt_problem *problem,
-                                  const descriptors *made, tach_lt_plan *plan,
-                                  tach_cuda_stream stream) {
+static tach_status check_relu_keeps_nan(const tach_cuda_product *product,
+                                        const tach_lt_problem *problem, const descriptors *made,
+                                        tach_lt_plan *plan, tach_cuda_stream stream) {
     if (tach_lt_recall_relu(problem, &plan->algorithm, &plan->usable)) return TACH_OK;
     TACH_TRY(run(product, made, NAN, plan, stream));
     if (!plan->usable) return TACH_OK;
@@ -196,7 +197,7 @@ static tach_status choose(const tach_lt_problem *problem, descriptors *made, tac
 tach_status tach_lt_multiply(const tach_cuda_product *product, tach_cuda_stream stream,
                              bool *done) {
     tach_lt_problem problem;
-    if (!pose(product, &problem)) return TACH_OK;
+    if (!describe_problem(product, &problem)) return TACH_OK;
     bool found = false;
     TACH_TRY(tach_lt_load(&found));
     if (!found) return TACH_OK;
@@ -206,9 +207,11 @@ tach_status tach_lt_multiply(const tach_cuda_product *product, tach_cuda_stream 
 
     __attribute__((cleanup(destroy))) descriptors made = {0};
     TACH_TRY(make_descriptors(&problem, product->bias, &made));
-    if (!known) TACH_TRY(choose(&problem, &made, &plan));
-    if (!known && plan.usable && product->activation == TACH_RELU) {
-        TACH_TRY(vouch_for_relu(product, &problem, &made, &plan, stream));
+    if (!known) {
+        TACH_CUDA_SETUP();
+        TACH_TRY(choose(&problem, &made, &plan));
+        if (plan.usable && product->activation == TACH_RELU)
+            TACH_TRY(check_relu_keeps_nan(product, &problem, &made, &plan, stream));
     }
     if (plan.usable) TACH_TRY(run(product, &made, 1.0f, &plan, stream));
     if (!known || !plan.usable) tach_lt_keep_plan(&problem, &plan);

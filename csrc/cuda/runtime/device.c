@@ -4,7 +4,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "cuda/runtime/images.h"
+#include "cuda/runtime/cleanup.h"
+#include "cuda/runtime/compatibility.h"
 
 tach_cuda_device tach_gpu;
 
@@ -13,34 +14,22 @@ static char why_not[512];
 
 bool tach_has_cuda(void) { return tach_cuda_images[0].name != NULL; }
 
-static tach_status check_driver(void) {
-    int version = 0;
-    TACH_TRY(TACH_CU(cuDriverGetVersion, &version));
-    /* Code for a card runs under any driver of its toolkit's major version, or a later one. */
-    if (version / 1000 >= tach_cuda_toolkit_major) return TACH_OK;
-    return TACH_FAIL(TACH_DEVICE_ERROR,
-                     "the driver is for CUDA %d.%d, and tensortach was built with CUDA %d",
-                     version / 1000, version % 1000 / 10, tach_cuda_toolkit_major);
-}
-
 static tach_status describe(int device) {
-    int major = 0, minor = 0, multiprocessors = 0, shared_bytes = 0;
+    int driver = 0, major = 0, minor = 0, multiprocessors = 0, shared_bytes = 0;
 #define READ(value, name)                                                                          \
     TACH_TRY(TACH_CU(cuDeviceGetAttribute, &(value), TACH_CU_DEVICE_ATTRIBUTE_##name, device))
     READ(major, COMPUTE_CAPABILITY_MAJOR);
     READ(minor, COMPUTE_CAPABILITY_MINOR);
     READ(multiprocessors, MULTIPROCESSOR_COUNT);
     READ(shared_bytes, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-    if (major < 8) {
-        return TACH_FAIL(TACH_DEVICE_ERROR, "the card's compute capability is %d.%d, below 8.0",
-                         major, minor);
-    }
+    TACH_TRY(TACH_CU(cuDriverGetVersion, &driver));
+    TACH_TRY(tach_cuda_check_compatibility(tach_cuda_this_build, driver, major, minor));
     tach_gpu.multiprocessors = (unsigned)multiprocessors;
     tach_gpu.shared_bytes = (size_t)shared_bytes;
     return TACH_OK;
 }
 
-/* A thread without a context keeps ours, as it would after any call of the CUDA runtime. */
+/* A thread that had no context keeps ours, as it would after any call of the CUDA runtime. */
 static tach_status make_current(bool *pushed) {
     tach_cu_context current = NULL;
     TACH_TRY(TACH_CU(cuCtxGetCurrent, &current));
@@ -51,7 +40,7 @@ static tach_status make_current(bool *pushed) {
     return TACH_OK;
 }
 
-/* Our own, since the settings of the device's default pool belong to the program. */
+/* The library has its own memory pool, since the default pool's settings belong to the program. */
 static tach_status create_pool(int device) {
     __attribute__((cleanup(tach_cuda_leave))) bool pushed = false;
     TACH_TRY(make_current(&pushed));
@@ -82,7 +71,6 @@ static tach_status open_device(void) {
     if (pthread_atfork(NULL, NULL, after_fork)) {
         return TACH_FAIL(TACH_OUT_OF_MEMORY, "out of memory for a fork handler");
     }
-    TACH_TRY(check_driver());
     int device = 0;
     TACH_TRY(TACH_CU(cuDeviceGet, &device, 0));
     TACH_TRY(describe(device));
@@ -107,11 +95,10 @@ tach_status tach_cuda_enter(bool *pushed) {
 
 void tach_cuda_leave(const bool *pushed) {
     tach_cu_context ours = NULL;
-    /* It fails only where the context is lost, which the next call reports. */
-    if (*pushed) (void)tach_cu.cuCtxPopCurrent(&ours);
+    if (*pushed) TACH_CU_DEFERRING(cuCtxPopCurrent, &ours);
 }
 
 tach_status tach_cuda_synchronize(tach_cuda_stream stream) {
     TACH_CUDA_ENTER();
-    return TACH_CU(cuStreamSynchronize, stream);
+    return tach_cuda_after_wait(TACH_CU(cuStreamSynchronize, stream));
 }

@@ -1,4 +1,4 @@
-/* The one GPU, opened at first use. */
+/* The GPU that the library uses. It is opened at the first use. */
 #ifndef TACH_CUDA_DEVICE_H
 #define TACH_CUDA_DEVICE_H
 

@@ -1,14 +1,23 @@
 #include "cuda/runtime/driver.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "cuda/runtime/images.h"
 
 tach_cu_functions tach_cu;
 
-static tach_status find(void *library, const char *symbol, void *pointer) {
+#define TACH_CU_TOOLKIT (tach_cuda_this_build.toolkit)
+
+static tach_status find(void *library, const char *name, const char *suffix, void *pointer) {
+    char symbol[64];
+    (void)snprintf(symbol, sizeof symbol, "%s%s", name, suffix);
     void *function = dlsym(library, symbol);
     if (!function) {
-        return TACH_FAIL(TACH_DEVICE_ERROR, "NVIDIA's driver is too old: it lacks %s", symbol);
+        return TACH_FAIL(TACH_DEVICE_ERROR,
+                         "NVIDIA's driver lacks %s, and is too old for this build with CUDA %d",
+                         symbol, TACH_CU_TOOLKIT / 1000);
     }
     memcpy(pointer, (const void *)&function, sizeof function);
     return TACH_OK;
@@ -19,7 +28,8 @@ tach_status tach_cu_load(void) {
     if (!library) {
         return TACH_FAIL(TACH_DEVICE_ERROR, "NVIDIA's driver (libcuda.so.1) is not installed");
     }
-#define FIND(name, suffix, parameters) TACH_TRY(find(library, #name suffix, (void *)&tach_cu.name));
+#define FIND(name, suffix, parameters)                                                             \
+    TACH_TRY(find(library, #name, suffix, (void *)&tach_cu.name));
     TACH_CU_FUNCTIONS(FIND)
     return TACH_OK;
 }

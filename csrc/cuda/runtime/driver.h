@@ -1,6 +1,6 @@
 /* The part of NVIDIA's driver API that we use. It is declared here and loaded at run time, so the
- * library builds without the toolkit and starts without the driver. tests/gpu/driver_abi.c holds
- * these declarations to cuda.h. */
+ * library builds without the toolkit and starts without the driver. tests/gpu/driver_abi.c checks
+ * these declarations against cuda.h. */
 #ifndef TACH_CUDA_DRIVER_H
 #define TACH_CUDA_DRIVER_H
 
@@ -15,7 +15,7 @@ typedef struct CUfunc_st *tach_cu_function;
 typedef struct CUmod_st *tach_cu_module;
 typedef struct CUmemPoolHandle_st *tach_cu_pool;
 
-/* The driver takes these properties under its own tag. */
+/* The struct below has the layout of CUmemPoolProps, and is passed as one. */
 struct CUmemPoolProps_st;
 typedef struct {
     unsigned allocation_type, handle_types, location_type;
@@ -26,6 +26,7 @@ typedef struct {
 #define TACH_CU_CONSTANTS(X)                                                                       \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
     X(CUDA_ERROR_NOT_READY, 600)                                                                   \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                     \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
@@ -38,9 +39,12 @@ typedef struct {
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                              \
     X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                                         \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                           \
     X(CU_STREAM_NON_BLOCKING, 1)
 
-/* Each function's name, the suffix of its symbol, and its parameters. */
+/* Each function's name, the suffix that cuda.h gives its symbol, and its parameters. A file that
+ * reads the suffixes defines TACH_CU_TOOLKIT as the toolkit's version: CUDA 13 moved on to a symbol
+ * that drivers before 12.8 lack. */
 // clang-format off
 #define TACH_CU_FUNCTIONS(X)                                                                       \
     X(cuInit, "", (unsigned))                                                                      \
@@ -75,12 +79,14 @@ typedef struct {
     X(cuStreamIsCapturing, "", (tach_cuda_stream, unsigned *))                                     \
     X(cuStreamSynchronize, "", (tach_cuda_stream))                                                 \
     X(cuStreamWaitEvent, "", (tach_cuda_stream, tach_cu_event, unsigned))                          \
+    X(cuThreadExchangeStreamCaptureMode, "", (unsigned *))                                         \
     X(cuEventCreate, "", (tach_cu_event *, unsigned))                                              \
     X(cuEventDestroy, "_v2", (tach_cu_event))                                                      \
     X(cuEventRecord, "", (tach_cu_event, tach_cuda_stream))                                        \
     X(cuEventQuery, "", (tach_cu_event))                                                           \
     X(cuEventSynchronize, "", (tach_cu_event))                                                     \
-    X(cuEventElapsedTime, "", (float *, tach_cu_event, tach_cu_event))
+    X(cuEventElapsedTime, TACH_CU_TOOLKIT >= 13000 ? "_v2" : "",                                   \
+      (float *, tach_cu_event, tach_cu_event))
 // clang-format on
 
 #define TACH_CU_CONSTANT_(name, value) TACH_##name = (value),

@@ -10,8 +10,15 @@ typedef struct {
     const unsigned char *begin, *end;
 } tach_cuda_image;
 
-/* It ends with a NULL name, which is all that a build without CUDA has. */
+/* The list ends with a NULL name. In a build without CUDA it is empty. */
 extern const tach_cuda_image tach_cuda_images[TACH_CUDA_MAX_IMAGES];
-extern const int tach_cuda_toolkit_major;
+
+/* What the kernels were compiled with and for. Every build also holds PTX for sm_80 and later. */
+typedef struct {
+    int toolkit;              /* numbered as the driver is: 12080 is CUDA 12.8 */
+    const int *architectures; /* those with machine code, such as 90 for sm_90; it ends with 0 */
+} tach_cuda_build;
+
+extern const tach_cuda_build tach_cuda_this_build;
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cuda/runtime/images.h"
+#include "cuda/runtime/region.h"
 
 enum { SPREAD_THREADS = 256, MAX_SPREAD_BLOCKS = 8192 };
 
@@ -35,6 +36,7 @@ static tach_status load(tach_cuda_kernel *kernel) {
 
 static tach_status find(tach_cuda_kernel *kernel) {
     if (atomic_load(&kernel->function)) return TACH_OK;
+    TACH_CUDA_SETUP();
     (void)pthread_mutex_lock(&loading);
     const tach_status status = load(kernel);
     (void)pthread_mutex_unlock(&loading);

@@ -2,17 +2,26 @@
 #ifndef TACH_CUDA_MEMORY_H
 #define TACH_CUDA_MEMORY_H
 
+#include <stdint.h>
+
 #include "cuda/runtime/device.h"
+
+static inline tach_cu_address tach_cuda_address(const void *pointer) { return (uintptr_t)pointer; }
 
 tach_status tach_cuda_copy(void *to, const void *from, size_t bytes, tach_cuda_stream stream);
 tach_status tach_cuda_zero(void *device, size_t bytes, tach_cuda_stream stream);
 
-/* Refuses a caller's pointer that our GPU cannot reach: a kernel that followed it would cost the
- * process its context. `what` names the argument. */
+/* Refuses a caller's pointer that our GPU cannot reach: a kernel that used it would make the
+ * context unusable for the whole process. `what` names the argument. */
 tach_status tach_cuda_check_pointer(const void *pointer, const char *what);
 
-/* As tach_cuda_free, for clean-up: it leaves this thread's message alone. */
+/* Frees the buffer as tach_cuda_free does, but defers an error, as cleanup.h describes. */
 void tach_cuda_discard(tach_cuda_buffer *buffer, tach_cuda_stream stream);
+
+/* Frees a buffer that any stream may still be using. That takes a wait for the whole GPU, which
+ * would end a graph capture, so it is postponed until the pool is trimmed or such buffers add up.
+ */
+void tach_cuda_discard_shared(tach_cuda_buffer *buffer);
 
 typedef struct {
     tach_cuda_buffer buffer;

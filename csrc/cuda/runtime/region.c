@@ -4,20 +4,27 @@
 #include <stdio.h>
 
 #include "core/clock.h"
+#include "cuda/runtime/cleanup.h"
 #include "profiler/nvtx.h"
 
-/* The driver's own queue of launches is about as long, so waiting for a free span costs little. */
+/* The driver's own launch queue is about this long, so waiting for a free span costs little. */
 enum { MAX_SPANS = 1024 };
-/* Events give their distance as a float, which a second away is good to 0.06 us. */
+/* The time between two events is a float, which is accurate to 0.06 us for up to a second. */
 #define ANCHOR_LIFE_NS 1000000000U
 
+/* One timed call of a region: a pair of events on its stream. */
 typedef struct tach_cuda_span {
     struct tach_cuda_span *next;
-    tach_cu_event start, end;
+    tach_cu_event start, end, setup_start;
     tach_path *path;
     tach_cuda_stream stream;
     uint64_t flops, bytes;
+    uint64_t setup_ns; /* the part of its time that TACH_CUDA_SETUP leaves out */
+    struct tach_cuda_span *parent;
+    bool has_children;
 } span;
+
+static _Thread_local span *innermost;
 
 /* Guards all that follows. A span is spare, open in some thread, or queued. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -40,7 +47,7 @@ static tach_status have_event(tach_cu_event *event) {
 static tach_status renew_anchor(void) {
     if (anchor.ns && (spans_in_use || tach_ns_since(anchor.ns) < ANCHOR_LIFE_NS)) return TACH_OK;
     anchor.ns = 0;
-    /* Its own stream, so that the wait is not for anyone's kernels. */
+    /* The anchor has its own stream, so that waiting for it waits for no kernel. */
     if (!anchor.stream) {
         TACH_TRY(TACH_CU(cuStreamCreate, &anchor.stream, TACH_CU_STREAM_NON_BLOCKING));
     }
@@ -69,18 +76,27 @@ static uint64_t nanoseconds(float milliseconds) {
     return milliseconds > 0 ? (uint64_t)((double)milliseconds * 1e6) : 0;
 }
 
-/* These calls fail only where the context is lost. The span then has no time to count, and the
- * next call of the library reports the cause. */
+static bool time_between(tach_cu_event start, tach_cu_event end, uint64_t *ns) {
+    float milliseconds = 0;
+    const bool is_known = TACH_CU_DEFERRING(cuEventElapsedTime, &milliseconds, start, end);
+    *ns = nanoseconds(milliseconds);
+    return is_known;
+}
+
 static void count_first(void) {
     span *first = first_queued;
     first_queued = first->next;
     if (!first_queued) queue_end = &first_queued;
-    float offset = 0, length = 0;
-    if (!tach_cu.cuEventSynchronize(first->end) &&
-        !tach_cu.cuEventElapsedTime(&offset, anchor.event, first->start) &&
-        !tach_cu.cuEventElapsedTime(&length, first->start, first->end)) {
-        tach_count_call(first->path, nanoseconds(length), first->flops, first->bytes);
-        tach_trace_on_gpu(first->path, anchor.ns + nanoseconds(offset), nanoseconds(length),
+    uint64_t offset = 0, length = 0;
+    if (TACH_CU_DEFERRING(cuEventSynchronize, first->end) &&
+        time_between(anchor.event, first->start, &offset) &&
+        time_between(first->start, first->end, &length)) {
+        const uint64_t setup = first->setup_ns < length ? first->setup_ns : length;
+        tach_count_call(first->path, length - setup, first->flops, first->bytes);
+        /* In the trace a parent keeps its whole interval, so that it still encloses its children.
+         */
+        const uint64_t cut = first->has_children ? 0 : setup;
+        tach_trace_on_gpu(first->path, anchor.ns + offset + cut, length - cut,
                           track_of(first->stream));
     }
     give_back(first);
@@ -89,9 +105,8 @@ static void count_first(void) {
 static void count_all(void) {
     (void)pthread_mutex_lock(&lock);
     if (first_queued) {
-        __attribute__((cleanup(tach_cuda_leave))) bool pushed = false;
-        /* Even without a context the queue must empty, since its paths may be about to go. */
-        (void)tach_cuda_enter(&pushed);
+        /* The queue must empty even without a context, since its paths may be about to be freed. */
+        TACH_CUDA_CLEANUP(cleanup);
         while (first_queued) count_first();
     }
     (void)pthread_mutex_unlock(&lock);
@@ -117,7 +132,9 @@ static tach_status take_span(span **out) {
 }
 
 static tach_status start_span(tach_cuda_stream stream, span **out) {
-    TACH_CUDA_ENTER();
+    /* Counting earlier spans queries their events, while another thread may be capturing. */
+    TACH_CUDA_CLEANUP(cleanup);
+    TACH_TRY(cleanup.status);
     /* Work that is captured into a graph does not run now. */
     unsigned capture = 0;
     TACH_TRY(TACH_CU(cuStreamIsCapturing, stream, &capture));
@@ -143,7 +160,10 @@ tach_status tach_cuda_region_begin(tach_cuda_region *region, const char *name, u
         TACH_TRY(start_span(stream, &region->span));
         span *started = region->span;
         if (started) {
-            *started = (span){NULL, started->start, started->end, path, stream, flops, bytes};
+            *started = (span){NULL,   started->start, started->end, started->setup_start, path,
+                              stream, flops,          bytes,        .parent = innermost};
+            if (innermost) innermost->has_children = true;
+            innermost = started;
             region->outer = tach_report_kernels_to(path);
         }
     }
@@ -157,9 +177,10 @@ void tach_cuda_region_end(const tach_cuda_region *region) {
     span *ended = region->span;
     if (!ended) return;
     tach_stop_reporting(region->outer);
-    __attribute__((cleanup(tach_cuda_leave))) bool pushed = false;
+    innermost = ended->parent;
+    TACH_CUDA_CLEANUP(cleanup);
     const bool is_recorded =
-        tach_cuda_enter(&pushed) == TACH_OK && !tach_cu.cuEventRecord(ended->end, ended->stream);
+        cleanup.status == TACH_OK && TACH_CU_DEFERRING(cuEventRecord, ended->end, ended->stream);
     (void)pthread_mutex_lock(&lock);
     if (is_recorded) {
         *queue_end = ended;
@@ -168,4 +189,23 @@ void tach_cuda_region_end(const tach_cuda_region *region) {
         give_back(ended);
     }
     (void)pthread_mutex_unlock(&lock);
+}
+
+bool tach_cuda_setup_begin(void) {
+    if (!innermost) return false;
+    tach_cu_event *event = &innermost->setup_start;
+    return (*event || TACH_CU_DEFERRING(cuEventCreate, event, TACH_CU_EVENT_DEFAULT)) &&
+           TACH_CU_DEFERRING(cuEventRecord, *event, innermost->stream);
+}
+
+/* The GPU passes the first event once its earlier work is done, and the second after the setup. The
+ * span's end event serves as the second, and is recorded again when the region ends. */
+void tach_cuda_setup_end(const bool *is_timed) {
+    uint64_t ns = 0;
+    if (!*is_timed || !TACH_CU_DEFERRING(cuEventRecord, innermost->end, innermost->stream) ||
+        !TACH_CU_DEFERRING(cuEventSynchronize, innermost->end) ||
+        !time_between(innermost->setup_start, innermost->end, &ns)) {
+        return;
+    }
+    for (span *open = innermost; open; open = open->parent) open->setup_ns += ns;
 }

@@ -2,7 +2,7 @@
 #include "cuda/train/trainer.h"
 
 #include "core/allocator.h"
-#include "mlp/layer_checks.h"
+#include "cuda/ops/activations.h"
 #include "ops/tensor.h"
 
 enum { ALIGNMENT = 256 };
@@ -56,8 +56,8 @@ tach_status tach_cuda_trainer_create(const tach_layer *layers, size_t count,
         return TACH_FAIL(TACH_UNSUPPORTED, "training is in float32 or float16, not int8");
     }
     TACH_REQUIRE((unsigned)precision <= TACH_FLOAT16, "unknown precision %d", (int)precision);
+    TACH_TRY(tach_cuda_check_layers(layers, count, precision));
     TACH_CUDA_ENTER();
-    TACH_TRY(tach_check_layers(layers, count, precision));
     tach_cuda_trainer *trainer = tach_allocate(1, sizeof *trainer);
     if (!trainer) return TACH_OUT_OF_MEMORY;
     *trainer = (tach_cuda_trainer){.stream = stream, .precision = precision};

@@ -1,4 +1,4 @@
-/* The GPU: whether there is one, its memory, and copies. PROVISIONAL: see docs/gpu.md.
+/* The GPU: whether there is one, its memory, and copies. Not yet run on a card: see docs/gpu.md.
  *
  * The library works in the primary context of CUDA's device 0, which it shares with the CUDA
  * runtime and PyTorch. It loads the driver at the first call. Without a driver, a card of compute
@@ -21,7 +21,8 @@ TACH_API bool tach_has_cuda(void);
 /* TACH_OK if the GPU can be used; otherwise tach_last_error says why not. */
 TACH_API tach_status tach_cuda_check(void);
 
-/* Waits for the stream's work, and reports a kernel that failed. */
+/* Waits for the stream's work, and reports a kernel that failed. It also reports the first driver
+ * error, since the last wait, in a call that cannot return one, such as tach_cuda_mlp_free. */
 TACH_API tach_status tach_cuda_synchronize(tach_cuda_stream stream);
 
 typedef struct tach_cuda_buffer {
@@ -35,7 +36,7 @@ TACH_API tach_status tach_cuda_allocate(size_t bytes, tach_cuda_stream stream,
                                         tach_cuda_buffer *out);
 
 /* Returns it to the pool once the work queued on `stream` is done, and empties `*buffer`. An empty
- * buffer and NULL are allowed. */
+ * buffer and NULL are allowed. It is safe while another stream is being captured into a graph. */
 TACH_API tach_status tach_cuda_free(tach_cuda_buffer *buffer, tach_cuda_stream stream);
 
 /* The pool keeps freed memory for later calls. This waits for the GPU and hands it back. */

@@ -1,4 +1,4 @@
-/* Inference with a multilayer perceptron on the GPU. PROVISIONAL: see docs/gpu.md.
+/* Inference with a multilayer perceptron on the GPU. Not yet run on a card: see docs/gpu.md.
  *
  * TACH_FLOAT32 is float32 throughout, unless tach_cuda_set_tf32 (cuda_ops.h) allows TF32. At
  * TACH_FLOAT16 the inputs, the weights and each hidden layer's outputs are rounded to half, and
@@ -24,7 +24,8 @@ TACH_API tach_status tach_cuda_mlp_load(const char *path, tach_precision precisi
 /* The same, from a model on the CPU, at its precision. Its labels stay with it. */
 TACH_API tach_status tach_cuda_mlp_from_cpu(const tach_mlp *mlp, tach_cuda_mlp **out);
 
-/* It waits for the GPU, since any stream may still be reading the weights. NULL is allowed. */
+/* Frees the model. It waits for the whole GPU, since any stream may still be reading the weights,
+ * so do not call it during a graph capture. NULL is allowed. */
 TACH_API void tach_cuda_mlp_free(tach_cuda_mlp *mlp);
 
 /* The values in a row of x and of y; 0 for NULL. */
@@ -37,7 +38,8 @@ TACH_API size_t tach_cuda_mlp_output_size(const tach_cuda_mlp *mlp);
  * only.
  *
  * At TACH_FLOAT16, a model whose hidden layers have up to 128 outputs takes one launch and no
- * memory. Other layers run one by one, with memory from the library's pool. */
+ * memory, unless the batch is large and the weights exceed the card's shared memory. Otherwise the
+ * layers run in several stages, with memory from the library's pool. */
 TACH_API tach_status tach_cuda_mlp_forward(const tach_cuda_mlp *mlp, const void *x,
                                            tach_precision x_type, size_t rows, void *y,
                                            tach_precision y_type, tach_cuda_stream stream);

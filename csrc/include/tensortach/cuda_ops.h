@@ -1,4 +1,4 @@
-/* The operations of ops.h on the GPU. PROVISIONAL: see docs/gpu.md.
+/* The operations of ops.h on the GPU. Not yet run on a card: see docs/gpu.md.
  *
  * Each has the rules of its namesake there, queues its work on `stream` and returns. Tensors are
  * views (tach_tensor_view) of GPU memory. Ids, labels, padding and losses lie on the GPU too, and

@@ -27,7 +27,7 @@ def visible_gpu() -> Gpu:
     _call("cuInit", 0)
     _call("cuDeviceGet", ctypes.pointer(device), 0)
     _call("cuDeviceGetName", name, len(name), device)
-    _call("cuDeviceGetUuid", identity, device)
+    _call("cuDeviceGetUuid_v2", identity, device)
     _call("cuDeviceTotalMem_v2", ctypes.pointer(size), device)
     return Gpu(
         name.value.decode(errors="replace"), f"GPU-{uuid.UUID(bytes=identity.raw)}", size.value

@@ -96,8 +96,12 @@ class MLP(Forwarder):
         if wanted == "cuda":
             require_gpu()
         if wanted != self._device:
-            self._device = wanted
-            self._set_layers(self._layers)
+            previous, self._device = self._device, wanted
+            try:
+                self._set_layers(self._layers)
+            except BaseException:  # The GPU may lack an activation.
+                self._device = previous
+                raise
         return self
 
     def cpu(self) -> MLP:

@@ -1,6 +1,7 @@
 // The driver's calls about the device and its context, and the controls that tests have over them.
 #include "device.h"
 
+#include <csignal>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -18,7 +19,8 @@ std::recursive_mutex one_call;
 namespace {
 
 struct Calls {
-    long count = 0, failing = 0;
+    long count = 0, failing = 0, signalling = 0;
+    int signal = 0;
     CUresult failure = CUDA_SUCCESS;
 };
 
@@ -39,10 +41,21 @@ int setting(const char *name, int usual) {
 
 CUresult admit(const char *function, bool needs_context) {
     Calls &these = calls[function];
-    if (++these.count == these.failing) return these.failure;
+    if (++these.count == these.signalling) (void)raise(these.signal);
+    if (these.count == these.failing) return these.failure;
     if (!initialized) return CUDA_ERROR_NOT_INITIALIZED;
     if (!needs_context) return CUDA_SUCCESS;
     return current == &primary ? context_status() : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+static std::chrono::seconds time_spent_loading;
+
+std::chrono::steady_clock::time_point host_time() {
+    return std::chrono::steady_clock::now() + time_spent_loading;
+}
+
+void spend_loading_time() {
+    time_spent_loading += std::chrono::seconds(setting("LOAD_SECONDS", 0));
 }
 
 void lose_context(const char *format, ...) {
@@ -73,6 +86,13 @@ void emulator_fail_call(const char *function, long nth_from_now, CUresult failur
     Calls &these = calls[function];
     these.failing = these.count + nth_from_now;
     these.failure = failure;
+}
+
+void emulator_signal_at_call(const char *function, long nth_from_now, int signal) {
+    const std::lock_guard lock(one_call);
+    Calls &these = calls[function];
+    these.signalling = these.count + nth_from_now;
+    these.signal = signal;
 }
 
 // Runs all that is queued and makes the GPU usable again. Gives what went wrong on it, or "".
@@ -115,8 +135,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice) {
     return CUDA_SUCCESS;
 }
 
-#undef cuDeviceGetUuid
-CUresult cuDeviceGetUuid(CUuuid *identity, CUdevice) {
+CUresult cuDeviceGetUuid_v2(CUuuid *identity, CUdevice) {
     *identity = {};
     return CUDA_SUCCESS;
 }
@@ -167,6 +186,7 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 
 CUresult cuCtxSynchronize() {
     BEGIN_CALL(true);
+    RETURN_IF_FAILED(check_capture_allows_context_wait());
     finish_all();
     return context_status();
 }

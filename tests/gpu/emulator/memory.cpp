@@ -16,6 +16,7 @@ constexpr size_t arena_bytes = size_t(8) << 30, granule = 256, memory_bytes = si
 struct Block {
     size_t bytes;
     bool usable, freeing;
+    bool belongs_to_graph; // then it keeps its address, and each launch of the graph uses it again
 };
 
 // Leaked, since a host may free its memory as it exits.
@@ -106,10 +107,12 @@ CUresult cuMemPoolTrimTo(CUmemoryPool, size_t) {
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t bytes, CUmemoryPool, CUstream stream) {
     BEGIN_CALL(true);
+    if (!is_capturing(stream)) RETURN_IF_FAILED(check_capture_allows_unsafe_call());
+    RETURN_IF_FAILED(check_capture_allows_work(stream));
     const uintptr_t address = bytes > memory_bytes - held_bytes ? 0 : find_room(bytes);
     if (!address) return CUDA_ERROR_OUT_OF_MEMORY;
     held_bytes += bytes;
-    blocks()[address] = {bytes, false, false};
+    blocks()[address] = {bytes, false, false, is_capturing(stream)};
     enqueue(stream, [=] {
         blocks().at(address).usable = true;
         memset(at(address), poison, bytes);
@@ -125,13 +128,18 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
         lose_context("%p is freed, and is no block in use", at(address));
         return CUDA_ERROR_INVALID_VALUE;
     }
+    if (is_capturing(stream)) {
+        if (!found->second.belongs_to_graph) return CUDA_ERROR_INVALID_VALUE;
+        return enqueue(stream, [=] { found->second.usable = false; });
+    }
+    RETURN_IF_FAILED(check_capture_allows_unsafe_call());
+    RETURN_IF_FAILED(check_capture_allows_work(stream));
     found->second.freeing = true;
-    enqueue(stream, [=] {
+    return enqueue(stream, [=] {
         if (!found->second.usable) return lose_context("%p is freed too early", at(address));
         held_bytes -= found->second.bytes;
         blocks().erase(found);
     });
-    return CUDA_SUCCESS;
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): as cuda.h has it
@@ -171,10 +179,9 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
     BEGIN_CALL(true);
     const auto *first = static_cast<const char *>(from);
     const size_t staged_bytes = is_locked(reinterpret_cast<uintptr_t>(from)) ? 0 : bytes;
-    enqueue(stream, [=, staged = std::vector(first, first + staged_bytes)] {
+    return enqueue(stream, [=, staged = std::vector(first, first + staged_bytes)] {
         if (reachable(to, bytes)) memcpy(at(to), staged.empty() ? first : staged.data(), bytes);
     });
-    return CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
@@ -188,18 +195,16 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
     BEGIN_CALL(true);
-    enqueue(stream, [=] {
+    return enqueue(stream, [=] {
         if (to < from + bytes && from < to + bytes) return lose_context("a copy overlaps itself");
         if (reachable(to, bytes) && reachable(from, bytes)) memcpy(at(to), at(from), bytes);
     });
-    return CUDA_SUCCESS;
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
     BEGIN_CALL(true);
-    enqueue(stream, [=] {
+    return enqueue(stream, [=] {
         if (reachable(to, bytes)) memset(at(to), value, bytes);
     });
-    return CUDA_SUCCESS;
 }
 }

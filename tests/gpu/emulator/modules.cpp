@@ -38,6 +38,7 @@ extern "C" {
 
 CUresult cuModuleLoadData(CUmodule *module, const void *bytes) {
     BEGIN_CALL(true);
+    spend_loading_time();
     for (const tach_cuda_image *image = tach_cuda_images; image->name; image++) {
         if (std::mismatch(image->begin, image->end, static_cast<const unsigned char *>(bytes))
                 .first == image->end) {
@@ -93,6 +94,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
         shared_bytes > kernel.max_shared_bytes || kernel.parameter_bytes > max_parameter_bytes) {
         return CUDA_ERROR_INVALID_VALUE;
     }
+    RETURN_IF_FAILED(check_capture_allows_work(stream));
     launch(kernel, blocks, threads, shared_bytes, stream, arguments[0]);
     return CUDA_SUCCESS;
 }

@@ -10,7 +10,15 @@
 using Clock = std::chrono::steady_clock;
 
 struct CUstream_st {
-    std::deque<std::function<void()>> queue;
+    struct Entry {
+        Clock::time_point queued_at;
+        std::function<void()> work;
+    };
+    std::deque<Entry> queue;
+    // Work runs late here, but is timed as on a GPU: each entry starts once it has been queued and
+    // the one before it is done. So an idle stream stamps an event at once.
+    Clock::time_point time{};
+    bool is_blocking = false;
 };
 
 namespace {
@@ -42,9 +50,12 @@ template <typename Done> void run_until(CUstream_st &stream, Done done) {
     if (stream.queue.empty() || done()) return;
     if (!depth++) emulator::expose_memory(true);
     while (!stream.queue.empty() && !done()) {
-        const auto work = std::move(stream.queue.front());
+        const auto [queued_at, work] = std::move(stream.queue.front());
         stream.queue.pop_front();
+        stream.time = std::max(stream.time, queued_at);
+        const auto start = Clock::now();
         work();
+        stream.time += Clock::now() - start;
     }
     if (!--depth) emulator::expose_memory(false);
 }
@@ -62,11 +73,16 @@ struct CUevent_st {
 
 namespace emulator {
 
-void enqueue(CUstream stream, std::function<void()> work) {
+CUresult enqueue(CUstream stream, std::function<void()> work) {
     const std::lock_guard lock(one_call);
+    RETURN_IF_FAILED(check_capture_allows_work(stream));
+    if (capture(stream, work)) return CUDA_SUCCESS;
     if (resolve(stream).queue.size() == queue_length) finish(stream);
-    resolve(stream).queue.push_back(std::move(work));
+    resolve(stream).queue.push_back({host_time(), std::move(work)});
+    return CUDA_SUCCESS;
 }
+
+bool is_blocking(CUstream stream) { return resolve(stream).is_blocking; }
 
 void finish(CUstream stream) {
     run_until(resolve(stream), [] { return false; });
@@ -82,8 +98,9 @@ extern "C" {
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     BEGIN_CALL(true);
-    if (flags != CU_STREAM_NON_BLOCKING) return CUDA_ERROR_NOT_SUPPORTED;
     *stream = streams().emplace_back(new CUstream_st);
+    // Only the rules of capture use this. No stream ever waits for the legacy one by itself.
+    (*stream)->is_blocking = !(flags & CU_STREAM_NON_BLOCKING);
     return CUDA_SUCCESS;
 }
 
@@ -92,22 +109,17 @@ CUresult cuStreamDestroy(CUstream) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
-    BEGIN_CALL(true);
-    *status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuStreamSynchronize(CUstream stream) {
     BEGIN_CALL(true);
+    RETURN_IF_FAILED(check_capture_allows_work(stream));
+    RETURN_IF_FAILED(check_capture_allows_unsafe_call());
     finish(stream);
     return context_status();
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
     BEGIN_CALL(true);
-    enqueue(stream, [mark = event->mark] { reach(mark); });
-    return CUDA_SUCCESS;
+    return enqueue(stream, [mark = event->mark] { reach(mark); });
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
@@ -125,28 +137,27 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     BEGIN_CALL(true);
     event->mark = std::make_shared<Mark>(Mark{&resolve(stream)});
-    enqueue(stream, [mark = event->mark] {
-        mark->time = Clock::now();
+    return enqueue(stream, [mark = event->mark] {
+        mark->time = mark->stream->time;
         mark->reached = true;
     });
-    return CUDA_SUCCESS;
 }
 
 // A GPU gets there in the end, so a program that polls must too.
 CUresult cuEventQuery(CUevent event) {
     BEGIN_CALL(true);
+    RETURN_IF_FAILED(check_capture_allows_unsafe_call());
     if (event->mark && ++event->mark->queries > queries_until_done) reach(event->mark);
     return !event->mark || event->mark->reached ? context_status() : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
     BEGIN_CALL(true);
+    RETURN_IF_FAILED(check_capture_allows_unsafe_call());
     reach(event->mark);
     return context_status();
 }
 
-// cuda.h may rename it, and the library asks for the symbol that every driver has.
-#undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     BEGIN_CALL(true);
     for (const CUevent_st *event : {start, end}) {

@@ -30,7 +30,7 @@ FEED = {"x": np.ones((1, 784), np.float32)}
 
 
 class Driver:
-    """Of eight GPUs, CUDA sees the one that NVML numbers 5."""
+    """Of eight GPUs, CUDA sees the one that NVML numbers 5. Any other function is missing."""
 
     busy_until = 0.0
 
@@ -41,12 +41,24 @@ class Driver:
         time.sleep(max(0, self.busy_until - time.perf_counter()))
         return 0
 
-    def cuDeviceGetUuid(self, identity, device):
+    def cuDeviceGetUuid_v2(self, identity, device):
         identity.raw = uuid.UUID(int=VISIBLE).bytes
         return 0
 
-    def __getattr__(self, name):
-        return lambda *arguments: 0
+    def cuInit(self, flags):
+        return 0
+
+    def cuDeviceGet(self, device, ordinal):
+        device.contents.value = ordinal
+        return 0
+
+    def cuDeviceGetName(self, name, size, device):
+        name.value = b"Fake GPU"
+        return 0
+
+    def cuDeviceTotalMem_v2(self, size, device):
+        size.contents.value = 2**33
+        return 0
 
 
 @pytest.fixture
@@ -75,6 +87,10 @@ def test_a_gpu_that_is_absent_is_an_error(monkeypatch):
     cuda_driver._driver.cache_clear()
     with pytest.raises(InputError, match="'cuda' was asked for, but there is no usable GPU"):
         bench.race(device="cuda")
+
+
+def test_the_visible_gpu_is_described(driver):
+    assert cuda_driver.visible_gpu() == ("Fake GPU", f"GPU-{uuid.UUID(int=VISIBLE)}", 2**33)
 
 
 def test_only_the_visible_gpus_energy_and_memory(nvml, tmp_path):

@@ -11,6 +11,7 @@ class Trainer:
         layers: Sequence[tuple[FloatArray, FloatArray, int]],
         options: tuple[int, int, float, float, float, int, bool, int],
         precision: int,
+        stream: int,
         /,
     ) -> None: ...
     def run(self, learn: bool, data: _Dataset, /) -> tuple[float, float]: ...

@@ -27,14 +27,19 @@ def parse_device(device: object) -> Device:
     raise InputError(f"unknown device {device!r}: choose 'cpu' or 'cuda'")
 
 
-def require_gpu() -> Any:
-    """The extension, once the GPU is known to be usable; otherwise a DeviceError says why not."""
+def extension() -> Any:
+    """Return the extension without opening the GPU, or raise DeviceError on the NumPy backend."""
     if backend.active.name != "compiled":
         from tensortach.backend.choice import reason
 
         why = "" if backend.HAS_C_BACKEND else f": {reason()}"
         raise DeviceError(f"there is no usable GPU: the NumPy backend is running{why}")
-    core = importlib.import_module("tensortach.backend._core")
+    return importlib.import_module("tensortach.backend._core")
+
+
+def require_gpu() -> Any:
+    """Return the extension if the GPU is usable, or raise a DeviceError that says why it is not."""
+    core = extension()
     core.cuda.check()
     point_to_wheel(core.cuda_ops)
     return core

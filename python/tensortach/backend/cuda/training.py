@@ -19,12 +19,15 @@ Rows = CudaArray | npt.NDArray[Any]
 class CudaMlpTrainer:
     """An `MlpTrainer` that also takes arrays on the GPU, and single steps.
 
-    An array on the host is uploaded at its first use, and must not change afterwards.
+    An array on the host is uploaded at its first use, and must not change afterwards. With a
+    `stream` other than the default one, the data must be on the GPU already and ready.
     """
 
-    def __init__(self, layers: Sequence[Layer], options: TrainOptions, precision: str) -> None:
+    def __init__(
+        self, layers: Sequence[Layer], options: TrainOptions, precision: str, stream: int = 0
+    ) -> None:
         self._trainer = require_gpu().cuda_train.Trainer(
-            numbered(layers), options.numbered(), PRECISIONS.index(precision)
+            numbered(layers), options.numbered(), PRECISIONS.index(precision), stream
         )
         self._inputs, self._outputs = len(layers[0].weights), len(layers[-1].bias)
         # Holding each original keeps its id from being used again.

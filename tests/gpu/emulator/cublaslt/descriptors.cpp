@@ -43,6 +43,7 @@ const char *cublasLtGetStatusString(tach_lt_status) { return "from the emulator"
 // With EMULATED_GPU_NO_CUBLASLT set, it is like a copy that is too new for the driver.
 tach_lt_status cublasLtCreate(tach_lt_handle *handle) {
     BEGIN_LT_CALL();
+    emulator::spend_loading_time();
     if (getenv("EMULATED_GPU_NO_CUBLASLT")) return TACH_CUBLAS_STATUS_NOT_INITIALIZED;
     static cublasLtContext the_handle;
     *handle = &the_handle;

@@ -25,7 +25,7 @@ struct Algorithm {
 };
 static_assert(sizeof(Algorithm) <= sizeof(tach_lt_algorithm));
 
-bool relu_keeps_nan;
+bool relu_keeps_nan = true;
 
 struct Problem {
     tach_lt_operation_st operation;
@@ -194,7 +194,8 @@ Matrix matrix(const Layout &layout, const void *values, bool transposed = false)
 
 extern "C" {
 
-// For the algorithms chosen from now on. At first it makes a NaN zero.
+// This holds for the algorithms chosen from now on. By default ReLU keeps a NaN, as NVIDIA's
+// kernels do, although their documentation does not promise it.
 void emulator_set_relu_keeps_nan(bool keeps) { relu_keeps_nan = keeps; }
 
 tach_lt_status cublasLtMatmulAlgoGetHeuristic(tach_lt_handle handle, tach_lt_operation operation,
@@ -203,6 +204,7 @@ tach_lt_status cublasLtMatmulAlgoGetHeuristic(tach_lt_handle handle, tach_lt_ope
                                               int wanted, tach_lt_heuristic *results, int *count) {
     BEGIN_LT_CALL();
     if (!handle) return TACH_CUBLAS_STATUS_NOT_INITIALIZED;
+    emulator::spend_loading_time();
     if (wanted < 1) return invalid;
     const Problem problem = {*operation, *a, *b, *c, *d};
     if (const tach_lt_status refusal = check(problem)) return refusal;
