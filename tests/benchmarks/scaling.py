@@ -1,6 +1,7 @@
 """How inference scales: with the rows, off the tuned shapes, and with threads.
 
     python tests/benchmarks/scaling.py
+    python tests/benchmarks/scaling.py threads  # only the last table
 
 Ratios are ONNX Runtime's time over ours, at float32. The exit status is 1 if ten times the rows
 cost more than ten times the time, or a shape is below 0.9x.
@@ -64,21 +65,23 @@ def odd_shapes() -> bool:
 
 
 def threads_scale() -> None:
-    most = min(len(usable_cpus()), 8)
-    print(f"\n{'':<26} {'1 thread':>9} {f'{most} threads':>10} {'efficiency':>11} {'ratio':>7}")
+    """Print our time and the ratio at each power of two, and at all the usable CPUs."""
+    most = len(usable_cpus())
+    counts = sorted({2**power for power in range(most.bit_length())} | {most})
+    print(f"\n| {'threads':<26} |", *(f"{count:>16} |" for count in counts))
     for sizes, batch in (
         ([16, 64, 4], 1),
         ([784, 128, 64, 10], 512),
         ([1024, 4096, 1024], 1),
         ([1024, 4096, 1024], 512),
     ):
-        (alone, _), (shared, ratio) = (race_pair(sizes, batch, n, heats=2) for n in (1, most))
+        results = (race_pair(sizes, batch, count, 2) for count in counts)
+        cells = [f"{units.duration(seconds):>8} {ratio:>6.2f}x |" for seconds, ratio in results]
         name = f"{'x'.join(map(str, sizes))}, batch {batch}"
-        times = f"{units.duration(alone):>9} {units.duration(shared):>10}"
-        print(f"{name:<26} {times} {alone / shared / most:>11.0%} {ratio:>6.2f}x", flush=True)
+        print(f"| {name:<26} |", *cells, flush=True)
 
 
 if __name__ == "__main__":
-    met = [rows_scale(), odd_shapes()]
+    met = [] if sys.argv[1:] == ["threads"] else [rows_scale(), odd_shapes()]
     threads_scale()
     sys.exit(0 if all(met) else 1)
