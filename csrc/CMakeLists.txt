@@ -1,5 +1,5 @@
 # The C library. It knows nothing of Python.
-file(GLOB sources CONFIGURE_DEPENDS */*.c kernels/portable/*.c cuda/*/*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c core/os/*.c kernels/portable/*.c cuda/*/*.c)
 # Compiled once, for the static library, the shared one and the extension.
 add_library(tensortach_objects OBJECT ${sources} "${TENSORTACH_CUDA_IMAGES}")
 add_dependencies(tensortach_objects tensortach_fat_binaries)

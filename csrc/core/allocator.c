@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "core/error.h"
+#include "core/os/os.h"
 #include "core/result_cache.h"
 #include "core/sizes.h"
 #include "tensortach/memory.h"
@@ -25,7 +25,7 @@ static void *system_allocate(void *context, size_t bytes, size_t alignment) {
     void *block = NULL;
     if (posix_memalign(&block, alignment, bytes) != 0) return NULL;
     /* Large weights are read in strides that miss the TLB on small pages. Only a hint. */
-    if (alignment == HUGE_PAGE) (void)madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    if (alignment == HUGE_PAGE) tach_prefer_huge_pages(block, bytes / HUGE_PAGE * HUGE_PAGE);
     return block;
 }
 

@@ -1,32 +1,14 @@
 #include "core/clock.h"
 
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
-#include <time.h>
+
+#include "core/os/os.h"
 
 tach_tick_scale tach_ticks;
-
-uint64_t tach_system_ns(void) {
-    struct timespec now = {0};
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
-}
 
 #ifdef __x86_64__
 /* Long enough for a rate within some 20 parts in a million. */
 #define CALIBRATION_NS 2000000U
-
-/* Linux keeps time by the counter only while it is steady and agrees between cores. */
-static bool linux_trusts_the_counter(void) {
-    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
-    if (!file) return false;
-    char source[16];
-    const bool trusted = fgets(source, sizeof source, file) && strcmp(source, "tsc\n") == 0;
-    (void)fclose(file);
-    return trusted;
-}
 
 /* Both clocks at one moment: the tightest of several tries, since any may be interrupted. */
 static tach_tick_scale read_both(void) {
@@ -43,7 +25,7 @@ static tach_tick_scale read_both(void) {
 }
 
 static void calibrate(void) {
-    if (!linux_trusts_the_counter()) return;
+    if (!tach_system_trusts_tsc()) return;
     const tach_tick_scale first = read_both();
     tach_tick_scale last = first;
     while (last.base_ns - first.base_ns < CALIBRATION_NS) last = read_both();

@@ -15,6 +15,7 @@ extern __attribute__((visibility("hidden"))) tach_tick_scale tach_ticks;
 /* Must come before tach_now_ns. The first call takes two milliseconds. */
 void tach_clock_start(void);
 
+/* Reads the system's monotonic clock. */
 uint64_t tach_system_ns(void);
 
 static inline uint64_t tach_now_ns(void) {

@@ -2,25 +2,20 @@
 #include "core/pool.h"
 
 #include <fenv.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "core/clock.h"
+#include "core/os/os.h"
 #include "core/sizes.h"
 
 /* Long enough to bridge the gap between two operations of a model. */
 #define SPIN_NS 50000U
 /* Each thread's share is cut into pieces, so that one that falls behind can be relieved. */
 #define PIECES_PER_THREAD ((size_t)4)
-#define GATE_OPEN 0x80000000U
+#define JOB_OPEN 0x80000000U
 
 typedef struct {
     _Alignas(TACH_CACHE_LINE) atomic_size_t next_piece;
@@ -36,9 +31,9 @@ static struct {
     size_t count;
     size_t threads;
     fenv_t floating_point_mode;
-    /* GATE_OPEN, plus the helpers inside. A caller waits only for those, not for sleepers. */
-    _Alignas(TACH_CACHE_LINE) atomic_uint gate;
-    _Alignas(TACH_CACHE_LINE) atomic_uint announcements;
+    /* JOB_OPEN, plus the helpers inside. A caller waits only for those, not for sleepers. */
+    _Alignas(TACH_CACHE_LINE) atomic_uint job_state;
+    _Alignas(TACH_CACHE_LINE) atomic_uint jobs_posted;
     atomic_uint sleepers;
     share shares[TACH_MAX_THREADS];
 } pool;
@@ -63,15 +58,15 @@ static void do_pieces(size_t thread) {
     }
 }
 
-static bool enter(void) {
-    unsigned gate = atomic_load(&pool.gate);
-    while (gate & GATE_OPEN) {
-        if (atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) return true;
+static bool join_job(void) {
+    unsigned state = atomic_load(&pool.job_state);
+    while (state & JOB_OPEN) {
+        if (atomic_compare_exchange_weak(&pool.job_state, &state, state + 1)) return true;
     }
     return false;
 }
 
-static void relax(void) {
+static void spin_pause(void) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -79,31 +74,31 @@ static void relax(void) {
 #endif
 }
 
-static void await_announcement(unsigned seen, uint64_t spin_until) {
-    while (atomic_load(&pool.announcements) == seen) {
+static void wait_for_job(unsigned seen, uint64_t spin_until) {
+    while (atomic_load(&pool.jobs_posted) == seen) {
         if (tach_system_ns() < spin_until) {
-            relax();
+            spin_pause();
             continue;
         }
         atomic_fetch_add(&pool.sleepers, 1);
-        syscall(SYS_futex, &pool.announcements, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+        tach_sleep_on(&pool.jobs_posted, seen);
         atomic_fetch_sub(&pool.sleepers, 1);
     }
 }
 
-static void *help(void *own_share) {
+static void *run_helper(void *own_share) {
     const size_t thread = (size_t)((share *)own_share - pool.shares);
     for (;;) {
-        const unsigned seen = atomic_load(&pool.announcements);
-        if (enter()) {
+        const unsigned seen = atomic_load(&pool.jobs_posted);
+        if (join_job()) {
             if (thread < pool.threads) {
                 fesetenv(&pool.floating_point_mode);
                 do_pieces(thread);
             }
-            atomic_fetch_sub(&pool.gate, 1);
+            atomic_fetch_sub(&pool.job_state, 1);
         }
         const bool wanted = thread < (size_t)tach_get_num_threads();
-        await_announcement(seen, wanted ? tach_system_ns() + SPIN_NS : 0);
+        wait_for_job(seen, wanted ? tach_system_ns() + SPIN_NS : 0);
     }
     return NULL;
 }
@@ -111,7 +106,7 @@ static void *help(void *own_share) {
 /* A child has none of its parent's threads, and no job under way. */
 static void forget_helpers(void) {
     pool.helpers_started = 0;
-    atomic_store(&pool.gate, 0);
+    atomic_store(&pool.job_state, 0);
     atomic_store(&pool.sleepers, 0);
     atomic_store(&pool.taken, false);
 }
@@ -120,27 +115,19 @@ static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }
 
 /* Where the system refuses a thread, the others do its share. */
 static void start_helpers(size_t wanted) {
-    /* Helpers inherit this mask, so the host's signals go to the host's threads. */
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    while (pool.helpers_started < wanted) {
-        pthread_t helper;
-        if (pthread_create(&helper, NULL, help, &pool.shares[pool.helpers_started + 1]) != 0) break;
-        pthread_detach(helper);
+    while (pool.helpers_started < wanted &&
+           tach_start_thread(run_helper, &pool.shares[pool.helpers_started + 1]))
         pool.helpers_started++;
-    }
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
 static void await_helpers(void) {
     const uint64_t spin_until = tach_system_ns() + SPIN_NS;
-    while (atomic_load(&pool.gate) != 0) {
+    while (atomic_load(&pool.job_state) != 0) {
         /* A helper that takes this long may be waiting for this very CPU. */
         if (tach_system_ns() < spin_until) {
-            relax();
+            spin_pause();
         } else {
-            sched_yield();
+            tach_yield_cpu();
         }
     }
 }
@@ -162,14 +149,14 @@ void tach_run_on_pool(size_t threads, size_t count, tach_task *task, const void 
     for (size_t t = 0; t < threads; t++) {
         atomic_store_explicit(&pool.shares[t].next_piece, t == 0 ? 1 : 0, memory_order_relaxed);
     }
-    atomic_store(&pool.gate, GATE_OPEN);
-    atomic_fetch_add(&pool.announcements, 1);
+    atomic_store(&pool.job_state, JOB_OPEN);
+    atomic_fetch_add(&pool.jobs_posted, 1);
     if (atomic_load(&pool.sleepers) > 0) {
-        syscall(SYS_futex, &pool.announcements, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        tach_wake_all(&pool.jobs_posted);
     }
     do_piece(0, 0);
     do_pieces(0);
-    atomic_fetch_and(&pool.gate, ~GATE_OPEN);
+    atomic_fetch_and(&pool.job_state, ~JOB_OPEN);
     await_helpers();
     atomic_store(&pool.taken, false);
 }

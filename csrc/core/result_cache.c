@@ -3,12 +3,14 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "core/os/os.h"
 #include "core/sizes.h"
 
-#define CAPACITY_BYTES ((size_t)64 << 20)
-#define MAX_BLOCKS ((size_t)1024)
+#define FIRST_CAPACITY ((size_t)64 << 20)
+#define MAX_CAPACITY ((size_t)256 << 20)
+#define LARGEST_BLOCK ((size_t)32 << 20)
+#define MAX_BLOCKS ((size_t)4096)
 /* Smaller blocks would waste too much of their last huge page. */
 #define HUGE_PAGES_FROM ((size_t)16 << 20)
 
@@ -20,9 +22,11 @@ typedef struct {
 static struct {
     /* A thread that finds it set bypasses the cache. Nobody waits, so a fork cannot deadlock. */
     atomic_flag is_busy;
-    size_t count, bytes;
+    size_t count, bytes, capacity;
+    /* By class_index: the blocks that were evicted and have not been asked for since. */
+    size_t evicted[64 * 8];
     mapping blocks[MAX_BLOCKS]; /* in the order in which they were freed */
-} cache = {.is_busy = ATOMIC_FLAG_INIT};
+} cache = {.is_busy = ATOMIC_FLAG_INIT, .capacity = FIRST_CAPACITY};
 
 static bool try_lock(void) {
     return !atomic_flag_test_and_set_explicit(&cache.is_busy, memory_order_acquire);
@@ -35,6 +39,11 @@ static size_t size_class(size_t bytes) {
     return tach_round_up(bytes, (size_t)1 << (60 - __builtin_clzll(bytes)));
 }
 
+static size_t class_index(size_t bytes) {
+    const size_t shift = (size_t)(60 - __builtin_clzll(bytes));
+    return shift * 8 + (bytes >> shift);
+}
+
 static mapping remove_block(size_t index) {
     const mapping block = cache.blocks[index];
     cache.count--;
@@ -43,7 +52,7 @@ static mapping remove_block(size_t index) {
     return block;
 }
 
-static void unmap(mapping block) { (void)munmap(block.start, block.bytes); }
+static void unmap(mapping block) { tach_unmap_pages(block.start, block.bytes); }
 
 /* Prefers the block that was freed last, which is the likeliest to be in the CPU's cache. */
 static void *reuse(size_t bytes) {
@@ -52,14 +61,18 @@ static void *reuse(size_t bytes) {
     for (size_t i = cache.count; !start && i-- > 0;) {
         if (cache.blocks[i].bytes == bytes) start = remove_block(i).start;
     }
+    if (!start && cache.evicted[class_index(bytes)] > 0) {
+        cache.evicted[class_index(bytes)]--;
+        cache.capacity = tach_min(cache.capacity + bytes, MAX_CAPACITY);
+    }
     unlock();
     return start;
 }
 
 static void *map(size_t bytes) {
-    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) return NULL; // NOLINT(performance-no-int-to-ptr)
-    if (bytes >= HUGE_PAGES_FROM) (void)madvise(start, bytes, MADV_HUGEPAGE);
+    /* Faulting small pages in all at once takes about half as long as one at a time. */
+    void *start = tach_map_pages(bytes, bytes < HUGE_PAGES_FROM);
+    if (start && bytes >= HUGE_PAGES_FROM) tach_prefer_huge_pages(start, bytes);
     return start;
 }
 
@@ -77,12 +90,14 @@ static void *allocate_block(void *context, size_t wanted, size_t alignment) {
 static void release_block(void *context, void *start, size_t wanted) {
     (void)context;
     const mapping block = {start, size_class(wanted)};
-    if (block.bytes > CAPACITY_BYTES / 2 || !try_lock()) {
+    if (block.bytes > LARGEST_BLOCK || !try_lock()) {
         unmap(block);
         return;
     }
-    while (cache.count == MAX_BLOCKS || cache.bytes + block.bytes > CAPACITY_BYTES)
+    while (cache.count == MAX_BLOCKS || cache.bytes + block.bytes > cache.capacity) {
+        cache.evicted[class_index(cache.blocks[0].bytes)]++;
         unmap(remove_block(0));
+    }
     cache.blocks[cache.count++] = block;
     cache.bytes += block.bytes;
     unlock();
@@ -93,5 +108,7 @@ const tach_allocator tach_result_cache = {allocate_block, release_block, NULL};
 void tach_empty_result_cache(void) {
     if (!try_lock()) return;
     while (cache.count > 0) unmap(remove_block(cache.count - 1));
+    cache.capacity = FIRST_CAPACITY;
+    memset(cache.evicted, 0, sizeof cache.evicted);
     unlock();
 }

@@ -1,8 +1,11 @@
-/* An allocator for large, short-lived blocks that keeps up to 64 MiB of freed ones for reuse.
+/* An allocator for large, short-lived blocks that keeps freed ones for reuse.
  *
  * Faulting in fresh pages takes longer than most tensor operations do, and malloc returns large
  * blocks to the system. The blocks here are mapped directly, so the host's malloc never sees them
- * and its thresholds stay as they are. */
+ * and its thresholds stay as they are.
+ *
+ * The cache holds 64 MiB. It grows, up to 256 MiB, only when a size that it had to evict is needed
+ * again, as in each step of a large training loop. */
 #ifndef TACH_CORE_RESULT_CACHE_H
 #define TACH_CORE_RESULT_CACHE_H
 

@@ -1,20 +1,16 @@
-#define _GNU_SOURCE // NOLINT: for sched_getaffinity
-#include <sched.h>
+/* The number of threads that jobs may use. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/cpu_quota.h"
 #include "core/error.h"
+#include "core/os/os.h"
 #include "core/pool.h"
 
 static atomic_int thread_count; /* 0 until it is set or first asked for */
 
 static int available_cpus(void) {
-    cpu_set_t allowed;
-    /* It fails only where there are more CPUs than the set holds. */
-    const int cpus =
-        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+    const int cpus = tach_allowed_cpus();
     const int quota = tach_cpu_quota("");
     const int usable = cpus < quota ? cpus : quota;
     return usable < TACH_MAX_THREADS ? usable : TACH_MAX_THREADS;

@@ -5,7 +5,7 @@
 
 #include "core/allocator.h"
 #include "core/error.h"
-#include "core/identity.h"
+#include "core/os/os.h"
 #include "profiler/summary.h"
 
 /* The bytes of the well-formed UTF-8 character at `text`, or 0. */

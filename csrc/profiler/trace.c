@@ -1,5 +1,5 @@
 /* The trace keeps the first events that fit, and counts the rest. */
-#include "core/identity.h"
+#include "core/os/os.h"
 #include "core/sizes.h"
 #include "profiler/state.h"
 

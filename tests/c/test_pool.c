@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "../../csrc/core/cpu_quota.h"
+#include "../../csrc/core/os/os.h"
 #include "../../csrc/core/pool.h"
 #include "support.h"
 

@@ -13,6 +13,7 @@ from tensortach.backend.forwarder import Forwarder
 from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath, write_atomically
+from tensortach.mlp.columns import check_column_order, column_names
 from tensortach.mlp.layers import checked_layers, random_layers
 from tensortach.mlp.onnx_export import onnx_model
 from tensortach.mlp.readout import Readout
@@ -39,6 +40,8 @@ class MLP(Forwarder):
     """
 
     _device: Device = "cpu"
+    # The columns of the data frame that it was last trained on, if any.
+    _columns: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -69,7 +72,9 @@ class MLP(Forwarder):
         # Here, so that `import tensortach` does not pay for the importers.
         from tensortach.mlp.importers import import_model
 
-        return cls._of(*import_model(source))
+        mlp = cls._of(*import_model(source))
+        mlp._columns = tuple(getattr(source, "feature_names_in_", ()))
+        return mlp
 
     @classmethod
     def load(cls, path: StrPath) -> MLP:
@@ -120,6 +125,7 @@ class MLP(Forwarder):
         A model that does not say what it is for gives the index of its largest output. A lone
         output gives 0 or 1 after a sigmoid, and its value otherwise.
         """
+        check_column_order("predict: x", x, self._columns)
         readout = self._readout or Readout.assumed(self._layers[-1])
         outputs = self.forward(x, precision)
         if self._device == "cpu":
@@ -159,6 +165,9 @@ class MLP(Forwarder):
         # Here, so that a program that only runs models does not pay for loading it.
         from tensortach.mlp.training import Training, checked_options
 
+        check_column_order("fit: X", X, self._columns)
+        columns = column_names(X) or self._columns
+        check_column_order("fit: X_val", X_val, columns)
         options = checked_options(
             self._layers[-1],
             loss,
@@ -179,6 +188,7 @@ class MLP(Forwarder):
             if training.layers is not self._layers:
                 self._set_layers(training.layers)
                 self._readout = training.readout
+                self._columns = columns
 
     def to_onnx(self, path: StrPath) -> None:
         """Write the model as float32 ONNX, from input "x" to output "y", for any batch size."""

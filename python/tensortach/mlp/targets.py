@@ -28,8 +28,9 @@ def target_array(y: npt.ArrayLike, name: str, rows: int, outputs: int) -> Array:
     refuse_masked(y, f"fit: {name}")
     try:
         array = np.asarray(y)
-        if array.dtype.kind == "O":
-            items = array.ravel().tolist()
+        # NumPy turns a NaN in a list of text into the text "nan".
+        if array.dtype.kind == "O" or (array.dtype.kind == "U" and isinstance(y, list | tuple)):
+            items = np.asarray(y, object).ravel().tolist()
             if any(item is None or item != item for item in items):
                 raise ValueError("some of its values are missing")
             array = np.array(array.tolist())

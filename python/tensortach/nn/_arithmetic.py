@@ -165,7 +165,8 @@ def matmul(a: Array, b: Array) -> Rule:
 def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
     """`name` is sum, mean, max or min. Equal extremes share their gradient."""
     shape, ops = x.shape, ops_for(name, x)
-    dims = range(x.ndim) if dim is None else integers(name, (dim,))
+    # As in PyTorch, an empty list of dims means all of them.
+    dims = (() if dim is None else integers(name, (dim,))) or range(x.ndim)
     axes = tuple(sorted({axis_of(name, each, shape) for each in dims}))
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
     count = float(np.prod([shape[axis] for axis in axes]))

@@ -222,6 +222,9 @@ class Tensor(Reductions):
         _in_place_if_possible(__mod__),
     )
 
+    def __pos__(self) -> Tensor:
+        return self
+
     def __neg__(self) -> Tensor:
         return self * -1
 
@@ -273,6 +276,11 @@ class Tensor(Reductions):
         return shifted - shifted.exp().sum(dim, keepdim=True).log()
 
     def masked_fill(self, mask: Any, value: builtins.float) -> Tensor:
+        """Put `value` where the mask is true. The dtype stays, if it can hold the value."""
+        if isinstance(value, int | builtins.float) and self.dtype != np.float32:
+            is_whole = abs(value) < 2**63 and value == int(value)
+            if value in (0, 1) or (is_whole and self.dtype == np.int64):
+                return where(mask, np.array(value, self.dtype), self)
         return where(mask, value, self)
 
     def clamp(self, min: Any = None, max: Any = None) -> Tensor:  # noqa: A002

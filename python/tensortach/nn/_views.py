@@ -45,14 +45,17 @@ class Views(Variable):
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         shape = self.shape or (1,)
         start, end = axis_of("flatten", start_dim, shape), axis_of("flatten", end_dim, shape) + 1
+        if start >= end:
+            raise InputError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
         return self.reshape(*shape[:start], math.prod(shape[start:end]), *shape[end:])
 
     def unsqueeze(self, dim: int) -> Tensor:
         axis = axis_of("unsqueeze", dim, self.shape, extra=1)
         return self.reshape(*self.shape[:axis], 1, *self.shape[axis:])
 
-    def squeeze(self, dim: int | None = None) -> Tensor:
-        axes = range(self.ndim) if dim is None else [axis_of("squeeze", dim, self.shape)]
+    def squeeze(self, dim: int | Sequence[int] | None = None) -> Tensor:
+        dims = range(self.ndim) if dim is None else integers("squeeze", (dim,))
+        axes = [axis_of("squeeze", each, self.shape) for each in dims]
         return self.reshape([n for axis, n in enumerate(self.shape) if n != 1 or axis not in axes])
 
     def expand(self, *shape: Any) -> Tensor:

@@ -30,7 +30,7 @@ def faults_after(rounds):
 print(-faults_after(50) + faults_after(100))
 """
 
-# malloc gives a block of 16 MiB back to the system, unless something has raised its thresholds.
+# malloc gives a block of 8 MiB back to the system, unless something has raised its thresholds.
 HOST_MALLOC = """
 x = nn.Tensor(np.ones(2**22, np.float32))
 for size in range(2**14, 2**22, 2**18):
@@ -43,7 +43,8 @@ print(resident_mib() - before)
 MANY_RESULTS = """
 x = nn.Tensor(np.ones(2**20, np.float32))
 before = resident_mib()
-[x + 1 for _ in range(50)]
+for _ in range(int(sys.argv[1])):
+    [x + 1 for _ in range(80)]
 print(resident_mib() - before)
 """
 
@@ -65,5 +66,6 @@ def test_the_hosts_malloc_keeps_its_thresholds():
     assert printed_by(HOST_MALLOC) < 1
 
 
-def test_the_cache_is_bounded():
-    assert 32 < printed_by(MANY_RESULTS) < 65
+@pytest.mark.parametrize(("rounds", "mib"), [(1, 64), (3, 256)])
+def test_the_cache_grows_only_when_it_is_reused_and_is_bounded(rounds, mib):
+    assert mib - 8 < printed_by(MANY_RESULTS, rounds) < mib + 1

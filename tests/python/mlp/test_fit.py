@@ -168,6 +168,7 @@ def test_ctrl_c_stops_a_long_epoch_and_keeps_what_was_learnt():
         ({"y": X[:, :3]}, "probabilities"),
         ({"y": ["a", "b"] * 150}, "2 different labels"),
         ({"y": ["a", "b", None] * 100}, "missing"),
+        ({"y": ["a", "b", math.nan] * 100}, "missing"),
         ({"X_val": X}, "go together"),
         ({"X_val": X, "y_val": NAMES}, "y_val holds str"),
         ({"patience": 2}, "patience needs X_val"),
@@ -197,6 +198,21 @@ def test_predict_names_a_row_with_nan(precision, outputs, last):
         mlp.predict(x, precision)
     with pytest.raises(ValueError, match="NaN for row 0:"):
         mlp.predict(x[7], precision)
+
+
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+def test_a_data_frames_columns_must_keep_their_order():
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcde"))
+    swapped = frame[list("acbde")]
+    imported = tt.MLP.from_model(MLPClassifier((4,), max_iter=1).fit(frame, LABELS))
+    for mlp in (trained(x=frame), imported):
+        np.testing.assert_array_equal(mlp.predict(frame), mlp.predict(X))
+        with pytest.raises(ValueError, match="column 1 is 'c', but the model was trained with 'b'"):
+            mlp.predict(swapped)
+        with pytest.raises(ValueError, match="fit: X: column 1"):
+            mlp.fit(swapped, LABELS)
+    with pytest.raises(ValueError, match="fit: X_val: column 1"):
+        trained(x=frame, X_val=swapped, y_val=LABELS)
 
 
 def test_a_lone_softmax_is_refused():

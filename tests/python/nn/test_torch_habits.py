@@ -36,6 +36,10 @@ HABITS = {
     "quotient": lambda x, i: x.detach() // 0.3,
     "remainder": lambda x, i: x % (x[0].abs() + 0.3),
     "a number over a tensor": lambda x, i: 7 // (i.abs() + 1) + 7 % (i.abs() + 1),
+    "an empty list of dims": lambda x, i: x.sum(()) + (+x).mean([]) + x.amax(()),
+    "masked_fill of a mask": lambda x, i: ~(i > 0).masked_fill(i > 1, 0),
+    "masked_fill of integers": lambda x, i: i.masked_fill(i < 0, 9.0),
+    "squeeze of several dims": lambda x, i: x[:1, :1, :1].squeeze((0, 2)),
     "all along an axis": lambda x, i: (i >= 0).all(1),
     "any along an axis": lambda x, i: (i > 2).any(0, keepdim=True),
     "logic": lambda x, i: True & ((i > 0) ^ (i > 1)),
@@ -123,6 +127,7 @@ def test_an_integer_tensor_indexes_a_list_and_an_array():
         (lambda: Tensor(FLOATS).split([1, 1]), "do not add up to the length, 3"),
         (lambda: Tensor(FLOATS).chunk(0), "chunk: chunks must be"),
         (lambda: Tensor(FLOATS).t(), "use transpose"),
+        (lambda: Tensor(FLOATS).flatten(1, 0), "comes after end_dim"),
         (lambda: Tensor(2, 3), "values, not a shape"),
     ],
 )

@@ -1,3 +1,4 @@
+/* Implements source.h with POSIX file descriptors. */
 #include "core/source.h"
 
 #include <errno.h>

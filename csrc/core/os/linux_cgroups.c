@@ -1,9 +1,10 @@
-#include "core/cpu_quota.h"
-
+/* Reads the CPU quota of Linux's cgroups, versions 1 and 2. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "core/os/os.h"
 
 enum { PATH_BYTES = 1024 };
 
