@@ -19,8 +19,8 @@ from peak import mlp_flops, peak_flops, share_of_peak
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_machine
 from tensortach.measure.schedule import Plan
-from tensortach.models.loading import load_subject
-from tensortach.racing.candidates import Entry
+from tensortach.models.loading import load_model
+from tensortach.racing.candidates import Candidate
 from tensortach.racing.race import run_race
 from tensortach.results import units
 from tensortach.results.measurement import by_speed, speedup_over
@@ -62,19 +62,19 @@ TARGETS = (
 LINE = "{:<14} {:>5} {:<7} {:>8} {:>8} {:>8} {:>11} {:>8}  {:<11} {:>18} {:>5} {:>6}  {}"
 
 
-def entries_for(target: Target, peers: Sequence[str]) -> list[Entry]:
+def entries_for(target: Target, peers: Sequence[str]) -> list[Candidate]:
     """Ours first, then the peers."""
     precision = "int8" if target.precision == "int8" else "float32"
     rivals = [RUNTIMES[name] for name in peers if precision == "float32" or name == "onnxruntime"]
-    ours = Entry(RUNTIMES["tensortach"], target.precision)
-    return [ours, *(Entry(runtime, precision) for runtime in rivals)]
+    ours = Candidate(RUNTIMES["tensortach"], target.precision)
+    return [ours, *(Candidate(runtime, precision) for runtime in rivals)]
 
 
 def measure(targets: Sequence[Target], peers: Sequence[str], plan: Plan) -> dict[str, Measurement]:
     """One race for the targets that share a shape and a batch size."""
     mlp = tt.MLP(targets[0].sizes)
     entries = [entry for target in targets for entry in entries_for(target, peers)]
-    record = run_race(load_subject(mlp), [targets[0].batch_size], 1, entries, plan)
+    record = run_race(load_model(mlp), [targets[0].batch_size], 1, entries, plan)
     return {f"{row['runtime']} {row['precision']}": row for row in record["measurements"]}
 
 

@@ -17,8 +17,8 @@ import tensortach as tt
 from overhead import growth
 from tensortach.measure.cpus import usable_cpus
 from tensortach.measure.schedule import Plan
-from tensortach.models.loading import load_subject
-from tensortach.racing.candidates import Entry
+from tensortach.models.loading import load_model
+from tensortach.racing.candidates import Candidate
 from tensortach.racing.race import run_race
 from tensortach.results import units
 from tensortach.results.measurement import speedup_over
@@ -26,13 +26,13 @@ from tensortach.runtimes import RUNTIMES
 
 ODD_SHAPES = ([3, 17, 2], [100, 100, 100, 1], [300, 257, 129, 33], [2000, 10], [513, 700, 700, 5])
 ODD_BATCHES = (2, 7, 31, 1000)
-ENTRIES = [Entry(RUNTIMES[name], "float32") for name in ("tensortach", "onnxruntime")]
+ENTRIES = [Candidate(RUNTIMES[name], "float32") for name in ("tensortach", "onnxruntime")]
 
 
 def race_pair(sizes: list[int], batch: int, threads: int, heats: int) -> tuple[float, float]:
     """Our median time, and the ratio."""
     plan = Plan(processes=heats, min_processes=heats)
-    record = run_race(load_subject(tt.MLP(sizes)), [batch], threads, ENTRIES, plan)
+    record = run_race(load_model(tt.MLP(sizes)), [batch], threads, ENTRIES, plan)
     ours, peer = record["measurements"]
     if not (ours["latency_s"] and peer["latency_s"]):
         sys.exit(f"{sizes} at batch {batch}: {ours['reason'] or peer['reason']}")

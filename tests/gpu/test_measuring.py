@@ -13,9 +13,9 @@ from tensortach import bench
 from tensortach.base.errors import InputError
 from tensortach.measure.schedule import Plan
 from tensortach.measure.task import MetricsRequest
-from tensortach.models.eager import Eager
-from tensortach.models.loading import load_subject
-from tensortach.racing.candidates import choose_entries
+from tensortach.models.eager import ModelFunction
+from tensortach.models.loading import load_model
+from tensortach.racing.candidates import choose_candidates
 from tensortach.racing.race import run_race
 from tensortach.runtimes.adapter import Setup
 from tensortach.runtimes.callables import CallableSession
@@ -29,9 +29,9 @@ def small_module():
 
 def test_a_race_has_our_rows_with_their_stages_and_leaves_the_model_where_it_was():
     model = small_module().to("cuda")
-    entries = choose_entries(["tensortach"], None, "cuda")
+    entries = choose_candidates(["tensortach"], None, "cuda")
     plan = Plan(processes=1, min_processes=1, rounds=2)
-    rows = run_race(load_subject(model), [2], 1, entries, plan, MetricsRequest("cuda"))[
+    rows = run_race(load_model(model), [2], 1, entries, plan, MetricsRequest("cuda"))[
         "measurements"
     ]
     assert [(row["precision"], row["device"], row["status"]) for row in rows] == [
@@ -62,7 +62,10 @@ def test_benchmark_times_a_function_on_the_gpu_only_if_it_may_wait():
 
 
 def test_a_functions_tensors_on_the_gpu_are_read_only_if_it_is_waited_for():
-    model, feed = Eager(lambda x: tt.Tensor(x).cuda() + 1), {"x": np.ones((1, 2), np.float32)}
+    model, feed = (
+        ModelFunction(lambda x: tt.Tensor(x).cuda() + 1),
+        {"x": np.ones((1, 2), np.float32)},
+    )
     waiting, hasty = (CallableSession(model, Setup(device=device)) for device in ("cuda", "cpu"))
     function, arguments = waiting.bind(feed)
     assert waiting.outputs(function(*arguments))[0].tolist() == [[2, 2]]

@@ -25,7 +25,7 @@ from race_helpers import QUICK
 from regression_helpers import commit, git, suite
 from suite_helpers import Workbench, commit_files, write
 from tensortach.cli import app
-from tensortach.racing.model_converter import Workshop
+from tensortach.racing.model_converter import ModelConverter
 from tensortach.results import history
 from tensortach.runtimes import RUNTIMES
 
@@ -97,9 +97,11 @@ def make_what_readers_have(page):
 @pytest.fixture
 def in_a_hurry(monkeypatch):
     """Models are measured briefly and in this process, since the figures do not matter here."""
-    task = Workshop.task
-    monkeypatch.setattr(Workshop, "task", lambda *given: replace(task(*given), in_process=True))
-    monkeypatch.setattr(Workshop, "isolate", lambda self, function, *given: function(*given))
+    task = ModelConverter.task
+    monkeypatch.setattr(
+        ModelConverter, "task", lambda *given: replace(task(*given), in_process=True)
+    )
+    monkeypatch.setattr(ModelConverter, "isolate", lambda self, function, *given: function(*given))
     monkeypatch.setattr("tensortach.racing.race.Plan", lambda **limits: QUICK)
     monkeypatch.setattr("tensortach.racing.operators._PLAN", QUICK)
     # As after the README's install.

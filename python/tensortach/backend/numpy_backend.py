@@ -8,15 +8,14 @@ from tensortach.backend.numpy_ops import NumpyOps
 from tensortach.backend.numpy_training import NumpyMlpTrainer
 from tensortach.backend.protocol import GraphEngine, Layer, MlpEngine
 from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
+from tensortach.base.optional import thread_pool_controller
 
 if TYPE_CHECKING:
     from tensortach.backend.program import Program
 
 
 def _blas() -> Any:
-    import threadpoolctl  # Here, so that `import tensortach` does not pay for it.
-
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    return thread_pool_controller().select(user_api="blas")
 
 
 class NumpyBackend:

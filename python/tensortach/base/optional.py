@@ -4,7 +4,10 @@ import importlib
 import importlib.util
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 from tensortach.base.errors import MissingExtraError
 
@@ -31,6 +34,23 @@ def disable_telemetry() -> None:
     """Opt out of the runtimes' telemetry, unless the user has chosen. They read this on import."""
     for switch in _TELEMETRY_SWITCHES:
         os.environ.setdefault(switch, "1")
+
+
+@contextmanager
+def variable_kept(name: str) -> Iterator[None]:
+    """Removes an environment variable afterwards, if a library has set it in the meantime."""
+    was_set = name in os.environ
+    try:
+        yield
+    finally:
+        if not was_set:
+            os.environ.pop(name, None)
+
+
+def thread_pool_controller() -> Any:
+    """Returns threadpoolctl's controller. Its import is slow, and sets an environment variable."""
+    with variable_kept("KMP_DUPLICATE_LIB_OK"):
+        return importlib.import_module("threadpoolctl").ThreadpoolController()
 
 
 def is_installed(package: str) -> bool:

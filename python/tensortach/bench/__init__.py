@@ -1,6 +1,7 @@
-"""The public benchmarks."""
+"""The public benchmarks. Their code is in `racing` and `compat`."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from tensortach.bench import backend as backend
@@ -76,6 +77,11 @@ __all__ = [
     "run_benchmarks",
     "save_benchmark_results",
 ]
+
+# Pickles from version 0.1.0 name the public classes and functions by these former modules.
+_FORMER_MODULES = """_benchmark _count _race _sweep backend_runners dataset_runner lineup
+runtime_runner saved serialization side_by_side sweep_case"""
+sys.modules.update({f"{__name__}.{old}": sys.modules[__name__] for old in _FORMER_MODULES.split()})
 
 # These import pydantic, which nothing else should wait for.
 _ON_DEMAND = ("results", "runner", "runtime_runner", "files")

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from tensortach.base.errors import InputError
+
 MODEL_HELP = (
     "An ONNX file, a model file, hf:OWNER/NAME[/FILE], or file.py:attribute for a Python model."
 )
@@ -18,6 +20,12 @@ Shapes = Annotated[
         "--shape", metavar="[NAME=]1x128", help="An input's shape, with the batch; repeatable."
     ),
 ]
+Values = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--value", metavar="NAME=NUMBER", help="Fill a generated input with this; repeatable."
+    ),
+]
 Data = Annotated[
     str | None,
     typer.Option(
@@ -27,3 +35,14 @@ Data = Annotated[
         "for each sample. Default: random ones.",
     ),
 ]
+
+
+def parse_values(texts: list[str] | None) -> dict[str, float]:
+    values = {}
+    for text in texts or ():
+        name, _, number = text.rpartition("=")
+        try:
+            values[name.strip()] = float(number)
+        except ValueError:
+            raise InputError(f"--value takes NAME=NUMBER, such as sr=16000, not {text!r}") from None
+    return values

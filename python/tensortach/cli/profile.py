@@ -28,19 +28,20 @@ def profile_command(
     threads: options.Threads = 1,
     device: options.Device = "cpu",
     shape: options.Shapes = None,
+    value: options.Values = None,
     data: options.Data = None,
     as_json: output.AsJson = False,
     save: output.Save = None,
     html: output.Html = None,
 ) -> None:
     """Show where a model's time goes, by operator."""
-    from tensortach.models.loading import load_subject
+    from tensortach.models.loading import load_model
     from tensortach.racing.operators import profile_operators
     from tensortach.report.operators import print_profile
     from tensortach.report.sections.profiles import operators_section
 
     out = output.Output([model, data], save, html, as_json)
     with contextlib.redirect_stdout(sys.stderr):
-        subject = load_subject(model, data, shape)
-        profile = profile_operators(subject, runtime, precision, batch_size, threads, device)
+        loaded = load_model(model, data, shape, None, options.parse_values(value), batch_size)
+        profile = profile_operators(loaded, runtime, precision, batch_size, threads, device)
     out.deliver(profile, print_profile, lambda: [operators_section(profile)])

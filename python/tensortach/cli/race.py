@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tensortach.base.files import expanded
 from tensortach.cli import model_options as options
 from tensortach.cli import output
 from tensortach.cli.lists import several, split, whole_number
@@ -28,6 +29,7 @@ def race_command(
     ] = None,
     device: options.Device = "cpu",
     shape: options.Shapes = None,
+    value: options.Values = None,
     data: options.Data = None,
     labels: Annotated[
         str | None,
@@ -59,10 +61,7 @@ def race_command(
     from tensortach.results.what_to_ship import misses_budget
 
     sizes = [whole_number(text, "--batch-size") for text in split(batch_size)]
-    # A loader's path may hold a comma.
-    runtimes = [
-        name for text in runtime or () for name in ([text] if ":" in text else split([text]))
-    ]
+    runtimes = [name for text in runtime or () for name in _split_runtimes(text)]
     out = output.Output([model, data, labels, *runtimes], save, html, as_json)
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
@@ -76,6 +75,7 @@ def race_command(
             device=device,
             shapes=shape,
             labels=labels,
+            values=options.parse_values(value),
             idle_s=None if idle is None else parse_duration(idle, "--idle"),
             max_latency_s=None
             if max_latency is None
@@ -86,3 +86,16 @@ def race_command(
     has_failed = any(row["status"] == "failed" for row in record["measurements"])
     if has_failed or any(map(misses_budget, record["verdicts"])):
         raise typer.Exit(1)
+
+
+def _split_runtimes(text: str) -> list[str]:
+    """Splits at commas, except those in the path of a loader's file that exists."""
+    parts, names = text.split(","), []
+    while parts:
+        joined = (",".join(parts[:count]).strip() for count in range(1, len(parts) + 1))
+        files = (
+            name for name in joined if ":" in name and expanded(name.rpartition(":")[0]).is_file()
+        )
+        names.append(next(files, parts[0].strip()))
+        del parts[: names[-1].count(",") + 1]
+    return names

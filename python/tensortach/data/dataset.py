@@ -136,9 +136,11 @@ class _Block:
         fitted = {s.name: _as_rows(given[keys[s.name]], s, self.name) for s in specs}
         self._arrays = {name: array for name, (array, _) in fitted.items()}
         self.shapes = {name: shape for name, (_, shape) in fitted.items()}
-        # An input without a batch axis may give one value for all rows.
+        # An input without a leading batch axis, such as a state, may give one value for all.
         lengths = {spec: len(self._arrays[spec.name]) for spec in specs}
-        counts = {spec.name: rows for spec, rows in lengths.items() if spec.batched or rows > 1}
+        counts = {
+            s.name: n for s, n in lengths.items() if n > 1 or (s.batched and not s.batch_axis)
+        }
         if len(set(counts.values())) > 1:
             raise InputError(f"the arrays of {self.name} differ in their numbers of rows: {counts}")
         self.count = max(counts.values(), default=1)
@@ -201,7 +203,10 @@ def _as_rows(array: Array, spec: InputSpec, name: str) -> tuple[Array, tuple[int
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
     if array.size == 0:
         raise InputError(f"{name} is empty: its shape is {array.shape}")
-    for rows in (array, array[np.newaxis]) if array.ndim else (array[np.newaxis],):
+    layouts = [array, array[np.newaxis]] if array.ndim else [array[np.newaxis]]
+    if spec.batch_axis and array.ndim == len(spec.row_shape) + 1:
+        layouts.insert(0, np.moveaxis(array, spec.batch_axis, 0))
+    for rows in layouts:
         shape = _fitted(rows.shape[1:], spec.row_shape)
         if shape is not None:
             return rows, shape
@@ -227,7 +232,9 @@ def _fitted(given: tuple[int, ...], wanted: tuple[int | None, ...]) -> tuple[int
 def _converted(array: Array, spec: InputSpec, name: str) -> Array:
     with np.errstate(all="ignore"):
         converted = np.ascontiguousarray(array, spec.dtype)
-    if not (np.isfinite(array).all() and np.isfinite(converted).all()):
+    # An additive attention mask holds -inf.
+    is_masked = np.isneginf(array) if "mask" in spec.name.lower() or not spec.batched else False
+    if not ((np.isfinite(array) & np.isfinite(converted)) | is_masked).all():
         raise InputError(f"{name} holds NaN, infinity or a value beyond {spec.dtype}'s range")
     if converted.dtype.kind != "f" and not np.array_equal(converted, array):
         raise InputError(f"{name} holds values that are not {spec.dtype}, as {spec.name!r} needs")

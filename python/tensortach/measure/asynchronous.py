@@ -47,6 +47,18 @@ def finish_first_call(result: Any, function: Callable[..., Any]) -> tuple[Any, C
     return result if is_lazy else wait(result), call_and_wait
 
 
+class AwaitedCall:
+    """Holds the `function` to call. Its first call finds out whether later ones must wait."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._given = function
+        self.function: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *args: Any) -> Any:
+        result, self.function = finish_first_call(self._given(*args), self._given)
+        return result
+
+
 def running_loop() -> Any:
     """Return the asyncio loop that is running in this thread, or None."""
     try:

@@ -1,4 +1,4 @@
-"""Models that are Python objects to call: what they are given, and what they give back."""
+"""Models that are Python callables: their arguments and their results."""
 
 import dataclasses
 import inspect
@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensortach.base.arrays import on_host
-from tensortach.base.errors import InputError
 from tensortach.base.optional import is_instance
-from tensortach.data.dataset import by_input
 from tensortach.data.inputs import Array, Feed, InputSpec
 from tensortach.models.shapes import Shape, named
 from tensortach.nn import Tensor
@@ -20,12 +18,26 @@ _INTEGER_WORDS = ("ids", "token", "mask", "position", "segment")
 
 
 @dataclass(frozen=True)
-class Eager:
-    """`function` takes its inputs in order, the last ones under the names in `keywords`."""
+class ModelFunction:
+    """A module or function, and how it takes its inputs.
+
+    The last inputs are passed by the names in `keywords`. `memory_orders` has, for each input whose
+    sample was not contiguous (such as channels_last), its axes from the outermost in memory.
+    """
 
     function: Callable[..., Any]
     keywords: tuple[str, ...] = ()
     takes_torch: bool = False
+    memory_orders: Mapping[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
+
+    def laid_out(self, feed: Feed) -> tuple[Array, ...]:
+        """Returns the inputs in order, each with the memory layout of the user's sample."""
+        arrays = dict(feed)
+        for name, order in self.memory_orders.items():
+            if arrays[name].ndim == len(order):
+                stored = np.ascontiguousarray(arrays[name].transpose(order))
+                arrays[name] = stored.transpose(np.argsort(order))
+        return tuple(arrays.values())
 
     def __call__(self, *values: Any) -> Any:
         split = len(values) - len(self.keywords)
@@ -35,12 +47,12 @@ class Eager:
 
     @property
     def direct(self) -> Callable[..., Any]:
-        """What to call with the inputs in order: the function itself, where that will do."""
+        """A callable that takes the inputs by position: the function itself, if it can."""
         return self if self.keywords else self.function
 
 
 class Signature:
-    """The inputs of a function, given the names that the user's shapes and data use."""
+    """Works out a function's inputs from its signature and the names in the user's data."""
 
     def __init__(self, function: Callable[..., Any], given: Sequence[str]) -> None:
         try:
@@ -71,16 +83,32 @@ class Signature:
         self.keywords = tuple(names[positional:])
 
 
-def specs_from_data(inputs: Sequence[str], arrays: Feed, name: str, rows: bool) -> list[InputSpec]:
-    """With `rows`, each array's first axis counts samples; otherwise each array is one sample."""
-    keys = by_input(arrays, inputs, name)
-    return [
-        InputSpec(key, arrays[at].dtype.name, arrays[at].shape[rows:]) for key, at in keys.items()
-    ]
+def specs_from_data(arrays: Feed, stacked: bool) -> list[InputSpec]:
+    """Describes each array as one sample or, if `stacked`, as samples along its first axis.
+
+    A stacked array of another length than the first, such as a mask, is shared by all samples.
+    """
+    length = next((array.shape[:1] for array in arrays.values() if array.ndim), ())
+    specs = []
+    for name, array in arrays.items():
+        batched = not stacked or (array.ndim > 0 and array.shape[:1] == length)
+        shape = array.shape[1:] if stacked and batched else array.shape
+        specs.append(InputSpec(name, array.dtype.name, shape, batched))
+    return specs
+
+
+def memory_orders(arrays: Feed) -> dict[str, tuple[int, ...]]:
+    """Finds the arrays whose samples are stored with their axes in another order."""
+    orders = {}
+    for name, array in arrays.items():
+        if array.ndim > 2 and not array[0].flags.c_contiguous and 0 not in array.strides:
+            inner = np.argsort([-abs(stride) for stride in array.strides[1:]], kind="stable")
+            orders[name] = (0, *(inner + 1).tolist())
+    return orders
 
 
 def specs_from_shapes(inputs: Sequence[str], shapes: Mapping[str, Shape]) -> list[InputSpec]:
-    """An input without a shape follows the first that has one, as a mask follows the ids."""
+    """Describes the inputs. One without a shape gets the first given, as a mask follows the ids."""
     if len(shapes) == len(inputs) == 1:
         shapes = {"": next(iter(shapes.values()))}
     given = named(shapes, inputs)
@@ -103,14 +131,8 @@ def as_float32(specs: Sequence[InputSpec], kinds: str = "f") -> list[InputSpec]:
     ]
 
 
-def needs_inputs(name: str) -> InputError:
-    return InputError(
-        f"{name} does not say what it takes: give --shape, such as 1x3x224x224, or --data"
-    )
-
-
 def leaves(result: Any) -> Iterator[Any]:
-    """What a model returned, without the tuples, dicts and dataclasses around it."""
+    """Yields the values inside a result's tuples, lists, dicts and dataclasses."""
     if isinstance(result, Mapping):
         result = list(result.values())
     elif dataclasses.is_dataclass(result):
@@ -128,7 +150,7 @@ def as_numpy(leaf: Any) -> Array:
 
 
 def lies_on_gpu(result: Any) -> bool:
-    """Such a result comes back before it is computed, so whoever times it must wait."""
+    """Returns whether a result is on a GPU, where it may still be being computed."""
     return any(
         leaf.device == "cuda"
         if isinstance(leaf, Tensor)

@@ -1,97 +1,100 @@
-"""From what the user hands in to a model and rows for it."""
+"""Turns what the user hands in into a `Model` with samples to run it on."""
 
 import contextlib
+import copy
 import dataclasses
 import inspect
 import os
+import shutil
 import sys
-from dataclasses import dataclass
+import tempfile
+import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tensortach import nn
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.optional import is_instance
 from tensortach.data.dataset import Dataset, Labels
-from tensortach.data.inputs import Rows, generate_rows
 from tensortach.data.sources import Data, open_data
 from tensortach.mlp import MLP
 from tensortach.model_file.container import is_model_file
-from tensortach.models import parcel
-from tensortach.models.model import (
-    EagerModel,
-    Hints,
-    MlpModel,
-    Model,
-    NnModel,
-    OnnxModel,
-    TorchModel,
-)
-from tensortach.models.placing import placed
-from tensortach.models.shapes import Shapes, batch_size_of, parse_shapes
+from tensortach.models import python_files
+from tensortach.models.generated_inputs import generate_rows, made_up_notes, with_values
+from tensortach.models.model import InputOptions, MlpModel, Model, OnnxModel
+from tensortach.models.modules import placed
+from tensortach.models.onnx_rewrite import save_scratch
+from tensortach.models.python_models import CallableModel, NnModel, TorchModel
+from tensortach.models.shapes import Shapes, parse_shapes
 from tensortach.onnx_io import hub
 
 _BUILT_IN_SIZES = (784, 128, 64, 10)
 
 
-@dataclass(frozen=True)
-class Subject:
-    """`rows` are a sample of `dataset`, or generated. `batch_size` is what the shapes ask for."""
-
-    model: Model
-    rows: Rows
-    dataset: Dataset | None
-    batch_size: int
-    is_built_in: bool
-
-
-def load_subject(
+def load_model(
     source: object,
     data: Data | None = None,
     shapes: Shapes | None = None,
     labels: Labels | None = None,
-) -> Subject:
+    values: Mapping[str, float] | None = None,
+    batch_size: int | None = None,
+) -> Model:
+    """Loads a model, and its data or else generated samples. The arguments are those of `race`."""
     if labels is not None and data is None:
         raise InputError("labels were given without data")
-    hints = Hints(parse_shapes(shapes), None if data is None else open_data(data), labels)
-    model = _load_model(source, hints)
-    given = hints.shapes
-    if len(given) == len(model.inputs) == 1:
-        given = {"": next(iter(given.values()))}
-    batch_size = batch_size_of(model.inputs, given)
-    if hints.data is None:
-        return Subject(model, generate_rows(model.inputs), None, batch_size, source is None)
-    dataset = Dataset(hints.data, model.inputs, labels)
-    return Subject(model, dataset.sample(), dataset, batch_size, source is None)
+    if not isinstance(values or {}, Mapping):
+        raise InputError(f"values must be a dict of numbers by input name, not {values!r}")
+    opened = None if data is None else open_data(data)
+    options = InputOptions(parse_shapes(shapes), opened, labels, values or {}, batch_size)
+    if isinstance(source, str | os.PathLike) and python_files.names_attribute(os.fspath(source)):
+        value, sample = _attribute(name := os.fspath(source))
+        if sample is not None and data is None and not options.shapes:
+            options = dataclasses.replace(options, data=open_data(sample, "its sample"))
+        model = _from_object(value, name, options)
+    else:
+        model = _open(source, options)
+    model.is_built_in = source is None
+    if options.data is None:
+        model.inputs = with_values(model.inputs, options.values)
+        model.rows = generate_rows(model.inputs)
+        model.notes += made_up_notes(model.inputs, options.values)
+    elif options.values:
+        raise InputError("values are for generated inputs: with data, put them in the data")
+    else:
+        model.dataset = dataset = Dataset(options.data, model.inputs, labels)
+        is_whole = model.takes_only_whole_data
+        model.rows = dataset.take(np.arange(len(dataset))) if is_whole else dataset.sample()
+    return model
 
 
-def _load_model(source: object, hints: Hints = Hints()) -> Model:  # noqa: B008
+def _open(source: object, options: InputOptions) -> Model:
     if source is None:
         mlp = MLP(_BUILT_IN_SIZES)
-        return MlpModel(mlp, f"built-in {_name_of(mlp)}", hints)
+        return MlpModel(mlp, f"built-in {_name_of(mlp)}", options)
     if not isinstance(source, str | os.PathLike):
-        return _from_object(source, _name_of(source), hints)
+        return _from_object(source, _name_of(source), options)
     name = os.fspath(source)
     if name.startswith(hub.PREFIX):
-        return OnnxModel(hub.download(name), name, hints)
+        return OnnxModel(hub.download(name), name, options)
     if name.startswith("zoo:"):
         raise InputError(
             f"{name}: the zoo behind zoo: stubs was deprecated in June 2025; "
             "give an ONNX file, or hf:OWNER/NAME[/FILE] for one on the Hugging Face hub"
         )
-    if parcel.names_attribute(name):
-        return _from_attribute(name, hints)
     if _names_model_file(name):
-        return MlpModel(MLP.load(name), name, hints)
-    return OnnxModel(Path(name), name, hints)
+        return MlpModel(MLP.load(name), name, options)
+    return OnnxModel(Path(name), name, options)
 
 
 def load_mlp(name: str) -> MLP:
-    """The model that a command line names, on our engine."""
+    """Loads the model that a command line names, as an MLP."""
     source: object = name
     if name.startswith(hub.PREFIX):
         source = hub.download(name)
-    elif parcel.names_attribute(name):
+    elif python_files.names_attribute(name):
         source, _ = _attribute(name)
     elif _names_model_file(name):
         source = MLP.load(name)
@@ -102,33 +105,41 @@ def _names_model_file(name: str) -> bool:
     return name.endswith(".safetensors") or is_model_file(name)
 
 
-def _from_object(source: Any, name: str, hints: Hints) -> Model:
+def _from_object(source: Any, name: str, options: InputOptions) -> Model:
+    if is_instance(source, "onnx", "ModelProto"):
+        return _from_onnx_proto(source, options)
     if is_instance(source, "sklearn.base", "BaseEstimator"):
         source = MLP.from_model(source)
     if isinstance(source, MLP):
-        return MlpModel(placed(source, "cpu"), name, hints)
+        return MlpModel(placed(source, "cpu"), name, options)
     if is_instance(source, "torch.nn", "Module"):
-        return TorchModel(source, name, hints)
+        return TorchModel(source, name, options)
     if isinstance(source, nn.Module):
-        return NnModel(placed(source, "cpu"), name, hints)
+        return NnModel(placed(source, "cpu"), name, options)
     if callable(source):
-        return EagerModel(source, name, hints)
+        return CallableModel(source, name, options)
     raise InputError(
         "a model is an ONNX file, hf:OWNER/NAME, file.py:attribute, a PyTorch or tensortach "
         f"model, or a callable, not {type(source).__name__}"
     )
 
 
-def _from_attribute(name: str, hints: Hints) -> Model:
-    source, sample = _attribute(name)
-    if sample is not None and hints.data is None and not hints.shapes:
-        hints = dataclasses.replace(hints, data=open_data(sample, "its sample"))
-    return _from_object(source, name, hints)
+def _from_onnx_proto(proto: Any, options: InputOptions) -> Model:
+    """Saves the graph in a temporary folder, which lasts as long as the model."""
+    folder = Path(tempfile.mkdtemp(prefix="tensortach-"))
+    try:
+        save_scratch(copy.deepcopy(proto), folder / "model.onnx")  # It may take the weights out.
+        model = OnnxModel(folder / "model.onnx", proto.graph.name or "the graph", options)
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    return model
 
 
 def _attribute(name: str) -> tuple[Any, Any]:
-    """The attribute is the model, or makes it. Either may come as a pair with a sample batch."""
-    source = parcel.load_attribute(name)
+    """Returns the model that `file.py:attribute` is or makes, and its sample batch, if any."""
+    source = python_files.load_attribute(name)
     if isinstance(source, type) or (inspect.isfunction(source) and _needs_nothing(source)):
         try:
             with contextlib.redirect_stdout(sys.stderr):

@@ -1,28 +1,29 @@
-"""A model to measure, in each form that a runtime can load."""
+"""The `Model` interface, and its classes for MLPs and ONNX files."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from tensortach.base.errors import UnsupportedModelError, one_line
-from tensortach.data.dataset import Labels, input_arrays
+from tensortach.base.errors import InputError, UnsupportedModelError, one_line
+from tensortach.base.files import expanded
+from tensortach.data.dataset import Dataset, Labels
 from tensortach.data.inputs import InputSpec, Rows
-from tensortach.data.sources import Arrays, Source
+from tensortach.data.sources import Source
 from tensortach.mlp import MLP
-from tensortach.models import eager, modules, onnx_graph, torch_module
-from tensortach.models.onnx_batch import Isolate, call_here, write_for_batch
-from tensortach.models.shapes import Shape, apply_shapes
+from tensortach.models import modules, onnx_graph, onnx_rewrite
+from tensortach.models.macs import Count
+from tensortach.models.onnx_count import count_onnx
+from tensortach.models.onnx_rewrite import ConversionTarget
+from tensortach.models.shapes import Shape, apply_shapes, batch_size_of
 from tensortach.onnx_io.reading import read_onnx
 
-if TYPE_CHECKING:
-    import onnx
-
-Form = Literal["mlp", "onnx", "torch", "nn", "callable"]
-"""An `MLP`; an ONNX file's path; or an `Eager` with torch's module, ours, or any callable."""
+ModelFormat = Literal["mlp", "onnx", "torch", "nn", "callable"]
+"""What a runtime loads: an `MLP`, an ONNX file's path, or for the rest a `ModelFunction`."""
 
 _NAMES = {
     "mlp": "MLPs",
@@ -34,194 +35,147 @@ _NAMES = {
 
 
 @dataclass(frozen=True)
-class Hints:
-    """What the user said of the inputs."""
+class InputOptions:
+    """What the user said about the inputs. `batch_size` is the first that will be run, if known."""
 
     shapes: Mapping[str, Shape] = dataclasses.field(default_factory=dict)
     data: Source | None = None
     labels: Labels | None = None
-
-
-@dataclass(frozen=True)
-class Target:
-    """The batch that a form is made for, and a folder for its files."""
-
-    rows: Rows
-    batch_size: int
-    folder: Path
-    isolate: Isolate = call_here
-
-    @property
-    def onnx_path(self) -> Path:
-        return self.folder / "model.onnx"
+    values: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    batch_size: int | None = None
 
 
 class Model:
-    """`classifier` and `classes` are None where the model does not tell."""
+    """A user's model, with samples to run it on. `load_model` makes one.
 
-    own_form: Form
+    `rows` are samples of `dataset`, or are generated if that is None. `batch_size` is the default
+    one. `classifier` and `classes` are None where the model does not tell. `notes` collects what
+    was assumed or changed, for the result.
+    """
+
+    native_format: ModelFormat
+    rows: Rows
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.inputs: list[InputSpec] = []
+        self.output_names: list[str] = []
+        self.dataset: Dataset | None = None
+        self.batch_size = 1
+        self.takes_only_whole_data = self.is_built_in = self.ends_in_sigmoid = False
         self.classifier: bool | None = None
         self.classes: list[object] | None = None
         self.notes: list[str] = []
 
-    def as_form(self, form: Form, target: Target) -> Any:
-        """What runtimes of this form load, or a `UserError` that says why there is none."""
-        raise UnsupportedModelError(f"it runs {_NAMES[form]}, not {_NAMES[self.own_form]}")
+    def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
+        """Returns what runtimes of this format load, or raises a `UserError` that says why not."""
+        raise UnsupportedModelError(
+            f"it runs {_NAMES[model_format]}, not {_NAMES[self.native_format]}"
+        )
+
+    def count(self, target: ConversionTarget) -> Count:
+        """Counts the parameters, and the MACs of one call on the target's batch."""
+        raise NotImplementedError
+
+    def _set_inputs(self, specs: list[InputSpec], options: InputOptions) -> None:
+        self.inputs = apply_shapes(specs, options.shapes)
+        self.batch_size = batch_size_of(self.inputs, options.shapes)
+
+    def _set_last_operator(self, name: str | None) -> None:
+        name = (name or "").lower()
+        self.ends_in_sigmoid = name == "sigmoid"
+        if name in ("softmax", "logsoftmax") or self.classes:
+            self.classifier = True
+
+    def _note(self, *notes: str) -> None:
+        self.notes += [note for note in notes if note not in self.notes]
 
 
 class MlpModel(Model):
-    own_form = "mlp"
+    native_format = "mlp"
 
-    def __init__(self, mlp: MLP, name: str, hints: Hints) -> None:
+    def __init__(self, mlp: MLP, name: str, options: InputOptions) -> None:
         super().__init__(name)
         self._mlp = mlp
-        self.inputs = apply_shapes([InputSpec("x", "float32", (mlp.layer_sizes[0],))], hints.shapes)
-        self.classifier = True if mlp.activations[-1] in ("softmax", "sigmoid") else None
+        self._set_inputs([InputSpec("x", "float32", (mlp.layer_sizes[0],))], options)
         labels = getattr(mlp._readout, "labels", None)
         self.classes = None if labels is None else list(labels)
+        self._set_last_operator(mlp.activations[-1])
 
-    def as_form(self, form: Form, target: Target) -> Any:
-        if form == "onnx":
-            path = target.onnx_path
-            self._mlp.to_onnx(path)
-            write_for_batch(read_onnx(path), target.rows, target.batch_size, path)
+    def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
+        if model_format == "onnx":
+            self._mlp.to_onnx(path := target.onnx_path)
+            graph = read_onnx(path)
+            onnx_graph.set_input_shapes(graph, target.rows.batch(target.batch_size))
+            onnx_rewrite.save_scratch(graph, path)
             return path
-        return self._mlp if form == "mlp" else super().as_form(form, target)
+        return self._mlp if model_format == "mlp" else super().as_format(model_format, target)
+
+    def count(self, target: ConversionTarget) -> Count:
+        return modules.count_mlp(self._mlp, target.batch_size * self._mlp.layer_sizes[0])
 
 
 class OnnxModel(Model):
-    own_form = "onnx"
+    native_format = "onnx"
 
-    def __init__(self, path: Path, name: str, hints: Hints) -> None:
+    def __init__(self, path: Path, name: str, options: InputOptions) -> None:
         super().__init__(name)
-        self._graph: onnx.ModelProto = read_onnx(path)
-        self._mlp = _import_mlp(path)
-        inputs = onnx_graph.input_specs(self._graph)
-        self.classifier = onnx_graph.is_classifier(self._graph)
-        self.classes = onnx_graph.class_labels(self._graph)
-        if onnx_graph.drop_label_tail(self._graph):
-            self.notes.append("Every runtime stops at the class scores: labels are not timed.")
-        if isinstance(self._mlp, MLP) and inputs[0].row_shape == (None,):
-            inputs[0] = dataclasses.replace(inputs[0], row_shape=(self._mlp.layer_sizes[0],))
-        self.inputs = apply_shapes(inputs, hints.shapes)
+        graph = read_onnx(path)
+        self.path = expanded(path).absolute()
+        specs, plain = onnx_graph.input_specs(graph), onnx_graph.input_specs(graph, False)
+        if len(specs) == 1 and specs[0].row_shape == (None,) and isinstance(self._mlp, MLP):
+            specs = plain = [dataclasses.replace(specs[0], row_shape=(self._mlp.layer_sizes[0],))]
+        try:
+            self._set_inputs(specs, options)
+            if specs != plain and options.data is not None:
+                Dataset(options.data, self.inputs, options.labels)
+        except InputError:  # The shapes or the data contradict the guess.
+            self._set_inputs(specs := plain, options)
+        for spec in (spec for spec in specs if spec not in plain):
+            self._note(f"Axis {spec.batch_axis} of {spec.name!r} is taken to be its batch axis.")
+        scores = onnx_rewrite.scores_before_labels(graph)
+        self.output_names = scores or [value.name for value in graph.graph.output]
+        self.classifier = True if scores else False if graph.producer_name == "skl2onnx" else None
+        self.classes = onnx_graph.class_labels(graph) if scores else None
+        self._set_last_operator(onnx_graph.last_operator(graph))
 
-    def as_form(self, form: Form, target: Target) -> Any:
-        rows, batch_size = target.rows, target.batch_size
-        if batch_size > 1 and len(rows.unbatched) == len(self.inputs):
+    def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
+        self._check_batch_size(target)
+        if model_format == "onnx":
+            return self._write(target, optimize=True)
+        if model_format == "mlp":
+            return checked_mlp(self._mlp)
+        return super().as_format(model_format, target)
+
+    def count(self, target: ConversionTarget) -> Count:
+        self._check_batch_size(target)
+        path = target.onnx_path if target.onnx_path.exists() else self._write(target, False)
+        count: Count = target.isolate(count_onnx, path, target.rows.batch(target.batch_size))
+        return count
+
+    @functools.cached_property
+    def _mlp(self) -> MLP | str:
+        return import_mlp(self.path)
+
+    def _check_batch_size(self, target: ConversionTarget) -> None:
+        if target.batch_size > 1 and not any(spec.batched for spec in self.inputs):
             raise UnsupportedModelError("the model has no batch axis: use --batch-size 1")
-        if form == "onnx":
-            write_for_batch(self._graph, rows, batch_size, target.onnx_path, target.isolate)
-            return target.onnx_path
-        return _checked(self._mlp) if form == "mlp" else super().as_form(form, target)
+
+    def _write(self, target: ConversionTarget, optimize: bool) -> Path:
+        graph = read_onnx(self.path, external_data=False)
+        self._note(*onnx_rewrite.write_for_batch(graph, self.path.parent, target, optimize))
+        return target.onnx_path
 
 
-class EagerModel(Model):
-    """Its inputs come from the shapes that were given, or else from the data."""
-
-    own_form: Form = "callable"
-
-    def __init__(self, function: Any, name: str, hints: Hints) -> None:
-        super().__init__(name)
-        entry = function if self.own_form == "callable" else function.forward
-        data, required = hints.data, eager.Signature(entry, []).required
-        arrays = {} if data is None else input_arrays(data, hints.labels, required)
-        signature = eager.Signature(entry, list(arrays or hints.shapes))
-        takes_torch = isinstance(data, Arrays) and data.from_torch
-        self._eager = eager.Eager(function, signature.keywords, takes_torch)
-        readings = []
-        if hints.shapes:
-            readings = [eager.specs_from_shapes(signature.inputs, hints.shapes)]
-        elif data is not None:
-            order = (True, False) if max(a.ndim for a in arrays.values()) > 1 else (False, True)
-            readings = [
-                eager.specs_from_data(signature.inputs, arrays, data.name, r) for r in order
-            ]
-        self.inputs = self._choose(readings, signature.inputs)
-        if data is not None and not hints.shapes:
-            shapes = ", ".join(str(spec.row_shape) for spec in self.inputs)
-            self.notes.append(f"One sample is taken to have the shape {shapes}: --shape overrides.")
-
-    def as_form(self, form: Form, target: Target) -> Any:
-        return self._eager if form == self.own_form else super().as_form(form, target)
-
-    def _choose(self, readings: list[list[InputSpec]], inputs: list[str]) -> list[InputSpec]:
-        if not readings:
-            raise eager.needs_inputs(self.name)
-        return readings[0]
-
-    def _guess(self, inputs: list[str]) -> list[InputSpec]:
-        guessed = modules.guessed_specs(self._eager.function, inputs)
-        if not guessed:
-            raise eager.needs_inputs(self.name)
-        if None in guessed[0].row_shape:
-            self.notes.append("The input's shape is a guess: give --shape.")
-        return guessed
-
-
-class NnModel(EagerModel):
-    own_form = "nn"
-
-    def as_form(self, form: Form, target: Target) -> Any:
-        if form not in ("mlp", "onnx"):
-            return super().as_form(form, target)
-        mlp = _import_mlp(self._eager.function)
-        if isinstance(mlp, str) or len(self.inputs[0].row_shape) != 1:
-            raise UnsupportedModelError("of tensortach's modules, only MLPs run on other runtimes")
-        return MlpModel(mlp, self.name, Hints()).as_form(form, target)
-
-    def _choose(self, readings: list[list[InputSpec]], inputs: list[str]) -> list[InputSpec]:
-        specs = eager.as_float32(readings[0] if readings else self._guess(inputs))
-        first, module = specs[0], self._eager.function
-        for guess in modules.guessed_specs(module, inputs)[:1]:
-            first = dataclasses.replace(first, dtype=guess.dtype, id_limit=guess.id_limit)
-            if guess.id_limit and hasattr(module, "max_seq_len") and not readings:
-                first = dataclasses.replace(first, row_shape=(module.max_seq_len,))
-        if len(specs) == 1 and first.id_limit is None:
-            # As in an MLP's graph, which the other runtimes get.
-            first = dataclasses.replace(first, name="x")
-        return [first, *specs[1:]]
-
-
-class TorchModel(EagerModel):
-    own_form = "torch"
-
-    def as_form(self, form: Form, target: Target) -> Any:
-        if form == "onnx":
-            torch_module.export(self._eager, target.rows.batch(target.batch_size), target.onnx_path)
-            return target.onnx_path
-        if form == "mlp":
-            with modules.evaluating(self._eager.function):
-                return _checked(_import_mlp(self._eager.function))
-        return super().as_form(form, target)
-
-    def _choose(self, readings: list[list[InputSpec]], inputs: list[str]) -> list[InputSpec]:
-        readings = readings or [self._guess(inputs)]
-        # Pixels may come as integers, and the ids in a CSV come as floats.
-        typed = [
-            variant
-            for specs in readings
-            for variant in (
-                eager.as_float32(specs),
-                eager.as_float32(specs, "fiu"),
-                [dataclasses.replace(specs[0], dtype="int64"), *eager.as_float32(specs[1:])],
-            )
-        ]
-        return torch_module.first_accepted(self._eager, typed, self.name)
-
-
-def _import_mlp(source: object) -> MLP | str:
-    """The MLP in the model, or why there is none."""
+def import_mlp(source: object) -> MLP | str:
+    """Returns the model as an MLP, or the reason why it is not one."""
     try:
         return MLP.from_model(source)
     except Exception as error:  # Whatever stops our importer must not stop the other runtimes.
         return one_line(error)
 
 
-def _checked(mlp: MLP | str) -> MLP:
+def checked_mlp(mlp: MLP | str) -> MLP:
     if isinstance(mlp, str):
         raise UnsupportedModelError(mlp)
     return mlp

@@ -1,81 +1,187 @@
-"""What an ONNX graph takes and gives."""
+"""Reads facts from an ONNX graph: its inputs, its precision and whether it is a classifier."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
 from tensortach.base.errors import InputError
 from tensortach.base.optional import require
-from tensortach.data.inputs import InputSpec
+from tensortach.data.inputs import Feed, InputSpec
 from tensortach.onnx_io.reading import all_nodes, graph_inputs
 
 if TYPE_CHECKING:
     import onnx
 
 # TensorProto's element types, by number, so that reading them needs no import.
-_FLOATS = {1: "float32", 10: "float16", 11: "float64"}
-_DTYPES = _FLOATS | {2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64"}
+FLOAT_TYPES = {1: "float32", 10: "float16", 11: "float64"}
+_DTYPES = FLOAT_TYPES | {2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64"}
 _DTYPES |= {9: "bool", 12: "uint32", 13: "uint64"}
-_KEEPS_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+KEEPS_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_QUANTIZED_TYPES = {2: "int8", 3: "int8", 4: "int16", 5: "int16", 21: "int4", 22: "int4"}
+_QUANTIZED_TYPES |= dict.fromkeys(range(17, 21), "float8") | {23: "float4", 25: "int2", 26: "int2"}
 _INTEGER_PRODUCTS = {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv", "QGemm"}
 _INTEGER_PRODUCTS |= {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "QAttention"}
+_INTEGER_PRODUCTS |= {"MatMulIntegerToFloat"}
+# Exporters number these for each input, so two of them may well be the same axis.
+_AUTOMATIC_NAME = re.compile(r"unk__\d+|.*dynamic_axes_\d+|[su]\d+")
 
 
-def input_specs(model: onnx.ModelProto) -> list[InputSpec]:
+def input_specs(model: onnx.ModelProto, guess_batch_axes: bool = True) -> list[InputSpec]:
+    """Describes the model's inputs. `guess_batch_axes` is explained in `_batch_axes`."""
     values = graph_inputs(model)
     if not values:
         raise InputError("the model has no inputs")
-    batch = fixed_batch(model)
     specs = []
-    for value in values:
+    for value, axis in zip(values, _batch_axes(model, guess_batch_axes), strict=True):
         tensor = value.type.tensor_type
         if tensor.elem_type not in _DTYPES or not tensor.HasField("shape"):
             raise InputError(f"the input {value.name!r} is not a tensor of numbers of known rank")
-        shape = _shape(value)
-        batched = bool(shape) and shape[0] in (None, batch)
-        row_shape = shape[1:] if batched else shape
-        limit = None if tensor.elem_type in _FLOATS else _id_limit(model, value.name)
-        axes = tuple(dim.dim_param for dim in tensor.shape.dim)[batched:]
-        dtype = _DTYPES[tensor.elem_type]
-        specs.append(InputSpec(value.name, dtype, row_shape, batched, limit, axes))
+        shape, names = list(_shape(value)), _axis_names(value)
+        if axis is not None:
+            del shape[axis], names[axis]
+        is_float = tensor.elem_type in FLOAT_TYPES
+        is_integer_scalar = not is_float and all(size == 1 for size in shape) and axis is None
+        specs.append(
+            InputSpec(
+                value.name,
+                _DTYPES[tensor.elem_type],
+                tuple(shape),
+                batched=axis is not None,
+                id_limit=None if is_float else _id_limit(model, value.name),
+                axes=tuple(names),
+                batch_axis=axis or 0,
+                value=_compared_with(model, value.name) if is_integer_scalar else None,
+            )
+        )
     return specs
 
 
+def _batch_axes(model: onnx.ModelProto, guess: bool) -> list[int | None]:
+    """Finds each input's batch axis: by its name in any position, or else as its first axis.
+
+    With `guess`, a lone unnamed dynamic axis after a fixed first axis is the batch axis too, as in
+    an RNN state of shape (2, ?, 128), provided that another input starts with a dynamic axis.
+    """
+    values, fixed = graph_inputs(model), fixed_batch(model)
+    shapes, names = [_shape(v) for v in values], [_axis_names(v) for v in values]
+    leading = [own[0] for own, shape in zip(names, shapes, strict=True) if shape[:1] == (None,)]
+    explicit = [name for own in names for name in own if "batch" in name.lower()]
+    batch_names = {*(explicit or leading[:1])} - {""}
+    inner_names = {name for own in names for name in own[1:]} - {""}
+    axes: list[int | None] = []
+    for shape, own in zip(shapes, names, strict=True):
+        named = [place for place, name in enumerate(own) if name in batch_names]
+        dynamic = [place for place, size in enumerate(shape) if size is None]
+        if named:
+            axes.append(named[0])
+        elif dynamic[:1] == [0]:
+            is_other = own[0] and not _AUTOMATIC_NAME.fullmatch(own[0]) and explicit
+            axes.append(None if is_other or own[0] in inner_names else 0)
+        elif guess and leading and len(dynamic) == 1 and not own[dynamic[0]]:
+            axes.append(dynamic[0])
+        else:
+            axes.append(0 if shape and shape[0] == fixed else None)
+    return axes
+
+
 def fixed_batch(model: onnx.ModelProto) -> int | None:
-    """The batch size that the model was exported with, where it takes no other."""
-    shapes = [_shape(value) for value in graph_inputs(model)]
-    if any(shape and shape[0] is None for shape in shapes):
+    """Returns the batch size that the model was exported with, or None if that is dynamic."""
+    values = graph_inputs(model)
+    shapes = [_shape(value) for value in values]
+    has_name = any("batch" in name.lower() for value in values for name in _axis_names(value))
+    if has_name or any(shape and shape[0] is None for shape in shapes):
         return None
     return next((shape[0] for shape in shapes if len(shape) > 1), None)
 
 
+def set_input_shapes(model: onnx.ModelProto, feed: Feed) -> None:
+    """Fixes each input at its shape in `feed`, and drops the annotations of the old shapes."""
+    for value in graph_inputs(model):
+        for dim, size in zip(value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True):
+            dim.dim_value = size
+    del model.graph.value_info[:]
+    for value in model.graph.output:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def integer_attribute(node: onnx.NodeProto, name: str, default: int = 0) -> int:
+    return next((attribute.i for attribute in node.attribute if attribute.name == name), default)
+
+
+def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """Returns the initializers and Constant nodes by name. A sparse one has only dims and type."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+    for node in graph.node:
+        for attribute in node.attribute if node.op_type == "Constant" and node.output else ():
+            if attribute.HasField("t"):
+                tensors[node.output[0]] = attribute.t
+            elif attribute.HasField("sparse_tensor"):
+                sparse[node.output[0]] = attribute.sparse_tensor
+    for name, tensor in sparse.items():
+        tensors[name] = type(tensor.values)(dims=tensor.dims, data_type=tensor.values.data_type)
+    return tensors
+
+
 def graph_precision(model: onnx.ModelProto) -> str:
-    """int8 for a quantized graph, else the float type that most of its weights have."""
+    """Returns the commonest type among the quantized weights, or else among the float weights."""
+    nodes = list(all_nodes(model.graph))
+    tensors = constants(model.graph)
+    for node in nodes:
+        for body in subgraphs(node):
+            tensors |= constants(body)
+    quantized: Counter[str] = Counter()
+    for node in nodes:
+        matrices = [tensors[n] for n in node.input if n in tensors and len(tensors[n].dims) > 1]
+        if node.op_type in ("MatMulNBits", "MatMulBnb4"):
+            size = integer_attribute(node, "K") * integer_attribute(node, "N")
+            quantized[f"int{integer_attribute(node, 'bits', 4)}"] += size
+        elif node.op_type in (
+            *_INTEGER_PRODUCTS,
+            "DequantizeLinear",
+            "GatherBlockQuantized",
+            "Cast",
+        ):
+            for tensor in matrices:
+                if tensor.data_type in _QUANTIZED_TYPES:
+                    quantized[_QUANTIZED_TYPES[tensor.data_type]] += math.prod(tensor.dims)
+    # A graph from quantization-aware training keeps float weights, and quantizes them on load.
+    for node in nodes if not quantized else ():
+        if node.op_type == "QuantizeLinear" or node.op_type in _INTEGER_PRODUCTS:
+            zero_points = [tensors[name].data_type for name in node.input[2:3] if name in tensors]
+            data_type = max(zero_points, default=integer_attribute(node, "output_dtype"))
+            quantized[_QUANTIZED_TYPES.get(data_type, "int8")] += 1
+    floats: Counter[str] = Counter()
+    for tensor in tensors.values():
+        if name := (FLOAT_TYPES | {16: "bfloat16"}).get(tensor.data_type):
+            floats[name] += math.prod(tensor.dims)
+    return (quantized or floats or Counter(["float32"])).most_common(1)[0][0]
+
+
+def quantizes_activations(model: onnx.ModelProto) -> bool:
     operators = {node.op_type for node in all_nodes(model.graph)}
-    if operators & _INTEGER_PRODUCTS or "QuantizeLinear" in operators:
-        return "int8"
-    weights: Counter[str] = Counter()
-    for tensor in model.graph.initializer:
-        if tensor.data_type in _FLOATS:
-            weights[_FLOATS[tensor.data_type]] += math.prod(tensor.dims)
-    return weights.most_common(1)[0][0] if weights else "float32"
+    return bool(operators & {*_INTEGER_PRODUCTS, "QuantizeLinear"})
 
 
-def is_classifier(model: onnx.ModelProto) -> bool | None:
-    """None where the graph does not tell, as when it ends in logits."""
+def last_operator(model: onnx.ModelProto) -> str | None:
+    """Returns the operator that computes the first output, ignoring reshapes and casts."""
     makers = {output: node for node in model.graph.node for output in node.output}
     last = makers.get(model.graph.output[0].name)
-    while last is not None and last.op_type in _KEEPS_VALUES and last.input:
+    while last is not None and last.op_type in KEEPS_VALUES and last.input:
         last = makers.pop(last.input[0], None)
-    if _has_label_tail(model) or (last and last.op_type in ("Softmax", "LogSoftmax", "Sigmoid")):
-        return True
-    return False if model.producer_name == "skl2onnx" else None
+    return None if last is None else last.op_type
 
 
 def class_labels(model: onnx.ModelProto) -> list[object] | None:
-    """What a classifier calls each of its scores, where the graph says."""
+    """Returns the label of each of a classifier's scores, if the graph has them."""
     tables = {tensor.name: tensor for tensor in model.graph.initializer}
     for node in model.graph.node:
         for attribute in node.attribute:
@@ -86,77 +192,39 @@ def class_labels(model: onnx.ModelProto) -> list[object] | None:
     return None
 
 
-def drop_label_tail(model: onnx.ModelProto) -> bool:
-    """Make a classifier's graph end at its scores; True if it went on to labels.
-
-    ONNX Runtime runs every node, whichever outputs are asked for. Left in, a ZipMap or a label
-    lookup would charge it for work that our engine's `forward` does not do.
-    """
-    if not _has_label_tail(model):
-        return False
-    graph = model.graph
-    scores = [v.name for v in graph.output if v.type.tensor_type.elem_type in _FLOATS]
-    tails = [node for node in graph.node if node.op_type == "ZipMap"]
-    if not scores and not tails:
-        tails = [node for node in graph.node if node.op_type == "ArgMax"][-1:]
-    scores += [name for node in tails for name in node.input[:1]]
-    if not scores:
-        return False
-    del graph.output[:]
-    # The runtimes infer the type, which may be float or double.
-    for name in dict.fromkeys(scores):
-        graph.output.add(name=name)
-    _remove_unused(graph)
-    return True
-
-
-def _has_label_tail(model: onnx.ModelProto) -> bool:
-    makers = {output: node for node in model.graph.node for output in node.output}
-    for value in model.graph.output:
-        node = makers.get(value.name)
-        while node is not None and node.input:
-            if node.op_type in ("ZipMap", "ArgMax") or node.op_type.endswith("Classifier"):
-                return value.type.tensor_type.elem_type not in _FLOATS
-            if node.op_type not in (*_KEEPS_VALUES, "ArrayFeatureExtractor"):
-                break
-            # Popping ends this even on a graph with a cycle.
-            node = makers.pop(
-                node.input[-1 if node.op_type == "ArrayFeatureExtractor" else 0], None
-            )
-    return False
-
-
-def _remove_unused(graph: onnx.GraphProto) -> None:
-    needed = {value.name for value in graph.output}
-    for index, node in reversed(list(enumerate(graph.node))):
-        if needed.isdisjoint(node.output):
-            del graph.node[index]
-            continue
-        needed.update(node.input)
-        for attribute in node.attribute:
-            needed.update(name for inner in all_nodes(attribute.g) for name in inner.input)
-    needed.update(value.name for value in graph.input)
-    for index, tensor in reversed(list(enumerate(graph.initializer))):
-        if tensor.name not in needed:
-            del graph.initializer[index]
-
-
 def _shape(value: onnx.ValueInfoProto) -> tuple[int | None, ...]:
     return tuple(d.dim_value if d.dim_value > 0 else None for d in value.type.tensor_type.shape.dim)
 
 
+def _axis_names(value: onnx.ValueInfoProto) -> list[str]:
+    """Returns each axis's name, or "" for none. A placeholder such as "?" is not a name."""
+    names = [dim.dim_param for dim in value.type.tensor_type.shape.dim]
+    placeholders = ("none", "unk", "unknown", "dynamic")
+    return [n if n.isidentifier() and n.lower() not in placeholders else "" for n in names]
+
+
+def _compared_with(model: onnx.ModelProto, name: str) -> float | None:
+    """Returns a constant that the graph compares this input with, such as a sampling rate."""
+    tensors, aliases = constants(model.graph), {name}
+    for node in model.graph.node:
+        if node.op_type in KEEPS_VALUES and aliases.intersection(node.input[:1]):
+            aliases.update(node.output)
+        elif node.op_type == "Equal" and aliases.intersection(node.input):
+            for other in tensors.keys() & node.input:
+                if math.prod(tensors[other].dims) == 1:
+                    return int(require("onnx.numpy_helper").to_array(tensors[other]).item())
+    return None
+
+
 def _id_limit(model: onnx.ModelProto, name: str) -> int | None:
-    """The length of the shortest table that this input indexes."""
-    tables = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+    """Returns the length of the shortest embedding table that this input indexes."""
+    tables = {key: tensor.dims for key, tensor in constants(model.graph).items()}
     aliases, limits = {name}, []
     for node in model.graph.node:
         if node.op_type in ("DequantizeLinear", "Cast") and node.input and node.input[0] in tables:
             tables |= dict.fromkeys(node.output, tables[node.input[0]])
-        elif node.op_type in _KEEPS_VALUES and aliases.intersection(node.input[:1]):
+        elif node.op_type in KEEPS_VALUES and aliases.intersection(node.input[:1]):
             aliases.update(node.output)
         elif node.op_type == "Gather" and aliases.intersection(node.input[1:]):
-            axis = next(
-                (attribute.i for attribute in node.attribute if attribute.name == "axis"), 0
-            )
-            limits += list(tables.get(node.input[0], ()))[axis:][:1]
+            limits += list(tables.get(node.input[0], ()))[integer_attribute(node, "axis") :][:1]
     return min(limits, default=None)

@@ -1,4 +1,4 @@
-"""A sample as its owner made it: an array, or tuples, lists, dicts and dataclasses of them."""
+"""Works on a sample as the user built it: an array, or tuples, dicts and dataclasses of arrays."""
 
 import copy
 import dataclasses
@@ -16,7 +16,7 @@ COPIES_NOTE = "the model writes to its input, so each call gets a copy, whose ti
 
 
 def map_leaves(change: Callable[[Any], Any], sample: Any) -> Any:
-    """The same nest, of the same types, around changed values."""
+    """Applies `change` to each value, and keeps the containers and their types."""
     if isinstance(sample, Mapping):
         changed = copy.copy(sample) if isinstance(sample, MutableMapping) else {}
         for key, value in sample.items():
@@ -33,13 +33,13 @@ def map_leaves(change: Callable[[Any], Any], sample: Any) -> Any:
 
 
 def leading_sizes(sample: Any) -> list[int]:
-    """The length of each array's first axis; for a plain list, as of texts, its own length."""
+    """Returns the length of each array's first axis; for a list without arrays, its own length."""
     sizes = [int(leaf.shape[0]) for leaf in leaves(sample) if len(getattr(leaf, "shape", ()))]
     return sizes or ([len(sample)] if isinstance(sample, list) else [])
 
 
 def first_row(sample: Any, batch_size: int) -> Any:
-    """A batch of one. An array of another length than the batch is shared by its rows."""
+    """Returns a batch of one. An array whose length is not the batch size is kept whole."""
     if isinstance(sample, list) and len(sample) == batch_size:
         arrays = [leaf for leaf in leaves(sample) if hasattr(leaf, "shape")]
         if not arrays or leading_sizes(arrays)[:1] != [batch_size]:
@@ -63,7 +63,7 @@ def copied(sample: Any) -> Any:
 
 
 def differs(sample: Any, original: Any) -> bool:
-    """Whether any array of `sample` has other values than its twin."""
+    """Returns whether any array of `sample` differs from its counterpart in `original`."""
     ours, theirs = ([*filter(_is_array, leaves(side))] for side in (sample, original))
     return len(ours) != len(theirs) or not all(map(_are_same, ours, theirs))
 
@@ -81,7 +81,7 @@ def call_spread(function: Callable[..., Any], sample: Any) -> Any:
 
 
 def first_call(function: Callable[..., Any], sample: Any) -> tuple[bool, Any]:
-    """Whether the sample had to be spread over the arguments, and the result."""
+    """Calls a model. Returns whether the sample had to be unpacked as arguments, and the result."""
     try:
         return False, function(sample)
     except Exception:  # It is the user's code.
@@ -103,10 +103,12 @@ def _copy_of(leaf: Any) -> Any:
 
 
 def _are_same(first: Any, second: Any) -> bool:
-    """Unlike ==, this holds a NaN equal to itself."""
-    if is_instance(first, "torch", "Tensor") and first.equal(second):  # On its own device.
+    """Compares two arrays, and takes a NaN to equal itself."""
+    if is_instance(first, "torch", "Tensor") and first.equal(
+        second
+    ):  # This needs no copy to the host.
         return True
     ours, theirs = (as_numpy(x.cpu() if isinstance(x, nn.Tensor) else x) for x in (first, second))
-    if ours.dtype.kind == "f" and np.array_equal(ours, theirs):  # Without two more copies.
+    if ours.dtype.kind == "f" and np.array_equal(ours, theirs):  # This avoids copying both.
         return True
     return ours.shape == theirs.shape and ours.tobytes() == theirs.tobytes()

@@ -1,4 +1,4 @@
-"""Shapes that the user gives, such as input_ids=1x128, laid over a model's inputs."""
+"""Parses the shapes that the user gives, such as input_ids=1x128, and applies them to inputs."""
 
 import dataclasses
 import operator
@@ -20,7 +20,7 @@ class Shape(NamedTuple):
 
 
 def parse_shapes(shapes: Shapes | None) -> dict[str, Shape]:
-    """By input name. A shape that was given no name stands under ""."""
+    """Returns the shapes by input name. A shape that was given no name has the key ""."""
     if shapes is None:
         return {}
     if isinstance(shapes, Mapping):
@@ -38,7 +38,7 @@ def parse_shapes(shapes: Shapes | None) -> dict[str, Shape]:
 
 
 def named(shapes: Mapping[str, Shape], inputs: Sequence[str]) -> dict[str, Shape]:
-    """The shapes under the names of `inputs`: one without a name is the first input's."""
+    """Returns the shapes under the names in `inputs`. One without a name is the first input's."""
     for name in shapes:
         if name and name not in inputs:
             raise InputError(f"a shape was given for {name!r}, but the inputs are {list(inputs)}")
@@ -46,7 +46,7 @@ def named(shapes: Mapping[str, Shape], inputs: Sequence[str]) -> dict[str, Shape
 
 
 def apply_shapes(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> list[InputSpec]:
-    """An open axis takes its length from a given axis that it shares with another input."""
+    """Sets the inputs' dynamic axes. An input without a given shape follows those that have one."""
     given = named(shapes, [spec.name for spec in specs])
     lengths: dict[object, int] = {}
     for spec in specs:
@@ -59,7 +59,7 @@ def apply_shapes(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> lis
     return [
         dataclasses.replace(
             spec,
-            row_shape=given[spec.name].sizes[spec.batched :]
+            row_shape=_checked_row_shape(spec, given[spec.name])
             if spec.name in given
             else tuple(
                 lengths.get(key) if size is None else size
@@ -71,28 +71,28 @@ def apply_shapes(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> lis
 
 
 def batch_size_of(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> int:
-    """The length that the shapes give the batch axis, or 1."""
+    """Returns the length that the shapes give the batch axis, or 1."""
     given = named(shapes, [spec.name for spec in specs])
-    sizes = {given[spec.name].sizes[0] for spec in specs if spec.batched and spec.name in given}
+    sizes = {given[s.name].sizes[s.batch_axis] for s in specs if s.batched and s.name in given}
     if len(sizes) > 1:
-        raise InputError(f"the shapes differ in their first axis, the batch: {sorted(sizes)}")
+        raise InputError(f"the shapes differ in their batch axis: {sorted(sizes)}")
     return max(sizes, default=1)
 
 
 def _axis_keys(spec: InputSpec) -> list[object]:
-    """Axes without a name are shared where they have the same place in inputs of one rank."""
+    """Returns keys that are equal for axes of one length: the name, or else rank and place."""
     rank = len(spec.row_shape)
     return [name or (rank, place) for place, name in enumerate(spec.axes or [""] * rank)]
 
 
 def _checked_row_shape(spec: InputSpec, shape: Shape) -> tuple[int, ...]:
-    row_shape = shape.sizes[spec.batched :]
+    row_shape = shape.sizes[: spec.batch_axis] + shape.sizes[spec.batch_axis + spec.batched :]
     if (
-        len(row_shape) != len(spec.row_shape)
+        len(shape.sizes) != len(spec.row_shape) + spec.batched
         or any(own not in (None, size) for own, size in zip(spec.row_shape, row_shape, strict=True))
         or shape.dtype not in (None, spec.dtype)
     ):
-        own = ["batch"] * spec.batched + [str(size or "any") for size in spec.row_shape]
+        own = spec.with_batch([str(size or "any") for size in spec.row_shape], "batch")
         raise InputError(
             f"the shape {'x'.join(map(str, shape.sizes))} does not fit the input {spec.name!r}, "
             f"which takes {spec.dtype} of shape ({', '.join(own)})"

@@ -1,4 +1,4 @@
-"""A PyTorch module: inputs that it accepts, and its export to ONNX. It is left as it was found."""
+"""Tries a PyTorch module on inputs and exports it to ONNX, leaving the module unchanged."""
 
 import contextlib
 import copy
@@ -6,21 +6,22 @@ import dataclasses
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensortach.base.errors import InputError, UnsupportedModelError, one_line
-from tensortach.base.optional import require
-from tensortach.data.inputs import Feed, InputSpec, generate_rows
-from tensortach.models.eager import Eager, leaves
+from tensortach.base.errors import UnsupportedModelError, one_line
+from tensortach.base.optional import require, variable_kept
+from tensortach.data.inputs import Array, Feed
+from tensortach.models.eager import ModelFunction, leaves
 from tensortach.models.modules import evaluating, sized
+from tensortach.models.samples import differs
 
 
 def placement(module: Any) -> tuple[Any, Any]:
-    """The device and the float type of a module's weights."""
+    """Returns the device and the float type of a module's weights."""
     torch = require("torch")
     tensors = [t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
     if not tensors:
@@ -29,33 +30,68 @@ def placement(module: Any) -> tuple[Any, Any]:
     return largest.device, largest.dtype
 
 
-def tensors_for(module: Any, feed: Feed) -> list[Any]:
+def tensors_for(module: Any, arrays: Iterable[Array]) -> list[Any]:
     device, dtype = placement(module)
-    tensors = [require("torch").tensor(array, device=device) for array in feed.values()]
+    tensors = [require("torch").tensor(array, device=device) for array in arrays]
     return [tensor.to(dtype) if tensor.is_floating_point() else tensor for tensor in tensors]
 
 
-def first_accepted(eager: Eager, readings: Sequence[list[InputSpec]], name: str) -> list[InputSpec]:
-    """The first of these that the module runs on, with the sizes of the tables that it indexes."""
-    causes = []
-    for specs in readings:
-        feed = generate_rows(specs, most=2).batch(1)
-        feed = {
-            key: array * (array.dtype.kind != "i" or "mask" in key) for key, array in feed.items()
-        }
-        try:
-            limits = _id_limits(eager, feed)
-        except Exception as error:  # It is the user's code.
-            shapes = ", ".join(f"{key} {a.dtype} {a.shape}" for key, a in feed.items())
-            causes.append(f"{name} does not run on {shapes}: {one_line(error, 200)}")
-        else:
-            return [dataclasses.replace(spec, id_limit=limits.get(spec.name)) for spec in specs]
-    raise InputError(f"{causes[0]}. Give the right --shape or --data")
+def plain_copy(module: Any) -> Any:
+    """Returns a copy in which pruning, weight norm and other parametrizations are applied."""
+    torch, utils = require("torch"), require("torch.nn.utils")
+    prune = require("torch.nn.utils.prune")
+    # deepcopy refuses the computed weights that pruning and weight norm leave on a layer.
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, torch.Tensor) and not value.is_leaf
+    }
+    result = copy.deepcopy(module, computed)
+    with evaluating(result):
+        for part in list(result.modules()):
+            for hook in list(part._forward_pre_hooks.values()):
+                if isinstance(hook, prune.BasePruningMethod):
+                    prune.remove(part, hook._tensor_name)
+                elif type(hook).__name__ == "WeightNorm":
+                    utils.remove_weight_norm(part, hook.name)
+                elif type(hook).__name__ == "SpectralNorm":
+                    utils.remove_spectral_norm(part, hook.name)
+            if utils.parametrize.is_parametrized(part):
+                # remove_parametrizations would change the class, which the original shares.
+                weights = {name: getattr(part, name) for name in part.parametrizations}
+                part.__class__ = utils.parametrize.type_before_parametrizations(part)
+                del part.parametrizations
+                for name, weight in weights.items():
+                    setattr(part, name, torch.nn.Parameter(weight, requires_grad=False))
+    return result
 
 
-def _id_limits(eager: Eager, feed: Feed) -> dict[str, int]:
+@contextlib.contextmanager
+def buffers_kept(module: Any) -> Iterator[None]:
+    """Restores the module's buffers afterwards, since a stateful module updates them as it runs."""
+    torch = require("torch")
+    saved = [
+        (part, name, buffer, buffer.detach().clone())
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+        if sized([buffer]) and buffer.layout == torch.strided and not buffer.is_meta
+    ]
+    try:
+        yield
+    finally:
+        for part, name, buffer, values in saved:
+            if getattr(part, name) is not buffer:
+                setattr(part, name, buffer)
+            if buffer.shape == values.shape and differs(buffer, values):
+                with torch.inference_mode(buffer.is_inference()), torch.no_grad():
+                    buffer.copy_(values)
+
+
+def try_inputs(eager: ModelFunction, feed: Feed) -> dict[str, int]:
+    """Runs the module once. Returns the size of the embedding table that each input indexes."""
     module: Any = eager.function
-    tensors = tensors_for(module, feed)
+    tensors = tensors_for(module, eager.laid_out(feed))
     inputs = {tensor.data_ptr(): name for name, tensor in zip(feed, tensors, strict=True)}
     limits: dict[str, int] = {}
 
@@ -64,7 +100,7 @@ def _id_limits(eager: Eager, feed: Feed) -> dict[str, int]:
             limits[name] = min(table.num_embeddings, limits.get(name, table.num_embeddings))
 
     nn = require("torch").nn
-    with contextlib.ExitStack() as hooks, evaluating(module):
+    with contextlib.ExitStack() as hooks, evaluating(module), buffers_kept(module):
         for part in module.modules():
             if isinstance(part, nn.Embedding | nn.EmbeddingBag):
                 hooks.callback(part.register_forward_pre_hook(note).remove)
@@ -72,12 +108,12 @@ def _id_limits(eager: Eager, feed: Feed) -> dict[str, int]:
     return limits
 
 
-def export(eager: Eager, feed: Feed, path: Path) -> None:
-    """For exactly the shapes of `feed`, by the torch.export exporter or else by the tracing one."""
+def export(eager: ModelFunction, feed: Feed, path: Path) -> None:
+    """Exports for exactly the shapes of `feed`: by torch.export, or by tracing if that fails."""
     torch = require("torch")
     module: Any = eager.function
     if placement(module) != (torch.device("cpu"), torch.float32):
-        module = copy.deepcopy(module).to("cpu", torch.float32)
+        module = plain_copy(module).to("cpu", torch.float32)
 
     class Flat(torch.nn.Module):  # type: ignore[misc, name-defined]
         def __init__(self) -> None:
@@ -93,7 +129,7 @@ def export(eager: Eager, feed: Feed, path: Path) -> None:
     for dynamo in (True, False):
         try:
             # With gradients on, attention layers take the path that both exporters can follow.
-            with evaluating(flat), torch.enable_grad(), silenced():
+            with evaluating(flat), buffers_kept(flat), torch.enable_grad(), silenced():
                 torch.onnx.export(flat, values, str(path), input_names=list(feed), dynamo=dynamo)
             return
         except Exception as error:
@@ -103,13 +139,14 @@ def export(eager: Eager, feed: Feed, path: Path) -> None:
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """Exporters and quantizers print, log and warn of their own affairs."""
+    """Hides what exporters and quantizers print, log and warn."""
     level, sink = logging.root.manager.disable, io.StringIO()
     logging.disable(logging.CRITICAL)
-    # Without a handler, their logging.warning() would install one that writes to the sink for good.
+    # Without a handler, their logging.warning() would install a permanent one on the sink.
     logging.root.addHandler(handler := logging.NullHandler())
     try:
         with (
+            variable_kept("TORCHINDUCTOR_CACHE_DIR"),
             warnings.catch_warnings(),
             contextlib.redirect_stdout(sink),
             contextlib.redirect_stderr(sink),

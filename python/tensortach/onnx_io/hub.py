@@ -15,7 +15,7 @@ _USUAL_FILES = ("model.onnx", "onnx/model.onnx")
 
 
 def download(stub: str) -> Path:
-    """The file in the hub's cache, fetched if it is not there."""
+    """Returns the file's path in the hub's cache, downloading it if it is not there."""
     parts = stub.removeprefix(PREFIX).split("/")
     if len(parts) < 2 or any(part in ("", ".", "..") for part in parts):
         raise InputError(f"{stub} is not of the form hf:OWNER/NAME or hf:OWNER/NAME/FILE")
@@ -52,7 +52,7 @@ def _with_weights(hub: Any, repository: str, file: str) -> Path:
         posixpath.isabs(name) or ".." in name.replace("\\", "/").split("/") for name in locations
     ):
         raise InputError("its weights lie outside its folder")
-    # The cache is made of links, and onnx follows none to external data.
+    # The cache holds symbolic links, and onnx refuses a link as external data.
     folder = home_folder() / "hub"
     for name in (file, *(posixpath.join(posixpath.dirname(file), at) for at in locations)):
         hub.hf_hub_download(repository, posixpath.normpath(name), local_dir=folder / repository)

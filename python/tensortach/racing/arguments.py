@@ -1,4 +1,4 @@
-"""Checks of a caller's device, batch sizes, threads and budgets, before any long work."""
+"""Checks a caller's device, batch sizes, threads and budgets before any long work begins."""
 
 import math
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Who races: the caller's choices, checked before any long work."""
+"""Chooses the candidates of a race, and registers users' runtimes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from functools import partial
 from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError, MissingExtraError, UnsupportedModelError
 from tensortach.base.optional import install_hint, is_installed
-from tensortach.models import parcel
-from tensortach.models.model import Form
+from tensortach.models import python_files
+from tensortach.models.model import ModelFormat
 from tensortach.runtimes import RUNTIMES, Runtime
 from tensortach.runtimes.adapter import DEVICES, PRECISIONS
 from tensortach.runtimes.callables import Loader, RegisteredSession
 
-OWN_RUNTIME: dict[Form, str] = {
+NATIVE_RUNTIME: dict[ModelFormat, str] = {
     "mlp": "tensortach",
     "nn": "tensortach",
     "onnx": "onnxruntime",
@@ -24,7 +24,9 @@ _BUILT_IN = frozenset(RUNTIMES)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Candidate:
+    """A runtime at a precision."""
+
     runtime: Runtime
     precision: str
 
@@ -61,28 +63,28 @@ def register_runtime(
     RUNTIMES[name] = _users_runtime(name, load, precisions, devices)
 
 
-def choose_entries(
+def choose_candidates(
     runtimes: Iterable[str] | None,
     precisions: Iterable[str] | None,
     device: str = "cpu",
-    own_form: Form = "onnx",
-) -> list[Entry]:
-    """A runtime that has none of the precisions gets a row to say so, if the caller expects one."""
-    chosen = _usual(device, own_form) if runtimes is None else _named(runtimes)
+    native_format: ModelFormat = "onnx",
+) -> list[Candidate]:
+    """Returns the candidates. A named runtime that lacks the precisions gets one, to skip."""
+    chosen = _default_runtimes(device, native_format) if runtimes is None else _named(runtimes)
     wanted = PRECISIONS if precisions is None else _known(precisions, PRECISIONS, "precision")
-    entries = []
+    candidates = []
     for runtime in chosen:
-        rare = runtime.rare if precisions is None and device == "cpu" else ()
-        offered = [p for p in wanted if p in runtime.precisions_on(device) and p not in rare]
+        opt_in = runtime.opt_in if precisions is None and device == "cpu" else ()
+        offered = [p for p in wanted if p in runtime.precisions_on(device) and p not in opt_in]
         if not offered and (runtimes is not None or not runtime.precisions_on(device)):
             offered = [wanted[0]]
-        entries += [Entry(runtime, precision) for precision in offered]
-    return entries
+        candidates += [Candidate(runtime, precision) for precision in offered]
+    return candidates
 
 
-def _usual(device: str, own_form: Form) -> list[Runtime]:
-    own = RUNTIMES[OWN_RUNTIME[own_form]]
-    if own_form == "callable":
+def _default_runtimes(device: str, native_format: ModelFormat) -> list[Runtime]:
+    own = RUNTIMES[NATIVE_RUNTIME[native_format]]
+    if native_format == "callable":
         return [own]
     return [
         runtime
@@ -93,9 +95,11 @@ def _usual(device: str, own_form: Form) -> list[Runtime]:
 
 def _named(runtimes: Iterable[str]) -> list[Runtime]:
     names = [runtimes] if isinstance(runtimes, str) else list(runtimes)
-    files = [name for name in names if isinstance(name, str) and parcel.names_attribute(name)]
+    files = [name for name in names if isinstance(name, str) and python_files.names_attribute(name)]
     return [
-        _users_runtime(name.rpartition(":")[2], parcel.load_attribute(name), ["float32"], DEVICES)
+        _users_runtime(
+            name.rpartition(":")[2], python_files.load_attribute(name), ["float32"], DEVICES
+        )
         if name in files
         else RUNTIMES[name]
         for name in _known(names, [*RUNTIMES, *files], "runtime")

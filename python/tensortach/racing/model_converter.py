@@ -1,4 +1,4 @@
-"""Getting a model ready for each runtime at one batch size, in a scratch folder."""
+"""The caller's side of a worker: converts a model for each candidate, in a scratch folder."""
 
 import dataclasses
 import os
@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from tensortach.base.errors import UnsupportedModelError, UserError
-from tensortach.data.inputs import Rows
 from tensortach.measure.cpus import thread_variables
 from tensortach.measure.isolated import call_isolated
 from tensortach.measure.task import MetricsRequest, Task, TaskError
 from tensortach.models.macs import Count
-from tensortach.models.model import Form, Model, Target
-from tensortach.models.parcel import Held, Parcel, pack
-from tensortach.racing.candidates import Entry
+from tensortach.models.model import Model, ModelFormat
+from tensortach.models.onnx_rewrite import ConversionTarget
+from tensortach.models.python_files import Stored, store
+from tensortach.racing.candidates import Candidate
+from tensortach.racing.workload import ModelWorkload, WorkerSpec, convert_for
 from tensortach.runtimes.adapter import Setup
-from tensortach.runtimes.counting import count_form
-from tensortach.runtimes.entrant import Entrant, Kit, convert_for
 
 # Loading may take this much longer for each byte of the model and its batch.
 _LOAD_S_PER_BYTE = 1e-6
@@ -25,47 +24,44 @@ _LOAD_S_PER_BYTE = 1e-6
 _GPU_LOAD_S = 1200
 
 
-class Workshop:
-    """Each form of the model is made once. Methods raise a `UserError` for what cannot be made."""
+class ModelConverter:
+    """Converts a model for one batch size, once for each format. Failures are `UserError`s."""
 
     def __init__(
-        self, model: Model, rows: Rows, batch_size: int, threads: int, device: str, scratch: Path
+        self, model: Model, batch_size: int, threads: int, device: str, scratch: Path
     ) -> None:
-        self.model, self.rows, self.batch_size = model, rows, batch_size
-        self._threads, self._device, self._scratch = threads, device, scratch
-        self._target = Target(rows, batch_size, scratch, self.isolate)
-        self._rows = pack(rows, scratch / "rows")
-        self._batch = pack(rows.batch(batch_size), scratch / "batch")
-        self._forms: dict[Form, tuple[Any, Parcel] | UserError] = {}
-        self._kits = 0
+        self.model, self.batch_size, self.device = model, batch_size, device
+        self._threads, self._scratch = threads, scratch
+        self._target = ConversionTarget(model.rows, batch_size, scratch, self.isolate)
+        self._rows = store(model.rows, scratch / "rows.pickle")
+        self._batch = store(model.rows.batch(batch_size), scratch / "batch.pickle")
+        self._formats: dict[ModelFormat, Stored | UserError] = {}
+        self._specs_made = 0
 
-    def kit(self, entry: Entry) -> Kit:
-        entry.check_available(self._device)
-        self._kits += 1
-        runtime = pack(entry.runtime, self._scratch / f"runtime{self._kits}")
-        _, model = self._form(entry.runtime.form_for(self.model.own_form))
-        setup = Setup(entry.precision, self._threads, self._device)
-        kit = Kit(runtime, model, setup, self.batch_size, self._batch, self._rows)
-        if convert := entry.runtime.converts.get(entry.precision):
-            return dataclasses.replace(kit, model=Held(self.isolate(convert_for, convert, kit)))
-        return kit
+    def spec(self, candidate: Candidate) -> WorkerSpec:
+        candidate.check_available(self.device)
+        self._specs_made += 1
+        runtime = store(candidate.runtime, self._scratch / f"runtime{self._specs_made}.pickle")
+        model = self._converted(candidate.runtime.format_for(self.model.native_format))
+        setup = Setup(candidate.precision, self._threads, self.device)
+        spec = WorkerSpec(runtime, model, setup, self.batch_size, self._batch, self._rows)
+        if convert := candidate.runtime.converters.get(candidate.precision):
+            return dataclasses.replace(spec, model=Stored(self.isolate(convert_for, convert, spec)))
+        return spec
 
-    def task(self, kit: Kit, survey: MetricsRequest | None = None) -> Task:
-        in_process = kit.reason_to_stay is not None
-        return Task(Entrant, (kit,), self._environment(), self._timeout_s(), survey, in_process)
+    def task(self, spec: WorkerSpec, metrics: MetricsRequest | None = None) -> Task:
+        in_process = spec.why_not_picklable is not None
+        environment, timeout_s = self._environment(), self._timeout_s()
+        return Task(ModelWorkload, (spec,), environment, timeout_s, metrics, in_process)
 
     def count(self) -> Count:
-        form, feed = self.model.own_form, self.rows.batch(self.batch_size)
-        model, _ = self._form(form)
-        if form == "onnx":
-            count: Count = self.isolate(count_form, form, model, feed)
-            return count
         try:
-            return count_form(form, model, feed)
-        except Exception as error:  # It is the user's code.
+            return self.model.count(self._target)
+        except Exception as error:  # It may be the user's code.
             raise UnsupportedModelError(TaskError.caused_by(error).reason) from error
 
     def isolate(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Calls a function in a worker of its own, where a crash costs only this call."""
         try:
             return call_isolated(
                 function, *arguments, environment=self._environment(), timeout_s=self._timeout_s()
@@ -73,26 +69,24 @@ class Workshop:
         except TaskError as error:
             raise UnsupportedModelError(error.reason) from error
 
-    def _form(self, form: Form) -> tuple[Any, Parcel]:
-        if form not in self._forms:
+    def _converted(self, model_format: ModelFormat) -> Stored:
+        if model_format not in self._formats:
             try:
-                model = self.model.as_form(form, self._target)
-                self._forms[form] = model, pack(model, self._scratch / f"{form}.pickle")
+                model = self.model.as_format(model_format, self._target)
+                self._formats[model_format] = store(model, self._scratch / f"{model_format}.pickle")
             except UserError as error:
-                self._forms[form] = error
-        made = self._forms[form]
-        if isinstance(made, UserError):
-            raise made
-        return made
+                self._formats[model_format] = error
+        converted = self._formats[model_format]
+        if isinstance(converted, UserError):
+            raise converted
+        return converted
 
     def _environment(self) -> dict[str, str]:
-        environment = thread_variables(self._threads)
-        # A killed worker cannot clean up after itself.
-        environment["TMPDIR"] = os.fspath(self._scratch)
-        environment["NVIDIA_TF32_OVERRIDE"] = "0"
-        return environment
+        # Temporary files go in the scratch folder, since a killed worker cannot delete its own.
+        variables = {"TMPDIR": os.fspath(self._scratch), "NVIDIA_TF32_OVERRIDE": "0"}
+        return thread_variables(self._threads) | variables
 
     def _timeout_s(self) -> float:
-        size = sum(file.stat().st_size for file in self._scratch.iterdir() if file.name != "rows")
-        timeout_s = _GPU_LOAD_S if self._device == "cuda" else Task.load_timeout_s
-        return timeout_s + size * _LOAD_S_PER_BYTE
+        files = (file for file in self._scratch.iterdir() if file != self._rows.path)
+        timeout_s = _GPU_LOAD_S if self.device == "cuda" else Task.load_timeout_s
+        return timeout_s + _LOAD_S_PER_BYTE * sum(file.stat().st_size for file in files)

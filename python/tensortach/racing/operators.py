@@ -1,4 +1,4 @@
-"""Time by operator, from a runtime's own profiler."""
+"""`profile`: a model's time by operator, from a runtime's own profiler."""
 
 import dataclasses
 import tempfile
@@ -14,19 +14,19 @@ from tensortach.measure.schedule import Plan, Schedule
 from tensortach.measure.task import Task
 from tensortach.measure.task_timing import time_tasks
 from tensortach.mlp import MLP
-from tensortach.models.loading import Subject, load_subject
-from tensortach.racing import candidates as lineup
+from tensortach.models.loading import load_model
+from tensortach.models.macs import Count
+from tensortach.models.model import Model
 from tensortach.racing.arguments import checked_batch_sizes, checked_device, checked_threads
-from tensortach.racing.candidates import Entry
-from tensortach.racing.model_converter import Workshop
-from tensortach.racing.notes import describe_model, input_notes
+from tensortach.racing.candidates import NATIVE_RUNTIME, Candidate, choose_candidates
+from tensortach.racing.model_converter import ModelConverter
 from tensortach.racing.output_check import refuse_unusable
 from tensortach.racing.peak import measure_peak
-from tensortach.racing.timing import add_cost, measurement_of
+from tensortach.racing.record import add_cost, describe_model, input_notes, measurement_of
+from tensortach.racing.workload import profile_of
 from tensortach.results import units
 from tensortach.results.record import PROFILE_FORMAT, PROFILE_VERSION, Operator, Profile
-from tensortach.runtimes.adapter import Timing
-from tensortach.runtimes.entrant import profile_of
+from tensortach.runtimes.adapter import OperatorTime
 
 _PLAN = Plan(processes=1, min_processes=1)
 _PROFILED_S, _FEWEST_CALLS, _MOST_CALLS = 1.0, 3, 200
@@ -34,42 +34,44 @@ _NOTABLE_GAP = 0.25
 
 
 def profile_operators(
-    subject: Subject,
+    model: Model,
     runtime: str | None = None,
     precision: str = "float32",
     batch_size: int | None = None,
     threads: int = 1,
     device: str = "cpu",
 ) -> Profile:
-    """The plain call is timed first, since a profiler slows what it watches."""
-    model = subject.model
-    (size,) = checked_batch_sizes(subject.batch_size if batch_size is None else batch_size)
+    """Times the plain call first, since a profiler slows the model, and then profiles it."""
+    (size,) = checked_batch_sizes(model.batch_size if batch_size is None else batch_size)
     threads, device = checked_threads(threads), checked_device(device)
-    (entry,) = lineup.choose_entries([runtime or lineup.OWN_RUNTIME[model.own_form]], [precision])
-    check_batch_fits(subject.rows, size)
+    (candidate,) = choose_candidates([runtime or NATIVE_RUNTIME[model.native_format]], [precision])
+    check_batch_fits(model.rows, size)
     cpus, created = choose_cpus(threads), timestamp()
     with tempfile.TemporaryDirectory(prefix="tensortach-") as scratch:
-        workshop = Workshop(model, subject.rows, size, threads, device, Path(scratch))
-        kit = workshop.kit(entry)
-        tasks = [workshop.task(kit), *_empty_call(entry, threads, device, Path(scratch) / "empty")]
+        converter = ModelConverter(model, size, threads, device, Path(scratch))
+        spec = converter.spec(candidate)
+        tasks = [
+            converter.task(spec),
+            *_empty_call(candidate, threads, device, Path(scratch) / "empty"),
+        ]
         outcome, *empty = time_tasks(Schedule(_PLAN, cpus), tasks, refuse_unusable)
-        row = measurement_of(entry, outcome, size, device)
+        row = measurement_of(candidate, outcome, size, device)
         if row["latency_s"] is None:
-            raise InputError(f"{entry.name} cannot run {model.name}: {row['reason']}")
+            raise InputError(f"{candidate.name} cannot run {model.name}: {row['reason']}")
         row["in_process"], call_s = tasks[0].in_process, row["latency_s"]["median"]
         row["unmeasured"] |= dict.fromkeys(("speedup", "error"), "a profile has no reference")
         calls = max(_FEWEST_CALLS, min(_MOST_CALLS, int(_PROFILED_S / call_s)))
         timings = (
-            profile_of(kit, calls)
+            profile_of(spec, calls)
             if row["in_process"]
-            else workshop.isolate(profile_of, kit, calls)
+            else converter.isolate(profile_of, spec, calls)
         )
-        count = add_cost([row], workshop)
-    operators = _by_kind(timings, calls, (count and count.macs_by_operator) or Counter())
+        count = add_cost([row], converter)
+    operators = _by_kind(timings, calls, _macs_by_kind(timings, count))
     total_s = sum(operator["seconds"] for operator in operators)
-    overheads = [measurement_of(entry, found, 1, device)["latency_s"] for found in empty]
+    overheads = [measurement_of(candidate, found, 1, device)["latency_s"] for found in empty]
     overhead_s = next((latency["median"] for latency in overheads if latency), None)
-    notes = input_notes(subject)
+    notes = input_notes(model)
     if overhead_s is None:
         notes.append("The call overhead is not measured: this runtime did not run an empty model.")
     peak = None
@@ -80,6 +82,14 @@ def profile_operators(
             peak = measure_peak(threads, cpus)
         except InputError as error:
             notes.append(f"There is no share of the peak, since {error}.")
+    rates = {operator["name"]: operator["flops_per_s"] or 0 for operator in operators}
+    rates["the whole call"] = (row["cost"]["flops"] or 0) / call_s
+    if peak and (above := [name for name, rate in rates.items() if rate > peak]):
+        notes.append(
+            f"The rate of {' and '.join(above)} is above the measured float32 peak. FLOPs are "
+            "those of the model as written, and a runtime may fold them away, fuse them into "
+            "another operator or use narrower types."
+        )
     if not total_s:
         notes.append("No operator is long enough for this profiler to see: raise --batch-size.")
     elif abs(total_s + (overhead_s or 0) - call_s) > _NOTABLE_GAP * call_s:
@@ -94,7 +104,7 @@ def profile_operators(
         "created": created,
         "machine": describe_machine(cpus, device),
         "git": describe_git(),
-        "model": describe_model(subject),
+        "model": describe_model(model),
         "measurement": row,
         "operators": operators,
         "operators_s": total_s,
@@ -104,26 +114,34 @@ def profile_operators(
     }
 
 
-def _empty_call(entry: Entry, threads: int, device: str, scratch: Path) -> list[Task]:
-    """A model of one weight, whose time is all overhead."""
+def _empty_call(candidate: Candidate, threads: int, device: str, scratch: Path) -> list[Task]:
+    """Returns a task for a model of one weight, whose time is all call overhead."""
     scratch.mkdir()
-    empty = load_subject(MLP([1, 1], ["identity"]))
-    workshop = Workshop(empty.model, empty.rows, 1, threads, device, scratch)
+    empty = load_model(MLP([1, 1], ["identity"]))
+    converter = ModelConverter(empty, 1, threads, device, scratch)
     try:
-        return [workshop.task(workshop.kit(dataclasses.replace(entry, precision="float32")))]
+        return [converter.task(converter.spec(dataclasses.replace(candidate, precision="float32")))]
     except UserError:
         return []
 
 
-def _by_kind(timings: Sequence[Timing], calls: int, macs: Counter[str]) -> list[Operator]:
-    kinds: dict[str, list[Timing]] = {}
+def _macs_by_kind(timings: Sequence[OperatorTime], count: Count | None) -> Counter[str]:
+    """Assigns the model's MACs to the kinds of operator that ran, where that can be known."""
+    if count is None or any(timing.hides_products for timing in timings):
+        return Counter()
+    macs, kinds = Counter(count.macs_by_operator), {timing.kind for timing in timings}
+    for kind in ("Attention", "Recurrent"):
+        if kind not in kinds:  # The runtime runs these as plain matrix products.
+            macs["MatMul"] += macs.pop(kind, 0)
+        elif not macs[kind] and not count.uncounted:  # The count has them among the plain ones.
+            del macs["MatMul"]
+    return macs
+
+
+def _by_kind(timings: Sequence[OperatorTime], calls: int, macs: Counter[str]) -> list[Operator]:
+    kinds: dict[str, list[OperatorTime]] = {}
     for timing in timings:
         kinds.setdefault(timing.kind, []).append(timing)
-    macs = macs.copy()
-    # A runtime that does not fuse attention runs its products as any others.
-    for kind in ("Attention", "Recurrent"):
-        if kind not in kinds:
-            macs["MatMul"] += macs.pop(kind, 0)
     total_s = sum(timing.seconds for timing in timings)
     operators: list[Operator] = []
     for kind, members in kinds.items():

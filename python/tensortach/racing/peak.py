@@ -1,4 +1,4 @@
-"""The machine's peak: the fastest float32 matrix product that it can be seen to do."""
+"""Measures the machine's peak: its fastest observed float32 matrix product."""
 
 import time
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _EACH_S = 0.1
 
 
 def measure_peak(threads: int, cpus: Sequence[int] | None) -> float:
-    """FLOPs a second, in a worker that is pinned to `cpus`."""
+    """Returns FLOP/s, measured in a worker that is pinned to `cpus`."""
     try:
         variables = thread_variables(threads)
         return float(call_isolated(_best_product, threads, environment=variables, cpus=cpus))
@@ -27,7 +27,7 @@ def measure_peak(threads: int, cpus: Sequence[int] | None) -> float:
 
 
 def _best_product(threads: int) -> float:
-    """The best single call of our engine or of NumPy's BLAS, since noise only ever adds time."""
+    """Returns the best single call of our engine or NumPy's BLAS, since noise only adds time."""
     x = np.random.default_rng(0).random((_ROWS_A_THREAD * threads, _WIDTH), np.float32)
     weights = np.ones((_WIDTH, _WIDTH), np.float32)
     layer = MLP([_WIDTH, _WIDTH], ["identity"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tensortach.results import units
 from tensortach.results.measurement import by_speed, speedup_over
 from tensortach.results.record import Budget, Measurement, Verdict
-from tensortach.results.statistics import is_faster
+from tensortach.results.statistics import is_faster, percentile
 
 MAX_RELATIVE_ERROR = 0.05
 _MIN_TOP1_AGREEMENT = 0.99
@@ -20,7 +20,7 @@ def decide(
     reference: Measurement | None,
     budget: Budget | None = None,
 ) -> Verdict:
-    """The fastest accurate row within the budget; among rows tied for that, the most accurate."""
+    """Recommends the fastest accurate candidate within the budget; in a tie, the most accurate."""
     ranked = by_speed(rows)
     rejected = {row["name"]: flaw for row in ranked if (flaw := _flaw(row, budget))}
     lack = "meets the budget" if budget else "ran accurately"
@@ -32,12 +32,12 @@ def decide(
         "tied_with": [],
         "rejected": rejected,
         "budget": budget,
-        "summary": f"At batch {batch_size} there is nothing to recommend: no row {lack}.",
+        "summary": f"At batch {batch_size} there is nothing to recommend: no candidate {lack}.",
     }
     if not fit:
         return verdict
     # The least median may lose round by round, so every row gets to beat every other.
-    beaten = [row for row in fit if any(is_faster(speedup_over(other, row)) for other in fit)]
+    beaten = [row for row in fit if any(_beats(other, row) for other in fit if other is not row)]
     leaders = [row for row in fit if row not in beaten] or fit[:1]
     choice = min(leaders, key=lambda row: (_loss(row), row is not reference))
     ties = [row for row in leaders if row is not choice]
@@ -49,6 +49,13 @@ def decide(
 
 def misses_budget(verdict: Verdict) -> bool:
     return verdict["budget"] is not None and verdict["recommended"] is None
+
+
+def _beats(row: Measurement, other: Measurement) -> bool:
+    """Compares the times after idling if there are any: their middle halves must not overlap."""
+    if row["idle"] and other["idle"]:
+        return percentile(row["idle"]["samples_s"], 75) < percentile(other["idle"]["samples_s"], 25)
+    return is_faster(speedup_over(row, other))
 
 
 def _flaw(row: Measurement, budget: Budget | None) -> str | None:
@@ -69,7 +76,11 @@ def _flaw(row: Measurement, budget: Budget | None) -> str | None:
 def _inaccuracy(row: Measurement, max_error: float) -> str | None:
     error = row["error"]
     if error is None:
-        return "its outputs were not checked"
+        # Random outputs cannot be compared, and float32 is then the only safe precision.
+        is_random = "error" in row["unmeasured"]
+        return (
+            None if is_random and row["precision"] == "float32" else "its outputs were not checked"
+        )
     if error["relative"] > max_error:
         return f"its error of {100 * error['relative']:.3g}% is above {100 * max_error:g}%"
     agreement = error["top1_agreement"]
@@ -94,10 +105,20 @@ def _rival(
 
 def _summary(choice: Measurement, ties: Sequence[Measurement], rival: Measurement | None) -> str:
     text = f"At batch {choice['batch_size']}, ship {choice['name']}"
-    if choice["latency_s"]:
-        text += f": {units.duration(choice['latency_s']['median'])} a call"
+    idle, latency = choice["idle"], choice["latency_s"]
+    if idle and latency:
+        text += (
+            f": {units.duration(idle['latency_s']['median'])} a call after idling for "
+            f"{units.duration(idle['gap_s'])} ({units.duration(latency['median'])} back to back)"
+        )
+    elif latency:
+        text += f": {units.duration(latency['median'])} a call"
     if rival and not any(rival is row for row in ties):
-        text += f", {units.times(speedup_over(choice, rival))} as fast as {rival['name']}"
+        speedup = speedup_over(choice, rival)
+        if idle and rival["idle"]:
+            ratio = rival["idle"]["latency_s"]["median"] / idle["latency_s"]["median"]
+            speedup = {"ratio": ratio, "low": None, "high": None}
+        text += f", {units.times(speedup)} as fast as {rival['name']}"
     if ties:
         *first, last = (row["name"] for row in ties)
         names = f"{', '.join(first)} and {last}" if first else last

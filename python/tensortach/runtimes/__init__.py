@@ -1,4 +1,4 @@
-"""How to run a model: one adapter for each runtime. Only `load` imports a runtime's package."""
+"""One adapter for each runtime. A runtime's package is imported only when a model is loaded."""
 
 from tensortach.runtimes import callables, engine, numpy_mlp, onnx_runtime, open_vino, pytorch
 from tensortach.runtimes.adapter import Runtime

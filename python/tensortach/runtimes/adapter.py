@@ -1,4 +1,4 @@
-"""What every runtime's adapter offers."""
+"""The interface that each runtime's adapter implements: `Runtime` and `Session`."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -12,21 +12,21 @@ from tensortach.base.arrays import FloatArray
 from tensortach.base.errors import UnsupportedModelError
 from tensortach.data.inputs import Array, Feed, Rows
 from tensortach.models.eager import as_numpy, leaves
-from tensortach.models.model import Form
+from tensortach.models.model import ModelFormat
 
 PRECISIONS = ("float32", "bfloat16", "float16", "int8")
 DEVICES = ("cpu", "cuda")
 
 
 class Call(NamedTuple):
-    """The call that the runtime's user would write, NumPy in and out, with no wrapper of ours."""
+    """The timed call, as the runtime's user would write it: NumPy in and out, and no wrapper."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
 
 class Setup(NamedTuple):
-    """What a runtime is asked for. Without `threads`, it chooses for itself."""
+    """The settings that a runtime is asked for. With `threads` None, it chooses the count."""
 
     precision: str = "float32"
     threads: int | None = 1
@@ -35,7 +35,7 @@ class Setup(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """What a loaded runtime says that it uses; None where it cannot be asked."""
+    """The settings that a loaded runtime reports; None for those that it does not report."""
 
     precision: str | None
     threads: int | None
@@ -43,73 +43,81 @@ class Settings(NamedTuple):
     device: str = "cpu"
 
 
-class Timing(NamedTuple):
-    """Runs of one operator, from a runtime's profiler. `kind` is its name on every runtime."""
+class OperatorTime(NamedTuple):
+    """One operator's runs and time, from a runtime's profiler.
+
+    `kind` is the name that the operator has on every runtime. `hides_products` marks control flow
+    whose inner operators the profiler does not list.
+    """
 
     name: str
     kind: str
     runs: float
     seconds: float
     flops: int = 0
+    hides_products: bool = False
 
 
 class Session:
-    """A model, loaded. Calls belong inside `running()`."""
+    """A model loaded on a runtime. Call it only inside `running()`."""
 
     def bind(self, feed: Feed) -> Call:
+        """Returns the call to time for these inputs."""
         raise NotImplementedError
 
     def read_back(self) -> Settings:
+        """Asks the runtime for the settings that it really uses."""
         raise NotImplementedError
 
     def running(self) -> AbstractContextManager[object]:
-        """Sets what belongs to the process or to the caller's model, and restores it."""
+        """Applies settings of the process or of the caller's model, and restores them after."""
         return nullcontext()
 
     def outputs(self, result: Any) -> list[Array]:
-        """The arrays in what the call returned. The next call may overwrite them."""
+        """Returns the arrays in a call's result. The next call may overwrite them."""
         return [as_numpy(leaf) for leaf in leaves(result)]
 
     def stages(self, feed: Feed) -> Mapping[str, Callable[[], object]]:
-        """On a GPU: "to_gpu", "compute" and "to_cpu", each of which waits for the GPU."""
+        """On a GPU, returns the steps "to_gpu", "compute" and "to_cpu". Each waits for it."""
         return {}
 
-    def profile(self, feed: Feed, calls: int) -> list[Timing]:
-        """Totals over so many calls, after warming up."""
+    def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
+        """Returns each operator's totals over `calls` calls, after a warm-up."""
         raise UnsupportedModelError("this runtime has no profiler")
 
 
 Convert = Callable[[Path, Setup, Rows, int], Path]
-"""From an ONNX file, with rows to calibrate on and the batch size, to the file that is loaded."""
+"""`convert(path, setup, calibration samples, batch size)` returns the ONNX file to load."""
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """`load(model, setup)` takes the model in one of `forms`, the model's own if it is there.
+    """Describes a runtime, and how to load a model on it.
 
-    It raises `UnsupportedModelError` for a model that the runtime cannot run. `converts` has, by
-    precision, the work that is done once, before any load. Precisions that are `rare` on the CPU
-    race only when they are asked for.
+    `load(model, setup)` gets the model in its native format if that is among `formats`, and else in
+    the first. It raises `UnsupportedModelError` for a model that the runtime cannot run.
+    `converters` has, by precision, a conversion that is done once, before any load. On the CPU,
+    `opt_in` precisions race only when they are asked for.
     """
 
     name: str
-    forms: tuple[Form, ...]
+    formats: tuple[ModelFormat, ...]
     precisions: tuple[str, ...]
     packages: tuple[str, ...]
     load: Callable[[Any, Setup], Session]
     races_by_default: bool = True
     cuda_precisions: tuple[str, ...] = ()
-    converts: Mapping[str, Convert] = field(default_factory=dict, compare=False)
-    rare: tuple[str, ...] = ()
+    converters: Mapping[str, Convert] = field(default_factory=dict, compare=False)
+    opt_in: tuple[str, ...] = ()
 
     def precisions_on(self, device: str) -> tuple[str, ...]:
         return self.precisions if device == "cpu" else self.cuda_precisions
 
-    def form_for(self, own_form: Form) -> Form:
-        return own_form if own_form in self.forms else self.forms[0]
+    def format_for(self, native_format: ModelFormat) -> ModelFormat:
+        return native_format if native_format in self.formats else self.formats[0]
 
 
 def flat_rows(feed: Feed, width: int) -> FloatArray:
-    """An MLP's one input, as the rows that it multiplies."""
+    """Returns an MLP's one input as a matrix with `width` columns."""
     (array,) = feed.values()
     return np.ascontiguousarray(array, np.float32).reshape(-1, width)

@@ -1,4 +1,4 @@
-"""Code of the user's: a callable as the model, or a runtime that they registered."""
+"""Sessions for the user's code: a callable as the model, or a runtime that they registered."""
 
 import os
 from collections.abc import Callable
@@ -10,7 +10,8 @@ from tensortach.base import cuda_driver
 from tensortach.base.errors import InputError
 from tensortach.base.optional import require
 from tensortach.data.inputs import Array, Feed
-from tensortach.models.eager import Eager, lies_on_gpu
+from tensortach.measure.asynchronous import AwaitedCall
+from tensortach.models.eager import ModelFunction, lies_on_gpu
 from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup
 from tensortach.runtimes.threads import Pools
 
@@ -18,15 +19,16 @@ Loader = Callable[..., Callable[[Feed], Any]]
 
 
 class CallableSession(Session):
-    def __init__(self, model: Eager, setup: Setup) -> None:
+    def __init__(self, model: ModelFunction, setup: Setup) -> None:
         self._model, self._setup, self._pools = model, setup, Pools()
+        self._call = AwaitedCall(model.direct)
 
     def bind(self, feed: Feed) -> Call:
-        values = feed.values()
+        values = self._model.laid_out(feed)
         if self._model.takes_torch:
             tensors = map(require("torch").from_numpy, values)
             return self._waiting(tuple(tensor.to(self._setup.device) for tensor in tensors))
-        return self._waiting(tuple(values))
+        return self._waiting(values)
 
     def running(self) -> AbstractContextManager[object]:
         return self._pools.all_limited(self._setup.threads)
@@ -40,7 +42,7 @@ class CallableSession(Session):
         return Settings(None, None, None, self._setup.device)
 
     def _waiting(self, arguments: tuple[Any, ...]) -> Call:
-        function = self._model.direct
+        function = self._call.function
         if self._setup.device == "cpu":
             return Call(function, arguments)
 
@@ -61,7 +63,7 @@ class RegisteredSession(CallableSession):
             raise TypeError(
                 f"the runtime's loader must return a function, not {type(run).__name__}"
             )
-        super().__init__(Eager(run), setup)
+        super().__init__(ModelFunction(run), setup)
 
     def bind(self, feed: Feed) -> Call:
         return self._waiting((feed,))

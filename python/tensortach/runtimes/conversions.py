@@ -1,4 +1,4 @@
-"""ONNX files at other precisions. Each is made once, beside the original, in a scratch folder."""
+"""Converts ONNX files to other precisions. Each result goes beside its source, a scratch file."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.optional import require
 from tensortach.data.inputs import Feed, Rows
-from tensortach.models.onnx_batch import save_scratch
 from tensortach.models.onnx_graph import graph_precision
+from tensortach.models.onnx_rewrite import allow_new_initializers, save_scratch
 from tensortach.onnx_io.reading import external_files, graph_inputs, read_onnx
 from tensortach.runtimes.adapter import Setup
 
@@ -27,14 +27,18 @@ _BETWEEN_CONVOLUTIONS = ["Relu", "Clip", "Add", "MaxPool", "Concat"]
 
 
 def int8_for_onnx_runtime(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
-    """Dynamic quantization, except for convolutions, whose dynamic kernels are slow."""
+    """Quantizes dynamically; but statically for convolutions, whose dynamic kernels are slow."""
     if _is_convolutional(read_onnx(path, external_data=False)):
         return calibrated_int8(path, setup, rows, batch_size)
 
     def write(model: onnx.ModelProto, target: Path) -> None:
         # reduce_range keeps the 16-bit sums of CPUs without VNNI from saturating.
         require("onnxruntime.quantization").quantize_dynamic(
-            path, target, per_channel=True, reduce_range=True, use_external_data_format=_big(path)
+            model,
+            target,
+            per_channel=True,
+            reduce_range=True,
+            use_external_data_format=_has_external_data(path),
         )
 
     return _converted(path, "dynamic", "int8", write)
@@ -43,19 +47,18 @@ def int8_for_onnx_runtime(path: Path, setup: Setup, rows: Rows, batch_size: int)
 def calibrated_int8(
     path: Path, setup: Setup, rows: Rows, batch_size: int, per_channel: bool = True
 ) -> Path:
-    """A QDQ file: the only kind that OpenVINO and TensorRT run with int8 kernels."""
+    """Writes a QDQ file, the only kind that OpenVINO and TensorRT run with int8 kernels."""
     # TensorRT takes only symmetric int8, and no quantized bias.
     symmetric = setup.device == "cuda"
 
     def write(model: onnx.ModelProto, target: Path) -> None:
-        quantization, source = require("onnxruntime.quantization"), path
+        quantization = require("onnxruntime.quantization")
         opset = max((o.version for o in model.opset_import if not o.domain), default=99)
         if opset < _PER_CHANNEL_OPSET:
             model = require("onnx.version_converter").convert_version(model, _PER_CHANNEL_OPSET)
-            save_scratch(model, source := path.with_suffix(".upgraded.onnx"))
         throughout = _is_convolutional(model) and not symmetric
         quantization.quantize_static(
-            source,
+            model,
             target,
             _Calibration(model, rows, batch_size),
             quant_format=quantization.QuantFormat.QDQ,
@@ -64,7 +67,7 @@ def calibrated_int8(
             reduce_range=not symmetric,
             activation_type=getattr(quantization.QuantType, "QInt8" if symmetric else "QUInt8"),
             weight_type=quantization.QuantType.QInt8,
-            use_external_data_format=_big(path),
+            use_external_data_format=_has_external_data(path),
             extra_options={
                 "ActivationSymmetric": symmetric,
                 "QuantizeBias": throughout,
@@ -86,7 +89,7 @@ def float16(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
 
 
 class _Calibration:
-    """From the last rows, since the first are the likeliest to be checked."""
+    """Feeds the last samples, since outputs are checked from the first ones on."""
 
     def __init__(self, model: onnx.ModelProto, rows: Rows, batch_size: int) -> None:
         self._names = [value.name for value in graph_inputs(model)]
@@ -108,6 +111,7 @@ def _converted(
         model = read_onnx(path)
         if (own := graph_precision(model)) != "float32":
             raise UnsupportedModelError(f"only float32 can be converted, and the file is {own}")
+        allow_new_initializers(model)
         try:
             write(model, target)
         except Exception as error:  # ONNX Runtime's errors share no base class.
@@ -125,5 +129,5 @@ def _is_convolutional(model: onnx.ModelProto) -> bool:
     return operators["Conv"] >= max(1, operators["MatMul"])
 
 
-def _big(path: Path) -> bool:
+def _has_external_data(path: Path) -> bool:
     return bool(external_files(read_onnx(path, external_data=False)))

@@ -12,16 +12,22 @@ from tensortach.backend.recording.protocol import GPU_PREFIX
 from tensortach.base.errors import UnsupportedModelError, UserError
 from tensortach.data.inputs import Array, Feed
 from tensortach.mlp import MLP
-from tensortach.models.eager import Eager, leaves
-from tensortach.models.modules import evaluating
-from tensortach.models.placing import placed
+from tensortach.models.eager import ModelFunction, leaves
+from tensortach.models.modules import evaluating, placed
 from tensortach.nn import Tensor
 from tensortach.profiling import Profiler, Timer
 from tensortach.profiling.figures import RegionStats
-from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing, flat_rows
+from tensortach.runtimes.adapter import (
+    Call,
+    OperatorTime,
+    Runtime,
+    Session,
+    Settings,
+    Setup,
+    flat_rows,
+)
 from tensortach.runtimes.operators import common_name
 from tensortach.runtimes.threads import engine_threads
-from tensortach.runtimes.watched_ops import watching
 
 
 class EngineSession(Session):
@@ -55,7 +61,7 @@ class EngineSession(Session):
             "to_cpu": partial(_to_host, self._compute(*tensors)),
         }
 
-    def profile(self, feed: Feed, calls: int) -> list[Timing]:
+    def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
         """A layer is one kernel, with its bias and activation; on a GPU, so may all of them be."""
         function, arguments = self.bind(feed)
         function(*arguments)
@@ -66,8 +72,8 @@ class EngineSession(Session):
         kernels = profiler.tree()[0].children
         return [self._timing(k.name.removeprefix(GPU_PREFIX), k, calls) for k in kernels]
 
-    def _timing(self, name: str, kernel: RegionStats, calls: int) -> Timing:
-        return Timing(name, "MatMul", calls, kernel.total_s, kernel.flops)
+    def _timing(self, name: str, kernel: RegionStats, calls: int) -> OperatorTime:
+        return OperatorTime(name, "MatMul", calls, kernel.total_s, kernel.flops)
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
         return (flat_rows(feed, self._model.layer_sizes[0]),)
@@ -88,24 +94,8 @@ class ModuleSession(EngineSession):
         with super().running(), evaluating(self._model.function):
             yield
 
-    def profile(self, feed: Feed, calls: int) -> list[Timing]:
-        if self._setup.device == "cuda":
-            return super().profile(feed, calls)
-        profiler = Profiler(kernels=False, trace_events=0)
-
-        def timed(name: str, macs: int, operation: Callable[[], Any]) -> Any:
-            with Timer(profiler, name):
-                return operation()
-
-        with watching(self._model, timed) as model:
-            model(*map(Tensor, feed.values()))
-            profiler.reset()
-            for _ in range(calls):
-                model(*map(Tensor, feed.values()))
-        return [self._timing(op.name, op, calls) for op in profiler.tree()]
-
-    def _timing(self, name: str, kernel: RegionStats, calls: int) -> Timing:
-        return Timing(name, common_name(name) or name, kernel.calls, kernel.total_s)
+    def _timing(self, name: str, kernel: RegionStats, calls: int) -> OperatorTime:
+        return OperatorTime(name, common_name(name) or name, kernel.calls, kernel.total_s)
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
         return tuple(feed.values())
@@ -121,7 +111,7 @@ def _to_host(result: Any) -> list[Array]:
     return [leaf.to("cpu").data for leaf in leaves(result) if isinstance(leaf, Tensor)]
 
 
-def _load(model: MLP | Eager, setup: Setup) -> Session:
+def _load(model: MLP | ModelFunction, setup: Setup) -> Session:
     if isinstance(model, MLP):
         return EngineSession(placed(model, setup.device), setup)
     if setup.precision == "float32":

@@ -1,4 +1,4 @@
-"""An MLP in plain NumPy, written as a careful user would: in place wherever that is possible."""
+"""Runs an MLP in plain NumPy, in place wherever possible, as a careful user would write it."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

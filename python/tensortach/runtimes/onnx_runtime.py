@@ -1,4 +1,4 @@
-"""ONNX Runtime, with its CPU, CUDA and TensorRT providers."""
+"""The adapter for ONNX Runtime, with its CPU, CUDA and TensorRT providers."""
 
 import json
 import tempfile
@@ -13,12 +13,12 @@ from tensortach.data.inputs import Feed
 from tensortach.models.onnx_graph import graph_precision
 from tensortach.onnx_io.reading import read_onnx
 from tensortach.runtimes import conversions
-from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing
-from tensortach.runtimes.operators import common_name
+from tensortach.runtimes.adapter import Call, OperatorTime, Runtime, Session, Settings, Setup
+from tensortach.runtimes.operators import CONTROL_FLOW, common_name
 
 _CPU, _CUDA, _TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
 _WARM_UP_CALLS = 2
-# It keeps a million events, and their file takes long to read.
+# Its profiler keeps up to a million events, but their file would take long to read.
 _MOST_EVENTS = 50_000
 
 
@@ -70,7 +70,7 @@ class OnnxRuntimeSession(Session):
 
         return {"to_gpu": to_gpu, "compute": compute, "to_cpu": binding.copy_outputs_to_cpu}
 
-    def profile(self, feed: Feed, calls: int) -> list[Timing]:
+    def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
         nodes = len(read_onnx(self._path, external_data=False).graph.node)
         runs = max(1, min(calls, _MOST_EVENTS // max(nodes, 1)))
         with tempfile.TemporaryDirectory() as folder:
@@ -87,16 +87,17 @@ class OnnxRuntimeSession(Session):
         if self._setup.device == "cuda" and not timed:
             raise UnsupportedModelError("this ONNX Runtime was built without CUDA profiling")
         timed = timed or [e for e in events if e["name"].endswith("_kernel_time")]
+        _subtract_bodies(timed)
         names = [event["args"]["op_name"] for event in timed]
         kinds = {name: common_name(name) or name for name in {*names}}
         scale = calls / runs
         return [
-            Timing(name, kinds[name], scale, scale * event["dur"] / 1e6)
+            OperatorTime(name, kinds[name], scale, scale * event["dur"] / 1e6)
             for name, event in zip(names, timed, strict=True)
         ]
 
     def _used(self, feed: Feed) -> Feed:
-        """An exporter drops the inputs that a model ignores."""
+        """Leaves out the inputs that the exporter dropped because the model ignores them."""
         return {name: feed[name] for name in self._input_names}
 
     def _options(self) -> Any:
@@ -118,7 +119,7 @@ class OnnxRuntimeSession(Session):
         except Exception as error:  # Its errors share no base class.
             cause = one_line(error).replace(f"Load model from {self._path} failed:", "")
             raise UnsupportedModelError(f"ONNX Runtime cannot load it: {cause}") from error
-        # It falls back to the CPU with only a warning, at load or in a run.
+        # Otherwise it would fall back to the CPU with only a warning, at load or in a run.
         session.disable_fallback()
         if session.get_providers()[0] != self._provider:
             raise UnsupportedModelError(
@@ -128,10 +129,22 @@ class OnnxRuntimeSession(Session):
         return session
 
 
+def _subtract_bodies(events: list[dict[str, Any]]) -> None:
+    """Reduces each If or Loop to its self time, since the nodes inside have their own events."""
+    enclosing: list[tuple[float, dict[str, Any]]] = []
+    for event in sorted(events, key=lambda event: (event["ts"], -event["dur"])):
+        while enclosing and enclosing[-1][0] <= event["ts"]:
+            enclosing.pop()
+        if enclosing:
+            enclosing[-1][1]["dur"] = max(0, enclosing[-1][1]["dur"] - event["dur"])
+        if event["args"]["op_name"] in CONTROL_FLOW:
+            enclosing.append((event["ts"] + event["dur"], event))
+
+
 def _providers(setup: Setup, tensorrt: bool) -> list[tuple[str, dict[str, Any]]]:
     if setup.device == "cpu":
         return [(_CPU, {})]
-    # TF32, its default, keeps 10 bits of a float32.
+    # Its default, TF32, keeps only 10 bits of a float32's mantissa.
     providers: list[tuple[str, dict[str, Any]]] = [(_CUDA, {"use_tf32": "0"}), (_CPU, {})]
     flags = {
         "trt_fp16_enable": setup.precision != "float32",
@@ -147,7 +160,7 @@ RUNTIME = Runtime(
     ("onnxruntime", "onnx"),
     OnnxRuntimeSession,
     cuda_precisions=("float32", "float16"),
-    converts={"int8": conversions.int8_for_onnx_runtime, "float16": conversions.float16},
+    converters={"int8": conversions.int8_for_onnx_runtime, "float16": conversions.float16},
 )
 TENSORRT = Runtime(
     "tensorrt",
@@ -156,5 +169,5 @@ TENSORRT = Runtime(
     ("onnxruntime", "onnx"),
     partial(OnnxRuntimeSession, tensorrt=True),
     cuda_precisions=("float32", "float16", "int8"),
-    converts={"int8": conversions.calibrated_int8},
+    converters={"int8": conversions.calibrated_int8},
 )

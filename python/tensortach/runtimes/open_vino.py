@@ -1,4 +1,4 @@
-"""OpenVINO on the CPU, tuned for latency."""
+"""The adapter for OpenVINO on the CPU, tuned for latency."""
 
 import platform
 import re
@@ -10,10 +10,12 @@ from typing import Any
 from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.optional import require
 from tensortach.data.inputs import Array, Feed, Rows
+from tensortach.models.onnx_graph import graph_precision, quantizes_activations
+from tensortach.onnx_io.reading import read_onnx
 from tensortach.results.statistics import relative_error
 from tensortach.runtimes import conversions
-from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing
-from tensortach.runtimes.operators import common_name
+from tensortach.runtimes.adapter import Call, OperatorTime, Runtime, Session, Settings, Setup
+from tensortach.runtimes.operators import CONTROL_FLOW, common_name
 
 _PRODUCTS = ("FullyConnected", "MatMul", "Convolution", "Deconvolution")
 # Narrowest first: one narrow product is enough to say that the model is not float32.
@@ -27,8 +29,8 @@ _PRECISION_NAMES = {
 _HINTS = {"bfloat16": ("bf16", "BF16"), "float16": ("f16", "FP16")}
 _WARM_UP_CALLS = 2
 _SUSPECT_ERROR = 0.1
-# What its messages say of its own C++ source and its inner graph, around the cause.
-_TRAIL = re.compile(
+# The parts of its error messages that are about its own C++ source, not about the cause.
+_BOILERPLATE = re.compile(
     r"Exception from \S+:\d+:|Check '.*' failed at \S+:\d+:"
     r"|^(FrontEnd API failed|Model wasn't fully converted|-- \S+ with a message).*"
     r"|^(While validating node |Summary:|-- Conversion is failed).*"
@@ -46,7 +48,7 @@ class OpenVinoSession(Session):
             raise UnsupportedModelError(f"OpenVINO has no {setup.precision} kernels for this CPU")
         self._config = {
             "PERFORMANCE_HINT": "LATENCY",
-            # Left alone, it picks bfloat16 wherever the CPU has that.
+            # By default it picks bfloat16 wherever the CPU has that.
             "INFERENCE_PRECISION_HINT": hint,
             "INFERENCE_NUM_THREADS": setup.threads or 0,
             # The schedule chooses the CPUs, and its threads may use them all.
@@ -65,7 +67,7 @@ class OpenVinoSession(Session):
         try:
             yield
         except RuntimeError as error:
-            if _TRAIL.search(str(error)):
+            if _BOILERPLATE.search(str(error)):
                 raise RuntimeError(_cause(error)) from error
             raise
 
@@ -82,13 +84,18 @@ class OpenVinoSession(Session):
         if used.isdisjoint(_PRECISION_NAMES):
             used.add(self._compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name())
         precision = next(name for short, name in _PRECISION_NAMES.items() if short in used)
+        graph = read_onnx(self._path, external_data=False)
+        stored = graph_precision(graph)
+        if not stored.endswith(("float16", "float32", "float64")):
+            # Quantized weights with float activations are reported as float kernels.
+            precision = precision if quantizes_activations(graph) and stored == "int8" else stored
         threads = int(self._compiled.get_property("INFERENCE_NUM_THREADS"))
         (device,) = self._compiled.get_property("EXECUTION_DEVICES")
         version = self._openvino.__version__.partition("-")[0]
         return Settings(precision, threads, version, device.lower())
 
-    def profile(self, feed: Feed, calls: int) -> list[Timing]:
-        """Its counters are means since the model was compiled, so the cold calls are taken out."""
+    def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
+        """Subtracts the warm-up calls, since OpenVINO's counters are means over all calls."""
         compiled = self._compile(PERF_COUNT=True)
         request, totals, done = compiled.create_infer_request(), [], 0
         for count in (_WARM_UP_CALLS, calls):
@@ -99,17 +106,18 @@ class OpenVinoSession(Session):
             totals.append({n.node_name: done * n.real_time.total_seconds() for n in nodes})
         kinds = self._fused_kinds(compiled)
         return [
-            Timing(
+            OperatorTime(
                 node.node_type,
                 kinds.get(node.node_name) or common_name(node.node_type) or node.node_type,
                 calls,
                 max(0.0, totals[1][node.node_name] - totals[0].get(node.node_name, 0)),
+                hides_products=node.node_type in CONTROL_FLOW,
             )
             for node in nodes
         ]
 
     def _fused_kinds(self, compiled: Any) -> dict[str, str]:
-        """It compiles attention, as it does elementwise chains, into nodes named Subgraph."""
+        """Finds the kind of each "Subgraph" node, which may be fused attention or a product."""
         source = self._core.read_model(str(self._path))
         types = {node.get_friendly_name(): node.get_type_name() for node in source.get_ops()}
         kinds = {}
@@ -124,7 +132,7 @@ class OpenVinoSession(Session):
         return kinds
 
     def _used(self, feed: Feed) -> Feed | Array:
-        """It drops the inputs that a model ignores. One array is quicker to pass than a dict."""
+        """Leaves out the inputs that OpenVINO dropped. One array is faster than a dict."""
         if len(feed) == 1:
             return next(iter(feed.values()))
         names = {name for port in self._compiled.inputs for name in port.get_names()}
@@ -138,7 +146,7 @@ class OpenVinoSession(Session):
 
 
 def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
-    """A scale for each channel, unless one for each tensor does better.
+    """Quantizes with per-channel scales, unless per-tensor scales are more accurate.
 
     On one thread, 2026.5 gets some fully connected layers with per-channel scales quite wrong.
     """
@@ -161,7 +169,7 @@ def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
 def _cause(error: RuntimeError) -> str:
     if missing := re.search(r"No conversion rule found for operations: (.+)", str(error)):
         return f"it lacks the operators {missing[1].strip()}"
-    return one_line(RuntimeError(_TRAIL.sub("", str(error))))
+    return one_line(RuntimeError(_BOILERPLATE.sub("", str(error))))
 
 
 RUNTIME = Runtime(
@@ -170,6 +178,6 @@ RUNTIME = Runtime(
     ("float32", "bfloat16", "float16", "int8"),
     ("openvino", "onnx"),
     OpenVinoSession,
-    converts={"int8": _int8},
-    rare=("bfloat16",) if platform.machine() in ("aarch64", "arm64") else ("float16",),
+    converters={"int8": _int8},
+    opt_in=("bfloat16",) if platform.machine() in ("aarch64", "arm64") else ("float16",),
 )

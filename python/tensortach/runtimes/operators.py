@@ -1,4 +1,4 @@
-"""Names for operators that are the same on every runtime."""
+"""Maps each runtime's operator names to kinds that all runtimes share."""
 
 import re
 
@@ -25,9 +25,10 @@ _PATTERNS = {
     r"|copy|clone|contiguous|shape(of)?|identity|dropout|memcpy.*|constantofshape|range|arange"
     r"|empty.*|zeros.*|detach|alias|asstrided|resolve.*|liftfresh|transformbiasrescaleqkv",
 }
+CONTROL_FLOW = ("If", "Loop", "Scan", "TensorIterator", "SequenceMap", "BeamSearch", "GreedySearch")
 
 
 def common_name(name: str) -> str | None:
-    """None for an operator of no common kind."""
+    """Returns the operator's kind, or None if it is of no common kind."""
     plain = re.sub(r"[^a-z0-9]", "", name.rpartition("::")[2].lower())
     return next((kind for kind, form in _PATTERNS.items() if re.fullmatch(form, plain)), None)

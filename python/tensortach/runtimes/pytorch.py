@@ -1,9 +1,8 @@
-"""Eager PyTorch, on the CPU or a GPU. The caller's module is copied if it would have to change."""
+"""The adapter for eager PyTorch. The caller's module is copied if it would have to change."""
 
-import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -11,10 +10,18 @@ from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.optional import require
 from tensortach.data.inputs import Array, Feed
 from tensortach.mlp import MLP
-from tensortach.models.eager import Eager, leaves
+from tensortach.models.eager import ModelFunction, leaves
 from tensortach.models.modules import evaluating
-from tensortach.models.torch_module import placement, silenced
-from tensortach.runtimes.adapter import Call, Runtime, Session, Settings, Setup, Timing, flat_rows
+from tensortach.models.torch_module import placement, plain_copy, silenced
+from tensortach.runtimes.adapter import (
+    Call,
+    OperatorTime,
+    Runtime,
+    Session,
+    Settings,
+    Setup,
+    flat_rows,
+)
 from tensortach.runtimes.operators import common_name
 from tensortach.runtimes.threads import torch_threads
 
@@ -23,15 +30,16 @@ _CONTAINERS = ("aten::_transformer_encoder_layer_fwd", "aten::_native_multi_head
 
 
 class TorchSession(Session):
-    def __init__(self, model: Eager | MLP, setup: Setup) -> None:
+    def __init__(self, model: ModelFunction | MLP, setup: Setup) -> None:
         self._torch = torch = require("torch")
         self._setup = setup
         if setup.device == "cuda" and not torch.cuda.is_available():
             raise UnsupportedModelError("this PyTorch has no CUDA: install a CUDA build of it")
         self._width = model.layer_sizes[0] if isinstance(model, MLP) else None
-        eager = Eager(_module_of(model)) if isinstance(model, MLP) else model
+        eager = ModelFunction(_module_of(model)) if isinstance(model, MLP) else model
         self._module: Any = _converted(eager.function, setup, is_ours=isinstance(model, MLP))
-        self._function = dataclasses.replace(eager, function=self._module).direct
+        self._model = dataclasses.replace(eager, function=self._module)
+        self._function = self._model.direct
         self._dtype = placement(self._module)[1]
         self._is_plain = setup.device == "cpu" and self._dtype == torch.float32
         if isinstance(model, MLP) and setup.precision != "int8":
@@ -39,7 +47,7 @@ class TorchSession(Session):
 
     @property
     def module(self) -> Any:
-        """The caller's own, or its copy at the device and precision that were asked for."""
+        """The caller's module, or its copy on the device and at the precision asked for."""
         return self._module
 
     def bind(self, feed: Feed) -> Call:
@@ -52,16 +60,12 @@ class TorchSession(Session):
         with ExitStack() as stack:
             stack.enter_context(torch_threads(self._setup.threads))
             stack.enter_context(evaluating(self._module))
-            if self._setup.device == "cuda":
-                # TF32, which convolutions use by default, keeps 10 bits of a float32.
-                for switches in (self._torch.backends.cudnn, self._torch.backends.cuda.matmul):
-                    stack.callback(setattr, switches, "allow_tf32", switches.allow_tf32)
-                    switches.allow_tf32 = False
+            stack.enter_context(_true_float32())
             yield
 
     def read_back(self) -> Settings:
         device, dtype = placement(self._module)
-        precision = "int8" if _is_quantized(self._module) else str(dtype).removeprefix("torch.")
+        precision = _quantized_type(self._module) or str(dtype).removeprefix("torch.")
         kind = device.type if [*self._module.parameters()] else self._setup.device
         return Settings(
             precision, self._torch.get_num_threads(), str(self._torch.__version__), kind
@@ -79,7 +83,7 @@ class TorchSession(Session):
             "to_cpu": partial(self._waiting, self._to_host, result),
         }
 
-    def profile(self, feed: Feed, calls: int) -> list[Timing]:
+    def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
         function, arguments = self.bind(feed)
         function(*arguments)
         on_gpu, kinds = self._setup.device == "cuda", self._torch.profiler.ProfilerActivity
@@ -91,7 +95,7 @@ class TorchSession(Session):
         return [timing for event in roots for timing in _timings(event, on_gpu)]
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
-        return (flat_rows(feed, self._width),) if self._width else tuple(feed.values())
+        return (flat_rows(feed, self._width),) if self._width else self._model.laid_out(feed)
 
     def _forward_rows(self, rows: Array) -> Any:
         return self._function(self._torch.from_numpy(rows)).numpy()
@@ -118,8 +122,39 @@ class TorchSession(Session):
         self._torch.cuda.synchronize()
 
 
-def _timings(event: Any, on_gpu: bool) -> Iterator[Timing]:
-    """An operator of a common kind takes its children's time; any other gives way to them."""
+@contextmanager
+def _true_float32() -> Iterator[None]:
+    """Stops PyTorch from computing float32 in TF32 or bfloat16, under its old and its new API."""
+    torch = require("torch")
+    cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
+    owners = [torch.backends.cuda.matmul]
+    owners += [
+        getattr(lib, op, None) for lib in (cudnn, mkldnn) for op in ("matmul", "conv", "rnn")
+    ]
+    new = [(owner, owner.fp32_precision) for owner in owners if hasattr(owner, "fp32_precision")]
+
+    def restore(owner: Any, value: str) -> None:
+        owner.fp32_precision = "none"  # It inherits its parent's setting again, if that will do.
+        if owner.fp32_precision != value:
+            owner.fp32_precision = value
+
+    with ExitStack() as stack:
+        for owner, value in new:
+            stack.callback(restore, owner, value)
+        # Reading an old setting raises once the caller has used the new API.
+        with suppress(RuntimeError):
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):
+            stack.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        for owner, _ in new:
+            owner.fp32_precision = "ieee"
+        yield
+
+
+def _timings(event: Any, on_gpu: bool) -> Iterator[OperatorTime]:
+    """Yields an operator of a common kind whole, and any other as self time and children."""
     kind = None if event.name in _CONTAINERS else common_name(event.name)
     total, own = (
         (event.device_time_total, event.self_device_time_total)
@@ -128,7 +163,7 @@ def _timings(event: Any, on_gpu: bool) -> Iterator[Timing]:
     )
     name = event.name.removeprefix("aten::")
     unsorted = "Other" if event.cpu_children else name
-    yield Timing(name, kind or unsorted, 1, (total if kind else own) / 1e6)
+    yield OperatorTime(name, kind or unsorted, 1, (total if kind else own) / 1e6)
     for child in () if kind else event.cpu_children:
         yield from _timings(child, on_gpu)
 
@@ -140,7 +175,7 @@ def _converted(module: Any, setup: Setup, is_ours: bool) -> Any:
     if (device.type, dtype) == (setup.device, wanted) and setup.precision != "int8":
         return module
     try:
-        module = (module if is_ours else copy.deepcopy(module)).to(setup.device, wanted)
+        module = (module if is_ours else plain_copy(module)).to(setup.device, wanted)
         if setup.precision == "int8":
             with silenced():
                 # Wrapped, since the quantizer replaces only the layers inside a module.
@@ -155,7 +190,7 @@ def _converted(module: Any, setup: Setup, is_ours: bool) -> Any:
 
 
 def _check_quantized(module: Any) -> None:
-    if not _is_quantized(module):
+    if not _quantized_type(module):
         raise UnsupportedModelError(
             "PyTorch quantizes linear and recurrent layers, and it has none"
         )
@@ -168,8 +203,13 @@ def _check_quantized(module: Any) -> None:
             part.use_nested_tensor = False
 
 
-def _is_quantized(module: Any) -> bool:
-    return any(".quantized." in type(part).__module__ for part in module.modules())
+def _quantized_type(module: Any) -> str | None:
+    types = {
+        str(getattr(getattr(part, "_packed_params", part), "dtype", ""))
+        for part in module.modules()
+        if ".quantized." in type(part).__module__
+    }
+    return None if not types else "float16" if "torch.float16" in types else "int8"
 
 
 def _module_of(mlp: MLP) -> Any:
@@ -195,7 +235,7 @@ def _module_of(mlp: MLP) -> Any:
 
 
 def _through_functions(module: Any, mlp: MLP) -> Callable[[Any], Any]:
-    """Functions cost less a call than modules do, and these work in place where they can."""
+    """Returns a forward pass of in-place functions, which cost less per call than modules."""
     torch = require("torch")
     functional = torch.nn.functional
     linear = functional.linear
@@ -230,5 +270,5 @@ RUNTIME = Runtime(
     TorchSession,
     races_by_default=False,
     cuda_precisions=("float32", "bfloat16", "float16"),
-    rare=("float16",),
+    opt_in=("float16",),
 )

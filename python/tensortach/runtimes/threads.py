@@ -1,10 +1,11 @@
-"""Thread counts that belong to the process: set for a while, read back, and restored."""
+"""Sets the process's thread counts for a while, and restores them."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import tensortach
+from tensortach.base.optional import thread_pool_controller
 
 
 @contextmanager
@@ -36,12 +37,10 @@ def torch_threads(count: int | None) -> AbstractContextManager[object]:
 
 
 class Pools:
-    """The BLAS and OpenMP libraries that are loaded. Finding them is slow, so it is done once."""
+    """Controls the loaded BLAS and OpenMP libraries. It finds them once, since that is slow."""
 
     def __init__(self) -> None:
-        import threadpoolctl  # Here, since most workers need none of it.
-
-        self._controller = threadpoolctl.ThreadpoolController()
+        self._controller = thread_pool_controller()
 
     def limited(self, count: int | None) -> AbstractContextManager[object]:
         return self._controller.limit(limits=count) if count else nullcontext()
@@ -52,7 +51,7 @@ class Pools:
 
     @contextmanager
     def all_limited(self, count: int | None) -> Iterator[None]:
-        """For code that may use any of them, PyTorch and our engine too."""
+        """Limits these libraries, PyTorch and our engine, for code that may use any of them."""
         with ExitStack() as stack:
             for limit in (torch_threads, engine_threads, self.limited):
                 stack.enter_context(limit(count))

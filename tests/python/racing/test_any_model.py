@@ -27,8 +27,8 @@ from tensortach.measure.loop import BlockOptions
 from tensortach.measure.memory import load_and_track
 from tensortach.measure.task import MetricsRequest, Task
 from tensortach.measure.workload_runner import WorkloadRunner
-from tensortach.models.loading import load_subject
-from tensortach.racing.model_converter import Workshop
+from tensortach.models.loading import load_model
+from tensortach.racing.model_converter import ModelConverter
 from tensortach.racing.operators import profile_operators
 from tensortach.racing.race import run_race
 from tensortach.report.operators import print_profile
@@ -48,7 +48,7 @@ def test_a_module_in_a_file_races_on_every_runtime():
         f"{runtime} float32": ("ok", False) for runtime in ("onnxruntime", "openvino", "torch")
     }
     assert max(row["error"]["relative"] for row in rows.values()) < 1e-5
-    inputs = load_subject(torch_models.TwoInputs()).rows.arrays
+    inputs = load_model(torch_models.TwoInputs()).rows.arrays
     assert (inputs["input_ids"].max(), inputs["attention_mask"].min()) == (49, 1)
 
 
@@ -110,9 +110,9 @@ def test_a_model_that_writes_to_its_input_is_timed_on_the_same_values(kind, fact
 
     x = np.full((4, 3), 5, np.float32)
     model, data = (Scale(), x) if kind == "module" else (Scale().forward, x)
-    subject = load_subject(model, torch.tensor(data) if kind == "torch" else data)
+    loaded = load_model(model, torch.tensor(data) if kind == "torch" else data)
     seen.clear()
-    record = run_race(subject, [1], 1, [], helpers.QUICK)
+    record = run_race(loaded, [1], 1, [], helpers.QUICK)
     assert (seen, record["measurements"][0]["status"]) == ({5}, "ok")
     assert any("writes to its input" in note for note in record["notes"]) == (factor == 2)
 
@@ -184,9 +184,9 @@ def test_a_hub_model_with_external_data(tmp_path, monkeypatch):
 
 
 def test_a_crash_while_preparing_stays_in_its_worker(tmp_path):
-    subject = load_subject(tt.MLP([2, 2]))
+    loaded = load_model(tt.MLP([2, 2]))
     with pytest.raises(UnsupportedModelError, match="signal 11"):
-        Workshop(subject.model, subject.rows, 1, 1, "cpu", tmp_path).isolate(helpers.segfault)
+        ModelConverter(loaded, 1, 1, "cpu", tmp_path).isolate(helpers.segfault)
 
 
 def test_a_scaled_pipeline_on_mnist_is_not_recommended_at_a_bad_int8(tmp_path, mnist):
@@ -255,7 +255,7 @@ def test_operators_have_common_names(runtime, tmp_path, capsys):
         nn = torch.nn
         layers = nn.Conv2d(16, 32, 3), nn.MaxPool2d(2, 1), nn.Linear(32, 64)
         model = nn.Sequential(*layers)
-    profile = profile_operators(load_subject(model, normal_rows(1, 16, 35, 35)), runtime)
+    profile = profile_operators(load_model(model, normal_rows(1, 16, 35, 35)), runtime)
     found = {operator["name"]: operator for operator in profile["operators"]}
     assert [found[name]["count"] for name in ("Conv", "Pooling", "MatMul")] == [1, 1, 1]
     assert found["Conv"]["flops"] == 2 * 32 * 33 * 33 * 16 * 9
@@ -266,9 +266,9 @@ def test_operators_have_common_names(runtime, tmp_path, capsys):
 
 
 def test_our_engine_is_profiled_by_layer_and_by_operation():
-    (layers,) = profile_operators(load_subject(tt.MLP([64, 32, 8])), precision="int8")["operators"]
+    (layers,) = profile_operators(load_model(tt.MLP([64, 32, 8])), precision="int8")["operators"]
     assert (layers["name"], layers["count"], len(layers["parts"])) == ("MatMul", 2, 2)
-    operators = profile_operators(load_subject(tt.Transformer(50, 16, 2, 1, 32, 8)))["operators"]
+    operators = profile_operators(load_model(tt.Transformer(50, 16, 2, 1, 32, 8)))["operators"]
     assert {"MatMul", "Attention", "Normalization", "Gather"} <= {op["name"] for op in operators}
 
 
@@ -299,7 +299,7 @@ def test_real_models_from_the_command_line(model, shape, flops):
 @pytest.mark.downloads
 @pytest.mark.parametrize("file", ["", "/onnx/model_quantized.onnx"])
 def test_generated_inputs_for_minilm(file):
-    inputs = load_subject(MINILM + file, shapes="input_ids=1x128").rows.arrays
+    inputs = load_model(MINILM + file, shapes="input_ids=1x128").rows.arrays
     assert {array.shape[1:] for array in inputs.values()} == {(128,)}
     assert 0 <= inputs["input_ids"].min() < 30_000 < inputs["input_ids"].max() < 30_522
     assert (inputs["attention_mask"].min(), inputs["token_type_ids"].max()) == (1, 0)

@@ -8,9 +8,9 @@ from torch import nn
 
 import tensortach as tt
 import torch_models
-from onnx_graphs import graph_model, normal_rows
-from tensortach.bench import count
-from tensortach.models.eager import Eager
+from onnx_graphs import graph_model, normal_rows, text_model
+from tensortach.bench import benchmark, count
+from tensortach.models.eager import ModelFunction
 from tensortach.models.torch_module import export
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2"
@@ -75,7 +75,7 @@ def test_our_transformer():
 )
 def test_a_module_and_its_export_agree(module, shape, macs, tmp_path):
     x = normal_rows(*shape)
-    export(Eager(module), {"x": x}, tmp_path / "model.onnx")
+    export(ModelFunction(module), {"x": x}, tmp_path / "model.onnx")
     assert count(module, x).macs == count(tmp_path / "model.onnx", x).macs == macs
 
 
@@ -91,6 +91,80 @@ def test_an_operator_without_a_formula_is_listed(tmp_path):
     assert (found.macs, found.uncounted) == (12, ["Imaginary"])
     assert count(lambda x: torch.fft.rfft(x), torch.zeros(1, 8)).uncounted == ["aten::_fft_r2c"]
     assert count(np.tanh, normal_rows(2, 3)).flops is None
+
+
+def test_a_forward_under_inference_mode():
+    class Net(nn.Sequential):
+        @torch.inference_mode()
+        def forward(self, x):
+            return super().forward(x)
+
+    model = Net(nn.Conv2d(2, 3, 3), nn.Flatten(), nn.Linear(48, 5))
+    assert count(model, torch.zeros(1, 2, 6, 6)).macs == 1104
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantized_modules():
+    quantize = torch.ao.quantization.quantize_dynamic
+    mlp = quantize(nn.Sequential(nn.Linear(20, 30), nn.ReLU(), nn.Linear(30, 4)))
+    found = count(mlp, torch.zeros(1, 20))
+    assert (found.params, found.macs, found.uncounted) == (754, 720, [])
+    result = benchmark(mlp, torch.zeros(1, 20), num_runs=1)
+    assert (result["params"], result["flops"]) == (754, 720)
+    found = count(quantize(nn.Sequential(nn.LSTM(4, 6))), torch.zeros(1, 5, 4))
+    assert (found.params, found.macs) == (288, None)
+
+
+def test_sparse_initializers():
+    lines = ["h = Gemm(x, w, b)", "y = Gemm(h, v, c)"]
+    model = graph_model(lines, (1, 20), b=(30,), c=(4,))
+    for name, dims in (("w", (20, 30)), ("v", (30, 4))):
+        values = onnx.numpy_helper.from_array(np.ones(2, np.float32), name)
+        indices = onnx.numpy_helper.from_array(np.array([0, 7]))
+        model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, dims))
+    assert (count(model).params, count(model).macs) == (754, 720)
+
+
+@pytest.mark.parametrize(("flag", "macs"), [(True, 720), (False, 0)])
+def test_weights_inside_a_branch_and_only_the_branch_that_runs(flag, macs):
+    model = text_model("""(float[1, 20] x, bool flag) => (y) { y = If(flag) <
+        then_branch = a () => (out) { h = Gemm(x, w, b)  out = Gemm(h, v, c) },
+        else_branch = b () => (same) { same = Identity(x) }> }""")
+    weights = graph_model([], w=(20, 30), b=(30,), v=(30, 4), c=(4,)).graph.initializer
+    model.graph.node[0].attribute[0].g.initializer.extend(weights)
+    found = count(model, values={"flag": flag})
+    assert (found.params, found.macs, found.uncounted) == (754, macs, [])
+
+
+@pytest.mark.parametrize(("value", "macs"), [(1.0, 4 * 8 + 8 * 2), (-1.0, 4 * 2)])
+def test_torch_cond_counts_the_branch_that_runs(value, macs):
+    class Choice(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.long, self.short = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 2)), nn.Linear(4, 2)
+
+        def forward(self, x):
+            return torch.cond(x.sum() > 0, self.long, self.short, (x,))
+
+    found = count(Choice(), torch.full((1, 4), value))
+    assert (found.macs, found.uncounted) == (macs, [])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_is_unknown_is_none_and_never_0():
+    class InNumpy(nn.Linear):
+        def forward(self, x):
+            return torch.from_numpy(x.numpy() @ self.weight.detach().numpy().T)
+
+    x = torch.zeros(1, 4)
+    assert count(InNumpy(4, 3), x).macs is None
+    assert count(lambda x: np.asarray(x) @ np.ones((4, 3)), x).macs is None
+    frozen = count(torch.jit.freeze(torch.jit.script(nn.Linear(4, 3).eval())), x)
+    assert (frozen.params, frozen.macs) == (None, 12)
+    unknown = count(graph_model(["y = Imaginary(x)"]))
+    assert (unknown.params, unknown.macs, unknown.flops) == (None, None, None)
+    nothing = count(graph_model(["y = Relu(x)"]))
+    assert (nothing.params, nothing.macs) == (0, 0)
 
 
 @pytest.mark.downloads

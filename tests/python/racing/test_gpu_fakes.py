@@ -20,8 +20,8 @@ from tensortach.measure import metrics
 from tensortach.measure.memory import load_and_track
 from tensortach.measure.sensors import find_sensor
 from tensortach.measure.task import MetricsRequest
-from tensortach.models.eager import Eager
-from tensortach.racing.candidates import choose_entries
+from tensortach.models.eager import ModelFunction
+from tensortach.racing.candidates import choose_candidates
 from tensortach.runtimes import RUNTIMES, conversions
 from tensortach.runtimes.adapter import Setup
 
@@ -125,14 +125,14 @@ def test_a_kernel_that_returns_at_once_is_waited_for(driver, monkeypatch):
 
 
 def test_the_lineup_on_a_gpu():
-    entries = choose_entries(None, None, "cuda", "torch")
+    entries = choose_candidates(None, None, "cuda", "torch")
     assert {e.runtime.name for e in entries} == {"tensortach", "onnxruntime", "tensorrt", "torch"}
     assert [e.precision for e in entries if e.runtime.name == "tensortach"] == [
         "float32",
         "float16",
     ]
     with pytest.raises(UnsupportedModelError, match="only at float32, float16 on cuda"):
-        choose_entries(["tensortach"], ["int8"], "cuda")[0].check_available("cuda")
+        choose_candidates(["tensortach"], ["int8"], "cuda")[0].check_available("cuda")
 
 
 def test_torch_waits_in_every_stage(driver, monkeypatch):
@@ -142,7 +142,7 @@ def test_torch_waits_in_every_stage(driver, monkeypatch):
     monkeypatch.setattr(torch.cuda, "synchronize", driver.cuCtxSynchronize)
     module = torch_models.small_mlp()
     module.register_forward_hook(lambda *arguments: driver.launch(0.005))
-    session = RUNTIMES["torch"].load(Eager(module), Setup(device="cuda"))
+    session = RUNTIMES["torch"].load(ModelFunction(module), Setup(device="cuda"))
     with session.running():
         assert not torch.backends.cudnn.allow_tf32
         stages = metrics.time_stages(session.stages(FEED))

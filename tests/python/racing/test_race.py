@@ -16,14 +16,14 @@ from onnx_graphs import graph_model, normal_rows
 from race_helpers import by_name, faulty, quick_race
 from tensortach import bench
 from tensortach.base.errors import InputError, MissingExtraError
-from tensortach.models.loading import load_subject
-from tensortach.racing import candidates as lineup
+from tensortach.models.loading import load_model
+from tensortach.racing import candidates
 from tensortach.racing.arguments import checked_amount
-from tensortach.racing.notes import busy_machine_notes
-from tensortach.racing.output_check import Referee
+from tensortach.racing.output_check import OutputChecker
+from tensortach.racing.record import busy_machine_notes
+from tensortach.racing.workload import Inspection
 from tensortach.results import storage
 from tensortach.results.measurement import new_measurement
-from tensortach.runtimes.entrant import Inspection
 
 ROOT = Path(__file__).parents[3]
 OURS = ["tensortach float32", "tensortach float16", "tensortach int8"]
@@ -107,7 +107,7 @@ def test_a_precision_that_cannot_be_had_is_a_skipped_row():
 
 def test_without_the_extras_the_built_in_model_still_races(monkeypatch, tmp_path):
     tt.MLP([4, 2]).to_onnx(tmp_path / "model.onnx")
-    monkeypatch.setattr(lineup, "is_installed", lambda package: False)
+    monkeypatch.setattr(candidates, "is_installed", lambda package: False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     record = quick_race(None)
     rows = by_name(record)
@@ -205,14 +205,14 @@ def test_masked_logits_race(tmp_path):
     ],
 )
 def test_minus_infinity_must_be_where_the_reference_has_it(reference, values, outcome):
-    subject = load_subject(tt.MLP([2, len(values)]))
-    entries = lineup.choose_entries(["tensortach"], ["float32", "int8"])
-    referee = Referee(entries, entries[0], subject.model, subject.rows, 1)
+    loaded = load_model(tt.MLP([2, len(values)]))
+    entries = candidates.choose_candidates(["tensortach"], ["float32", "int8"])
+    checker = OutputChecker(entries, entries[0], loaded, 1)
     found = (Inspection(None, [np.float32([[side]])]) for side in (reference, values))
-    refused = referee(dict(enumerate(found)))
+    refused = checker(dict(enumerate(found)))
     if isinstance(outcome, str):
         assert list(refused) == [1]
         assert outcome in refused[1].reason
     else:
-        referee.mark(1, row := new_measurement("name", "tensortach", "int8", 1))
+        checker.add_results(1, row := new_measurement("name", "tensortach", "int8", 1))
         assert (refused, row["error"]["relative"]) == ({}, outcome)

@@ -41,6 +41,21 @@ def test_the_interval_is_across_processes_however_many_calls_each_made():
     assert statistics.speedup(ours, theirs) == pytest.approx(expected, rel=1e-5)
 
 
+def test_with_an_idle_gap_the_verdict_is_on_the_times_after_idling():
+    hot, steady = row("tensortach float32", [2e-6] * 3), row("onnxruntime float32", [6e-6] * 3)
+    for result, seconds in ((hot, 70e-6), (steady, 35e-6)):
+        samples = [seconds] * 5
+        result["idle"] = {
+            "gap_s": 1e-3,
+            "samples_s": samples,
+            "latency_s": statistics.latency(samples),
+        }
+    assert decide(1, [hot, steady], steady)["summary"] == (
+        "At batch 1, ship onnxruntime float32: 35.0 us a call after idling for 1.00 ms "
+        "(6.00 us back to back), 2.00x as fast as tensortach float32."
+    )
+
+
 def test_one_disturbed_round_does_not_move_the_ratio_and_one_process_gives_no_interval():
     result = statistics.speedup([[[1.0], [50.0], [1.0]]], [[[2.0], [2.0], [2.0]]])
     assert result == {"ratio": pytest.approx(2), "low": None, "high": None}
@@ -174,7 +189,7 @@ def test_a_tie_is_called_at_each_batch_size_and_a_skip_is_explained_once():
 def test_a_gpu_races_many_columns_go_into_two_tables_with_whole_figures():
     ours, latency = row("onnxruntime float16", [1e-5] * 3), {"median": 1.25e-3}
     ours["startup_s"] = {"load": 1.25e-3, "first_call": 1.25e-3}
-    ours["idle"] = {"latency_s": latency}
+    ours["idle"] = {"gap_s": 0.05, "latency_s": latency}
     ours["stages_s"] = dict.fromkeys(("to_gpu", "compute", "to_cpu"), latency)
     ours["memory"] |= {"peak_bytes": 10**7, "gpu_peak_bytes": 10**9}
     ours["cpu_percent"], ours["accuracy"], ours["unmeasured"]["energy"] = 99, 0.5, "no sensor"

@@ -9,8 +9,8 @@ import tensortach as tt
 from onnx_graphs import graph_model, normal_rows
 from tensortach.backend import ACTIVATIONS
 from tensortach.base.errors import UnsupportedModelError
-from tensortach.models.loading import load_subject
-from tensortach.models.model import Target
+from tensortach.models.loading import load_model
+from tensortach.models.onnx_rewrite import ConversionTarget
 from tensortach.results.statistics import relative_error
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import Setup
@@ -24,12 +24,12 @@ def session_of(source, name, precision, folder, batch_size=4):
     if isinstance(source, onnx.ModelProto):
         onnx.save(source, folder / "source.onnx")
         source = folder / "source.onnx"
-    subject, runtime, setup = load_subject(source), RUNTIMES[name], Setup(precision)
-    form = runtime.form_for(subject.model.own_form)
-    model = subject.model.as_form(form, Target(subject.rows, batch_size, folder))
-    if convert := runtime.converts.get(precision):
-        model = convert(model, setup, subject.rows, batch_size)
-    return runtime.load(model, setup), subject.rows.batch(batch_size)
+    loaded, runtime, setup = load_model(source), RUNTIMES[name], Setup(precision)
+    form = runtime.format_for(loaded.native_format)
+    model = loaded.as_format(form, ConversionTarget(loaded.rows, batch_size, folder))
+    if convert := runtime.converters.get(precision):
+        model = convert(model, setup, loaded.rows, batch_size)
+    return runtime.load(model, setup), loaded.rows.batch(batch_size)
 
 
 def outputs_of(session, feed):

@@ -8,20 +8,31 @@ from onnx import helper, numpy_helper
 
 def graph_model(lines, shape=("batch", 4), opset=17, outputs=("y",), **constants):
     """A model from lines such as "h = Relu(x)". A constant given as a tuple is random."""
-    generator = np.random.default_rng(0)
     text = f'<ir_version: 8, opset_import: ["" : {opset}]> g () => () {{ {" ".join(lines)} }}'
     model = onnx.parser.parse_model(text)
     graph = model.graph
     graph.input.append(helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape))
     for name in outputs:
         graph.output.add(name=name)
+    _add_constants(graph, constants)
+    for node in graph.node:
+        node.name = node.output[0]
+    return model
+
+
+def text_model(text, **constants):
+    """A model from ONNX's text format, starting at its list of inputs."""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> g {text}')
+    _add_constants(model.graph, constants)
+    return model
+
+
+def _add_constants(graph, constants):
+    generator = np.random.default_rng(0)
     for name, value in constants.items():
         array = generator.standard_normal(value) if isinstance(value, tuple) else np.array(value)
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         graph.initializer.append(numpy_helper.from_array(array, name))
-    for node in graph.node:
-        node.name = node.output[0]
-    return model
 
 
 def run_onnx(model, x):

@@ -13,8 +13,8 @@ from tensortach.data.sources import open_data
 from tensortach.measure import task
 from tensortach.measure.loop import BlockOptions
 from tensortach.measure.schedule import Plan
-from tensortach.models.loading import load_subject
-from tensortach.racing.candidates import Entry, choose_entries
+from tensortach.models.loading import load_model
+from tensortach.racing.candidates import Candidate, choose_candidates
 from tensortach.racing.race import run_race
 from tensortach.runtimes import Runtime
 from tensortach.runtimes.adapter import Call
@@ -33,9 +33,12 @@ def quick_race(
     survey=None,
     **hints,
 ):
-    subject = load_subject(model, data, **hints)
-    entries = [*choose_entries(runtimes, precisions, own_form=subject.model.own_form), *extra]
-    return run_race(subject, batch_sizes, 1, entries, QUICK, survey)
+    loaded = load_model(model, data, **hints)
+    entries = [
+        *choose_candidates(runtimes, precisions, native_format=loaded.native_format),
+        *extra,
+    ]
+    return run_race(loaded, batch_sizes or [loaded.batch_size], 1, entries, QUICK, survey)
 
 
 def read_rows(data, specs, labels=None):
@@ -146,7 +149,7 @@ class CrashingSession(EngineSession):
 
 
 def faulty(name, session):
-    return Entry(Runtime(name, ("mlp",), ("float32",), (), session), "float32")
+    return Candidate(Runtime(name, ("mlp",), ("float32",), (), session), "float32")
 
 
 class Diarist(Workload):

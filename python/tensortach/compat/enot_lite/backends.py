@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensortach.base.errors import InputError
+from tensortach.compat.in_process import located, open_session, rows_for
 from tensortach.data.inputs import Array
+from tensortach.models.loading import load_model
 from tensortach.racing.arguments import checked_device
-from tensortach.racing.in_process import located, open_session, rows_for, subject_of
 from tensortach.runtimes.adapter import Session, Setup
 
 __all__ = [
@@ -49,7 +50,7 @@ class Backend:
         if checked_device(self._device) != "cpu":
             threads, lanes = None, 1
         self._setup = Setup(self._precision, threads, self._device, lanes)
-        self._model = subject_of(located(model)).model
+        self._model = load_model(located(model))
         self._session: Session | None = None
         self._shapes: list[tuple[int, ...]] = []
         self._names: list[str] = []

@@ -17,12 +17,14 @@ from tensortach.compat.enot_lite.runners import (
     TorchCpuRunner,
     TorchCudaRunner,
 )
+from tensortach.compat.in_process import located, rows_for
+from tensortach.measure.asynchronous import AwaitedCall
 from tensortach.measure.loop import time_calls
 from tensortach.measure.machine import describe_machine
+from tensortach.models.loading import load_model
 from tensortach.models.samples import leading_sizes, to_device
-from tensortach.racing.in_process import located, rows_for, subject_of
 from tensortach.results import statistics, units
-from tensortach.runtimes.as_given import AsGiven, device_of
+from tensortach.runtimes.as_given import AsGivenSession, device_of
 
 Result = tuple[float, float, float, float]
 
@@ -54,8 +56,9 @@ class BackendBenchmark:
     def benchmark(self, backend_runner: BackendRunner) -> tuple[float, float]:
         """A call's mean time and its deviation between the groups, in milliseconds."""
         with getattr(backend_runner, "_running", nullcontext)():
-            time_calls(backend_runner.run, (), self._warmup)
-            groups = [time_calls(backend_runner.run, (), self._number) for _ in range(self._repeat)]
+            run = AwaitedCall(backend_runner.run)
+            time_calls(run.function, (), self._warmup)
+            groups = [time_calls(run.function, (), self._number) for _ in range(self._repeat)]
         mean_s, deviation_s = statistics.mean_and_deviation(groups)
         return 1000 * mean_s, 1000 * deviation_s
 
@@ -171,16 +174,16 @@ class Benchmark:
             raise InputError(f"{side}_model was given without {side}_input")
         sizes = leading_sizes(inputs)
         if side == "onnx":
-            rows = rows_for(subject_of(located(model, "onnx_model")).model, inputs, "onnx_input")
+            rows = rows_for(load_model(located(model, "onnx_model")), inputs, "onnx_input")
             if rows.unbatched != set(rows.arrays):
                 # A first axis may also be a lone sample's features, or a shared table's.
                 sizes = [len(rows)]
         elif not is_instance(model, "torch.nn", "Module"):
             raise InputError(f"torch_model must be a torch.nn.Module, not {type(model).__name__}")
         elif self._has_plain_torch_runners():
-            session = AsGiven(model, device_of(model), to_device)
+            session = AsGivenSession(model, device_of(model), to_device)
             with session.running():
-                self._given["torch_input"] = session.fitted(inputs, "torch_input")
+                self._given["torch_input"] = session.try_sample(inputs, "torch_input")
         # A list may also be the batch itself, as a detector's list of images is.
         is_listed = isinstance(inputs, list) and len(inputs) == batch_size
         if batch_size is not None and sizes and batch_size not in sizes and not is_listed:

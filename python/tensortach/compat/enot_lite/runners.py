@@ -11,7 +11,7 @@ from tensortach.base.errors import InputError
 from tensortach.base.optional import is_instance, require
 from tensortach.compat.enot_lite import backends
 from tensortach.compat.enot_lite.backends import Backend
-from tensortach.models.eager import Eager
+from tensortach.models.eager import ModelFunction
 from tensortach.models.samples import (
     call_spread,
     copied,
@@ -66,7 +66,9 @@ class _TorchRunner(BackendRunner):
     _threads: int | None = None
 
     def __init__(self, torch_model: Any, torch_input: Any) -> None:
-        self._session = TorchSession(Eager(torch_model), Setup(threads=None, device=self._device))
+        self._session = TorchSession(
+            ModelFunction(torch_model), Setup(threads=None, device=self._device)
+        )
         self._model, self._input = self._session.module, torch_input
         self._is_running = self._needs_copies = False
         self._is_spread: bool | None = None

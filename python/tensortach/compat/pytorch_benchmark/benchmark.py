@@ -1,29 +1,33 @@
-"""`benchmark(model, sample)`: one model as it is, at batch 1 and at the sample's batch."""
+"""`benchmark(model, sample)` measures one model as it is, at batch 1 and at the sample's batch."""
 
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
-from tensortach.compat.pytorch_benchmark import formatting as readable
+from tensortach.compat.in_process import located, open_session, rows_for
+from tensortach.compat.pytorch_benchmark import formatting
+from tensortach.compat.pytorch_benchmark.costs import count_as_given, gpu_bytes_around
 from tensortach.measure import metrics
 from tensortach.measure.loop import time_calls
 from tensortach.models.eager import leaves
-from tensortach.models.macs import Count, Shape
+from tensortach.models.loading import load_model
+from tensortach.models.macs import Count
 from tensortach.models.model import Model
+from tensortach.models.onnx_count import Shape
 from tensortach.models.samples import copied, first_row, leading_sizes, to_device, warn_of_copies
-from tensortach.racing import candidates as lineup
 from tensortach.racing.arguments import checked_device
-from tensortach.racing.in_process import count_here, located, open_session, rows_for, subject_of
+from tensortach.racing.candidates import NATIVE_RUNTIME
+from tensortach.racing.count import count_here
 from tensortach.results import statistics
 from tensortach.runtimes.adapter import Call, Session, Setup
-from tensortach.runtimes.as_given import AsGiven, GpuBytes, Transfer, device_of, kind_of
+from tensortach.runtimes.as_given import AsGivenSession, Transfer, device_of, kind_of
 
 _log = logging.getLogger("tensortach.bench").info
 _STAGES = {"to_gpu": "cpu_to_gpu", "compute": "on_device_inference", "to_cpu": "gpu_to_cpu"}
@@ -32,16 +36,14 @@ _JOULES_IN_A_KWH = 3.6e6
 
 
 @dataclass(frozen=True)
-class _Ready:
-    """The model at one batch size. `model` and `sample` are what a `warm_up_fn` gets."""
+class _Loaded:
+    """The model, loaded for one batch size. `model` and `sample` are what a `warm_up_fn` gets."""
 
     model: Any
     sample: Any
+    session: Session
     call: Call
-    stages: Callable[[], Mapping[str, Callable[[], object]]]
-    running: Callable[[], AbstractContextManager[object]]
     count: Callable[[], Count]
-    gpu_bytes_around: Callable[[Call], GpuBytes | None] = lambda call: None
 
 
 def benchmark(
@@ -56,7 +58,7 @@ def benchmark(
     print_fn: Callable[[str], object] = _log,
     warm_up_fn: Callable[..., object] | None = None,
 ) -> dict[str, Any]:
-    """The machine, parameters, FLOPs, latency, memory and energy of a model, as a plain dict.
+    """Measure a model's parameters, FLOPs, latency, memory and energy, and return a plain dict.
 
     `model` is a PyTorch or tensortach model, any callable, or an ONNX file. `sample` is a batch:
     an array, or tuples and dicts of them. `flops` is the multiply-accumulates of one sample;
@@ -74,24 +76,24 @@ def benchmark(
         print_fn(json.dumps(parts, indent=2, ensure_ascii=False))
 
     with _prepared(model, samples, device, transfer_to_device_fn) as sizes:
-        add(machine_info=readable.machine_info(), device=kind_of(device))
+        add(machine_info=formatting.machine_info(), device=kind_of(device))
         work = sizes[1].count()
         cost = {key: getattr(work, key) for key in ("params", "macs", "flops", "uncounted")}
         add(params=work.params, flops=work.macs, cost=cost)
         if print_details:
             print_fn(json.dumps({"macs_by_operator": work.macs_by_operator}, indent=2))
         timing, memory, energy = {}, {}, {}
-        for size, ready in sizes.items():
+        for size, loaded in sizes.items():
             key, warm_ups = f"batch_size_{size}", max(1, num_runs // 10)
-            with ready.running():
+            with loaded.session.running():
                 if warm_up_fn is None:
-                    time_calls(*ready.call, warm_ups)
+                    time_calls(*loaded.call, warm_ups)
                 else:
-                    given = ready.model, ready.sample, device, transfer_to_device_fn
+                    given = loaded.model, loaded.sample, device, transfer_to_device_fn
                     warm_up_fn(*given, num_runs=warm_ups, batch_size=size)
-                timing[key], call_s = _timing(ready, num_runs)
-                energy[key] = _energy(ready.call, call_s, kind_of(device))
-                memory[key] = _memory(ready, kind_of(device))
+                timing[key], call_s = _timing(loaded, num_runs)
+                energy[key] = _energy(loaded.call, call_s, kind_of(device))
+                memory[key] = _memory(loaded, device)
     largest = memory[f"batch_size_{max(sizes)}"]
     add(**{f"{when}_inference_memory": largest[f"{when}_inference_bytes"] for when in _MOMENTS})
     add(timing=timing, memory=memory, energy=energy)
@@ -122,7 +124,7 @@ def _by_batch_size(sample: Any, single: Any, batch_size: int | None) -> dict[int
 
 
 def _check_single(shapes: list[Shape]) -> None:
-    """A vector can be one sample's features, and the batch axis need not be the first."""
+    """Refuses a sample of several rows. A vector passes, as does a 1 on any axis."""
     if any(len(shape) > 1 for shape in shapes) and not any(1 in shape for shape in shapes):
         raise InputError(
             f"batch_size is 1, but sample has the shapes {shapes}: leave batch_size out or, if "
@@ -131,7 +133,7 @@ def _check_single(shapes: list[Shape]) -> None:
 
 
 def _check_pair(single: list[Shape], batch: list[Shape], batch_size: int) -> None:
-    """An axis that grows from 1 counts the rows. Packed batches, as of graphs, have none."""
+    """Checks `batch_size` against the axes that grow from 1. Packed batches have no such axis."""
     if batch_size > 1 and single and single == batch:
         raise InputError(
             f"sample_with_batch_size1 has the shapes {single}, as the batch of {batch_size} has"
@@ -158,43 +160,38 @@ def _shapes(sample: Any) -> list[Shape]:
 @contextmanager
 def _prepared(
     model: Any, samples: dict[int, Any], device: Any, transfer: Transfer
-) -> Iterator[dict[int, _Ready]]:
-    """Every sample is tried before any is timed, the caller's own first."""
+) -> Iterator[dict[int, _Loaded]]:
+    """Loads the model for each batch size, and tries every sample before any is timed."""
     with ExitStack() as stack:
         if isinstance(model, str | os.PathLike) or not callable(model):
             try:
-                loaded = subject_of(model, samples[max(samples)]).model
+                source = load_model(model, samples[max(samples)])
             except InputError as error:
                 raise InputError(f"cannot load model for sample: {error}") from error
-            prepare = partial(_on_its_runtime, loaded, checked_device(kind_of(device)))
+            prepare = partial(_on_its_runtime, source, checked_device(kind_of(device)))
         else:
-            session = AsGiven(model, device, transfer)
+            session = AsGivenSession(model, device, transfer)
             stack.enter_context(session.running())
             prepare = partial(_as_given, model, session)
         names = {1: "the batch of 1 (see sample_with_batch_size1)", max(samples): "sample"}
-        ready = {size: prepare(samples[size], names[size]) for size in reversed(samples)}
-        yield dict(sorted(ready.items()))
+        loaded = {size: prepare(samples[size], names[size]) for size in reversed(samples)}
+        yield dict(sorted(loaded.items()))
 
 
-def _as_given(model: Any, session: AsGiven, sample: Any, name: str) -> _Ready:
-    sample = session.fitted(sample, name)
-    stages, counter = partial(session.stages, sample), partial(session.count, sample)
-    call = session.bind(sample)
+def _as_given(model: Any, session: AsGivenSession, sample: Any, name: str) -> _Loaded:
+    sample = session.try_sample(sample, name)
+    call, counter = session.bind(sample), partial(count_as_given, model, session, sample)
     if session.writes_to_input:
         warn_of_copies()
         sample = copied(sample)
-    return _Ready(model, sample, call, stages, session.running, counter, session.gpu_bytes_around)
+    return _Loaded(model, sample, session, call, counter)
 
 
-def _on_its_runtime(model: Model, device: str, sample: Any, name: str) -> _Ready:
-    rows, runtime = rows_for(model, sample, name), lineup.OWN_RUNTIME[model.own_form]
+def _on_its_runtime(model: Model, device: str, sample: Any, name: str) -> _Loaded:
+    rows, runtime = rows_for(model, sample, name), NATIVE_RUNTIME[model.native_format]
     session = open_session(model, rows, len(rows), runtime, Setup(threads=None, device=device))
-    feed = rows.batch(len(rows))
-    counter = partial(count_here, model, rows)
-    stages = partial(session.stages, feed)
-    return _Ready(
-        partial(_run, session), feed, session.bind(feed), stages, session.running, counter
-    )
+    feed, counter = rows.batch(len(rows)), partial(count_here, model, rows, len(rows))
+    return _Loaded(partial(_run, session), feed, session, session.bind(feed), counter)
 
 
 def _run(session: Session, feed: Any) -> Any:
@@ -202,11 +199,14 @@ def _run(session: Session, feed: Any) -> Any:
     return function(*arguments)
 
 
-def _timing(ready: _Ready, runs: int) -> tuple[dict[str, Any], float]:
-    whole = time_calls(*ready.call, runs)
-    parts = {_STAGES[name]: time_calls(stage, (), runs) for name, stage in ready.stages().items()}
+def _timing(loaded: _Loaded, runs: int) -> tuple[dict[str, Any], float]:
+    whole = time_calls(*loaded.call, runs)
+    parts = {
+        _STAGES[name]: time_calls(stage, (), runs)
+        for name, stage in loaded.session.stages(loaded.sample).items()
+    }
     parts["total" if parts else "on_device_inference"] = whole
-    timing = {name: readable.timing(samples) for name, samples in parts.items()}
+    timing = {name: formatting.timing(samples) for name, samples in parts.items()}
     return timing, statistics.spread(whole).mean
 
 
@@ -221,10 +221,12 @@ def _energy(call: Call, call_s: float, device: str) -> dict[str, Any]:
     }
 
 
-def _memory(ready: _Ready, device: str) -> dict[str, Any]:
-    if device == "cpu":
-        held, source = metrics.resident_around_call(*ready.call), "the process's resident memory"
-    elif on_gpu := ready.gpu_bytes_around(ready.call):
+def _memory(loaded: _Loaded, device: Any) -> dict[str, Any]:
+    if kind_of(device) == "cpu":
+        held, source = metrics.resident_around_call(*loaded.call), "the process's resident memory"
+    elif isinstance(loaded.session, AsGivenSession) and (
+        on_gpu := gpu_bytes_around(loaded.model, device, loaded.call)
+    ):
         held, source = on_gpu
     else:
         unknown = dict.fromkeys(f"{when}_inference_bytes" for when in _MOMENTS)
@@ -234,5 +236,5 @@ def _memory(ready: _Ready, device: str) -> dict[str, Any]:
     memory: dict[str, Any] = {"source": source}
     for when, size in zip(_MOMENTS, held, strict=True):
         memory[f"{when}_inference_bytes"] = size
-        memory[f"{when}_inference"] = readable.size(size)
+        memory[f"{when}_inference"] = formatting.size(size)
     return memory

@@ -13,6 +13,7 @@ from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.base.files import expanded
 from tensortach.base.optional import is_instance
+from tensortach.compat.in_process import located
 from tensortach.compat.progress import counting_steps
 from tensortach.compat.sparseml.results import (
     BatchBenchmarkResult,
@@ -23,9 +24,9 @@ from tensortach.compat.sparseml.results import (
     FrameworkInfo,
 )
 from tensortach.data.inputs import Feed, check_batch_fits
-from tensortach.models.loading import Subject
+from tensortach.models.loading import load_model
+from tensortach.models.model import Model
 from tensortach.models.shapes import Shapes
-from tensortach.racing.in_process import located, subject_of
 
 _GENERATED_SAMPLES = 100
 
@@ -96,12 +97,12 @@ class BenchmarkRunner(ABC):
             )
         data = _stacked(data)
         try:
-            subject = self._subject_for(data, shapes)
+            loaded_model = self._load_for(data, shapes)
         except InputError:
             if not _is_labelled(data):
                 raise
-            subject = self._subject_for({"arr_0": data["arr_0"], "label": data["arr_1"]}, shapes)
-        return _Batches(subject, size, total)
+            loaded_model = self._load_for({"arr_0": data["arr_0"], "label": data["arr_1"]}, shapes)
+        return _Batches(loaded_model, size, total)
 
     @abstractmethod
     def run_batch(self, batch: Any, *args: Any, **kwargs: Any) -> BatchBenchmarkResult:
@@ -163,14 +164,14 @@ class BenchmarkRunner(ABC):
     @abstractmethod
     def warmup_iterations(self) -> int: ...
 
-    def _subject_for(self, data: Any, shapes: Shapes | None) -> Subject:
+    def _load_for(self, data: Any, shapes: Shapes | None) -> Model:
         """A subclass's model may be anything. Where it tells nothing, the data's shapes stand."""
         model = self.model
         if isinstance(model, str | os.PathLike):
             tells = os.path.exists(expanded(model))  # noqa: PTH110
         else:
             tells = callable(model) or is_instance(model, "onnx", "ModelProto")
-        return subject_of(located(model) if tells or data is None else _any_model, data, shapes)
+        return load_model(located(model) if tells or data is None else _any_model, data, shapes)
 
     def _on(self, loaded: Iterable[Any], data: Any, options: Mapping[str, Any]) -> Iterator[Any]:
         """Pass after pass, with none of them kept in memory."""
@@ -182,20 +183,22 @@ class BenchmarkRunner(ABC):
 class _Batches:
     """Going round the samples, so that every batch is full."""
 
-    def __init__(self, subject: Subject, size: int, total: int) -> None:
-        check_batch_fits(subject.rows, size)
-        self._subject, self._size = subject, size
-        self._samples = _GENERATED_SAMPLES if subject.dataset is None else len(subject.dataset)
+    def __init__(self, loaded_model: Model, size: int, total: int) -> None:
+        check_batch_fits(loaded_model.rows, size)
+        self._loaded, self._size = loaded_model, size
+        self._samples = (
+            _GENERATED_SAMPLES if loaded_model.dataset is None else len(loaded_model.dataset)
+        )
         self._total = total or math.ceil(self._samples / size)
 
     def __len__(self) -> int:
         return self._total
 
     def __iter__(self) -> Iterator[Feed]:
-        dataset, size = self._subject.dataset, self._size
+        dataset, size = self._loaded.dataset, self._size
         for start in range(0, self._total * size, size):
             if dataset is None:
-                yield self._subject.rows.batch(size, start % len(self._subject.rows))
+                yield self._loaded.rows.batch(size, start % len(self._loaded.rows))
             else:
                 yield dataset.take(np.arange(start, start + size) % self._samples).batch(size)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tensortach.base.checks import one_of, whole_number
 from tensortach.base.errors import InputError
+from tensortach.compat.in_process import located, open_session, rows_for
 from tensortach.compat.sparseml.results import (
     BatchBenchmarkResult,
     Framework,
@@ -17,12 +18,12 @@ from tensortach.compat.sparseml.runner import BenchmarkRunner
 from tensortach.measure.cpus import usable_cpus
 from tensortach.measure.loop import time_calls
 from tensortach.measure.machine import describe_machine
-from tensortach.models.loading import Subject
+from tensortach.models.loading import load_model
+from tensortach.models.model import Model
 from tensortach.models.samples import copied
 from tensortach.models.shapes import Shapes
-from tensortach.racing import candidates as lineup
 from tensortach.racing.arguments import checked_device
-from tensortach.racing.in_process import located, open_session, rows_for, subject_of
+from tensortach.racing.candidates import NATIVE_RUNTIME
 from tensortach.results import statistics
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import PRECISIONS, Session, Settings, Setup
@@ -63,7 +64,7 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
         self._asked_runtime = _runtime_for(framework, self._provider)
         self._arguments = dict(framework_args or {})
         self._setup = _setup_from(self._arguments, checked_device(place))
-        self._subject: Subject | None = None
+        self._loaded: Model | None = None
         self._session: Session | None = None
         self._layout: object = None
         self._rows = 0
@@ -74,7 +75,7 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
         if args or kwargs:
             raise InputError("the built-in runtimes take their options in framework_args")
         if self._session is None or _layout_of(batch) != self._layout:
-            model = (self._subject or self._subject_for(batch, None)).model
+            model = self._loaded or self._load_for(batch, None)
             rows = rows_for(model, batch, "batch")
             batch = rows.batch(len(rows))
             if self._session is None or _layout_of(batch) != self._layout:
@@ -120,7 +121,7 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
             device=self.device,
             available=True,
             properties=self._settings._asdict() if self._settings else {},
-            warnings=list(self._subject.model.notes) if self._subject else [],
+            warnings=list(self._loaded.notes) if self._loaded else [],
         )
 
     @property
@@ -149,12 +150,12 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
     def _runtime(self) -> str:
         if self._asked_runtime:
             return self._asked_runtime
-        return lineup.OWN_RUNTIME[(self._subject or self._subject_for(None, None)).model.own_form]
+        return NATIVE_RUNTIME[(self._loaded or self._load_for(None, None)).native_format]
 
-    def _subject_for(self, data: Any, shapes: Shapes | None) -> Subject:
-        self._subject = subject_of(self._model, data, shapes or self._arguments.get("shapes"))
+    def _load_for(self, data: Any, shapes: Shapes | None) -> Model:
+        self._loaded = load_model(self._model, data, shapes or self._arguments.get("shapes"))
         self._session = None
-        return self._subject
+        return self._loaded
 
 
 def _layout_of(batch: Any) -> object:

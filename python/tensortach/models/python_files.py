@@ -1,4 +1,4 @@
-"""Objects on their way to a worker, and the users' Python files that they come from."""
+"""Users' Python files: loading `file.py:attribute`, and pickling what they define for workers."""
 
 import contextlib
 import functools
@@ -18,42 +18,29 @@ _USER_MODULE = "_tensortach_file_"
 
 
 @dataclass(frozen=True)
-class Held:
-    """The object itself. With a `reason`, it cannot leave this process."""
+class Stored:
+    """An object for a worker: pickled in a scratch file of ours, or else held as `value`."""
 
-    value: Any
-    reason: str | None = None
-
-    def prepare(self) -> None:
-        pass
-
-    def open(self) -> Any:
-        return self.value
-
-
-@dataclass(frozen=True)
-class Pickled:
-    """A scratch file of our own making: no file of the user's is ever unpickled."""
-
-    path: Path
+    value: Any = None
+    path: Path | None = None
     source_files: tuple[str, ...] = ()
-    reason: None = None
+    why_not_picklable: str | None = None
 
-    def prepare(self) -> None:
+    def import_sources(self) -> None:
+        """Imports the users' files that define the object's classes and functions."""
         for file in self.source_files:
             _import_file(Path(file))
 
-    def open(self) -> Any:
-        self.prepare()
+    def load(self) -> Any:
+        if self.path is None:
+            return self.value
+        self.import_sources()
         with self.path.open("rb") as stream:
             return pickle.load(stream)
 
 
-Parcel = Held | Pickled
-
-
-def pack(value: object, path: Path) -> Parcel:
-    """`value` in the file `path`, or held here if another process could not rebuild it."""
+def store(value: object, path: Path) -> Stored:
+    """Pickles `value` to `path`, or holds it if another process could not rebuild it."""
     try:
         with path.open("wb") as stream:
             pickler = _Pickler(stream)
@@ -61,8 +48,8 @@ def pack(value: object, path: Path) -> Parcel:
     except OSError as error:
         raise InputError(f"cannot write the scratch file {path}: {error.strerror}") from error
     except Exception as error:  # An object's own __reduce__ may raise anything.
-        return Held(value, one_line(error))
-    return Pickled(path, tuple(pickler.source_files))
+        return Stored(value, why_not_picklable=one_line(error))
+    return Stored(None, path, tuple(pickler.source_files))
 
 
 def names_attribute(text: str) -> bool:
@@ -70,7 +57,7 @@ def names_attribute(text: str) -> bool:
 
 
 def load_attribute(text: str) -> Any:
-    """What `file.py:attribute` names. This runs the file, as importing it would."""
+    """Returns the object that `file.py:attribute` names. This imports the file."""
     if text.endswith(".py"):
         raise InputError(f"name what to take from the file, as in {text}:model")
     file, _, attribute = text.rpartition(":")
@@ -83,7 +70,7 @@ def load_attribute(text: str) -> Any:
 
 
 def _import_file(file: Path) -> ModuleType:
-    """Under a name of its own, so that a user's onnx.py shadows nothing."""
+    """Imports a file under a unique module name, so that a user's onnx.py shadows nothing."""
     path = file.resolve()
     name = _USER_MODULE + hashlib.sha256(bytes(path)).hexdigest()[:12]
     if name in sys.modules:
@@ -92,7 +79,7 @@ def _import_file(file: Path) -> ModuleType:
     if spec is None or spec.loader is None or not path.is_file():
         raise InputError(f"cannot read {file}: there is no such Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # First for the file's own imports, as for a script; afterwards last, for its late ones.
+    # Its folder comes first during the import, as a script's does, and last afterwards.
     sys.path.insert(0, str(path.parent))
     try:
         with contextlib.redirect_stdout(sys.stderr):
@@ -107,7 +94,7 @@ def _import_file(file: Path) -> ModuleType:
 
 
 class _Pickler(pickle.Pickler):
-    """Classes and functions travel by name, so a worker must be able to import them."""
+    """Refuses classes and functions that a worker could not import by name."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__(stream, pickle.HIGHEST_PROTOCOL)

@@ -1,0 +1,192 @@
+"""The `Model` classes for Python objects: callables, our modules and PyTorch's."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from tensortach import nn
+from tensortach.base.errors import InputError, UnsupportedModelError, one_line
+from tensortach.base.optional import require
+from tensortach.data.dataset import by_input, input_arrays
+from tensortach.data.inputs import MAX_BYTES, Feed, InputSpec, rows_of
+from tensortach.data.sources import Arrays
+from tensortach.models import eager, modules, torch_module
+from tensortach.models.generated_inputs import generate_rows, with_values
+from tensortach.models.macs import Count
+from tensortach.models.model import (
+    InputOptions,
+    MlpModel,
+    Model,
+    ModelFormat,
+    checked_mlp,
+    import_mlp,
+)
+from tensortach.models.onnx_rewrite import ConversionTarget
+from tensortach.models.shapes import batch_size_of
+from tensortach.models.torch_count import count_torch
+
+
+class CallableModel(Model):
+    """A Python callable. Its inputs come from the given shapes, or else from the data."""
+
+    native_format: ModelFormat = "callable"
+
+    def __init__(self, function: Any, name: str, options: InputOptions) -> None:
+        super().__init__(name)
+        entry = function if self.native_format == "callable" else function.forward
+        data, shapes, required = options.data, options.shapes, eager.Signature(entry, []).required
+        arrays = {} if data is None else input_arrays(data, options.labels, required)
+        signature = eager.Signature(entry, [*(arrays or dict.fromkeys([*shapes, *options.values]))])
+        takes_torch = isinstance(data, Arrays) and data.from_torch
+        # The ways in which the inputs can be read, the likeliest first.
+        readings: list[list[InputSpec]] = []
+        if shapes:
+            readings = [eager.specs_from_shapes(signature.inputs, shapes)]
+            if len(shapes) == len(signature.inputs) == 1:
+                shapes = {"": next(iter(shapes.values()))}
+            self.batch_size = batch_size_of(readings[0], shapes)
+            arrays = {}
+        elif data is not None:
+            keys = by_input(arrays, signature.inputs, data.name)
+            arrays = {input_name: arrays[key] for input_name, key in keys.items()}
+            is_stacked = max(array.ndim for array in arrays.values()) > 1
+            readings = [eager.specs_from_data(arrays, s) for s in (is_stacked, not is_stacked)]
+        self._function = eager.ModelFunction(
+            function, signature.keywords, takes_torch, eager.memory_orders(arrays)
+        )
+        self.inputs = self._choose(readings, signature.inputs, arrays, options)
+        if arrays:
+            shown = ", ".join(str(spec.row_shape) for spec in self.inputs if spec.batched)
+            self._note(f"One sample is taken to have the shape {shown}: --shape overrides.")
+        if shared := [spec.name for spec in self.inputs if not spec.batched]:
+            self._note(f"Every call gets the whole of {', '.join(shared)}.")
+
+    def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
+        is_native = model_format == self.native_format
+        return self._function if is_native else super().as_format(model_format, target)
+
+    def count(self, target: ConversionTarget) -> Count:
+        if not self._function.takes_torch:
+            return Count(None, ["the callable"], None)
+        arrays = target.rows.batch(target.batch_size).values()
+        return count_torch(self._function, [*map(require("torch").tensor, arrays)], None)
+
+    def _choose(
+        self, readings: list[list[InputSpec]], names: list[str], data: Feed, options: InputOptions
+    ) -> list[InputSpec]:
+        return readings[0] if readings else self._guess(names)
+
+    def _guess(self, names: list[str]) -> list[InputSpec]:
+        is_module = self.native_format != "callable"
+        if is_module and (guessed := modules.guessed_specs(self._function.function, names)):
+            return guessed
+        raise InputError(
+            f"{self.name} does not say what it takes: give --shape, such as 1x3x224x224, or --data"
+        )
+
+
+class NnModel(CallableModel):
+    """A module of `tensortach.nn`."""
+
+    native_format = "nn"
+
+    def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
+        if model_format not in ("mlp", "onnx"):
+            return super().as_format(model_format, target)
+        mlp = import_mlp(self._function.function)
+        if isinstance(mlp, str) or len(self.inputs[0].row_shape) != 1:
+            raise UnsupportedModelError("of tensortach's modules, only MLPs run on other runtimes")
+        return MlpModel(mlp, self.name, InputOptions()).as_format(model_format, target)
+
+    def count(self, target: ConversionTarget) -> Count:
+        tensors = map(nn.Tensor, target.rows.batch(target.batch_size).values())
+        module: Any = self._function.function
+        return modules.count_module(module, functools.partial(self._function, *tensors))
+
+    def _choose(
+        self, readings: list[list[InputSpec]], names: list[str], data: Feed, options: InputOptions
+    ) -> list[InputSpec]:
+        specs = eager.as_float32(readings[0] if readings else self._guess(names))
+        first, module = specs[0], self._function.function
+        self._set_last_operator(modules.last_layer(module))
+        for guess in modules.guessed_specs(module, names)[:1]:
+            first = dataclasses.replace(first, dtype=guess.dtype, id_limit=guess.id_limit)
+            if guess.id_limit and hasattr(module, "max_seq_len") and not readings:
+                first = dataclasses.replace(first, row_shape=(module.max_seq_len,))
+        if len(specs) == 1 and first.id_limit is None:
+            # The other runtimes get an MLP's graph, whose input has this name.
+            first = dataclasses.replace(first, name="x")
+            self._function = dataclasses.replace(self._function, memory_orders={})
+        return [first, *specs[1:]]
+
+
+class TorchModel(CallableModel):
+    """A PyTorch module."""
+
+    native_format = "torch"
+
+    def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
+        if model_format == "onnx":
+            feed = target.rows.batch(target.batch_size)
+            torch_module.export(self._function, feed, target.onnx_path)
+            self._note("Runtimes that load ONNX get the module's export, with static shapes.")
+            return target.onnx_path
+        if model_format == "mlp":
+            with modules.evaluating(self._function.function):
+                return checked_mlp(import_mlp(self._function.function))
+        return super().as_format(model_format, target)
+
+    def count(self, target: ConversionTarget) -> Count:
+        module, feed = self._function.function, target.rows.batch(target.batch_size)
+        tensors = torch_module.tensors_for(module, self._function.laid_out(feed))
+        with modules.evaluating(module), torch_module.buffers_kept(module):
+            return count_torch(self._function, tensors, module)
+
+    def _choose(
+        self, readings: list[list[InputSpec]], names: list[str], data: Feed, options: InputOptions
+    ) -> list[InputSpec]:
+        """Returns the first reading of the inputs that the module runs on."""
+        self._set_last_operator(modules.last_layer(self._function.function))
+        size, causes = options.batch_size or self.batch_size, []
+        attempts = [(specs, size) for specs in readings or [self._guess(names)]]
+        whole = next((len(array) for array in data.values() if array.ndim), 0)
+        if whole > size and sum(array.nbytes for array in data.values()) <= MAX_BYTES:
+            attempts.append((eager.specs_from_data(data, stacked=True), whole))
+        for untyped, batch_size in attempts:
+            for specs in _with_likely_types(untyped):
+                feed = _trial_feed(with_values(specs, options.values), data, batch_size)
+                try:
+                    limits = torch_module.try_inputs(self._function, feed)
+                except Exception as error:  # It is the user's code.
+                    shapes = ", ".join(f"{key} {a.dtype} {a.shape}" for key, a in feed.items())
+                    causes.append(f"{self.name} does not run on {shapes}: {one_line(error, 200)}")
+                    continue
+                if batch_size != size:
+                    self.batch_size, self.takes_only_whole_data = batch_size, True
+                    self._note(f"The module fails at batch {size}, and runs on all of the data.")
+                return [dataclasses.replace(s, id_limit=limits.get(s.name)) for s in specs]
+        raise InputError(f"{causes[0]}. Give the right --shape or --data")
+
+
+def _with_likely_types(specs: list[InputSpec]) -> Iterator[list[InputSpec]]:
+    """Yields the types to try: pixels may come as integers, and the ids in a CSV as floats."""
+    yield eager.as_float32(specs)
+    yield eager.as_float32(specs, "fiu")
+    yield [dataclasses.replace(specs[0], dtype="int64"), *eager.as_float32(specs[1:])]
+
+
+def _trial_feed(specs: list[InputSpec], data: Feed, batch_size: int) -> Feed:
+    """Returns a batch from the start of the data; without data, one whose ids are all 0."""
+    if not data:
+        # The embedding tables' sizes are not known yet.
+        safe = [dataclasses.replace(spec, id_limit=1) for spec in specs]
+        return generate_rows(safe, most=2).batch(batch_size)
+    arrays = {}
+    for spec in specs:
+        array = data[spec.name]
+        samples = array[None] if array.shape == spec.row_shape else array[:batch_size]
+        arrays[spec.name] = samples.astype(spec.dtype)
+    return rows_of(specs, arrays).batch(batch_size)
