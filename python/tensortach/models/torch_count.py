@@ -153,6 +153,8 @@ def _unfused() -> Iterator[None]:
             stack.callback(setattr, library, "enabled", library.enabled)
             library.enabled = False
         stack.enter_context(attention.sdpa_kernel(attention.SDPBackend.MATH))
+        # Code that torch.compile meets while it is being watched would never be compiled again.
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.no_grad())
         yield

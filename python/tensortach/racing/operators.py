@@ -156,7 +156,7 @@ def _by_kind(timings: Sequence[OperatorTime], calls: int, macs: Counter[str]) ->
                 "name": kind,
                 "count": round(sum(timing.runs for timing in members) / calls, 6),
                 "seconds": seconds,
-                "share": seconds * calls / total_s if total_s else 0,
+                "share": min(1, seconds * calls / total_s) if total_s else 0,
                 "flops": flops,
                 "flops_per_s": flops / seconds if flops and seconds else None,
                 "parts": dict(sorted(parts.items(), key=lambda part: -part[1])),

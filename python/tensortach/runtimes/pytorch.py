@@ -90,8 +90,7 @@ class TorchSession(Session):
         with self._torch.profiler.profile(activities=[kinds.CPU, *[kinds.CUDA] * on_gpu]) as found:
             for _ in range(calls):
                 function(*arguments)
-        roots = [e for e in found.events() if e.cpu_parent is None and "::" in e.name]
-        roots = [event for event in roots if event.device_type.name == "CPU"]
+        roots = [e for e in found.events() if not e.cpu_parent and e.device_type.name == "CPU"]
         return [timing for event in roots for timing in _timings(event, on_gpu)]
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
@@ -155,7 +154,11 @@ def _true_float32() -> Iterator[None]:
 
 def _timings(event: Any, on_gpu: bool) -> Iterator[OperatorTime]:
     """Yields an operator of a common kind whole, and any other as self time and children."""
-    kind = None if event.name in _CONTAINERS else common_name(event.name)
+    # A name without a namespace is a range: TorchScript's `forward`, or a `record_function`.
+    is_range = "::" not in event.name
+    if is_range and not (event.cpu_children or event.cpu_parent):
+        return
+    kind = None if is_range or event.name in _CONTAINERS else common_name(event.name)
     total, own = (
         (event.device_time_total, event.self_device_time_total)
         if on_gpu

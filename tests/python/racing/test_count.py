@@ -150,6 +150,19 @@ def test_torch_cond_counts_the_branch_that_runs(value, macs):
     assert (found.macs, found.uncounted) == (macs, [])
 
 
+def test_counting_leaves_a_compiled_module_compiled():
+    calls = []
+
+    def backend(graph, inputs):
+        return lambda *values: calls.append(1) or graph(*values)
+
+    compiled, x = torch.compile(nn.Linear(4, 3), backend=backend), torch.zeros(1, 4)
+    assert benchmark(compiled, x, num_runs=1)["flops"] == 12
+    calls.clear()
+    compiled(x)
+    assert calls == [1]
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_what_is_unknown_is_none_and_never_0():
     class InNumpy(nn.Linear):
