@@ -1,6 +1,5 @@
-"""The lines and numbers of a CSV, as people and spreadsheets save it."""
+"""Splits a CSV into cells and parses its numbers, as people and spreadsheets write them."""
 
-import codecs
 import csv
 import re
 import unicodedata
@@ -8,10 +7,12 @@ from collections.abc import Iterable, Iterator
 
 from tensortach.base.errors import InputError
 
-# Commas come late: they are also decimal marks.
+# In order of preference. The comma comes late, since it is also a decimal mark.
 DELIMITERS = ("\t", ";", "|", ",", " ")
 HEAD_BYTES = 2**16
 
+# A table has few words. Among all the code pages, too many would fit them.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932"]
 _BLANKS = re.compile(r"[\s'\u2019\u200b\ufeff]")
 _NUMBER = {
     mark: re.compile(
@@ -24,34 +25,31 @@ _FLAGS = {"true": 1.0, "false": 0.0}
 Line = tuple[int, list[str]]
 
 
-def encoding_of(head: bytes) -> str | None:
-    """From a file's first `HEAD_BYTES`. None if it is not text."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in head:
-        return "utf-16-le" if head[1::2].count(0) > len(head) // 3 else None
+def decode(content: bytes) -> str | None:
+    """Return a file's text, or None if it is not text in one of `_ENCODINGS`."""
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(content, cp_isolation=_ENCODINGS).best()
+    return None if found is None else str(found)
+
+
+def split(text: str, delimiter: str) -> Iterator[Line]:
+    """Yield the number and the cells of each line that holds anything, without empty last cells."""
+    physical = (line[0] for line in re.finditer(r"[^\r\n]+(\r\n|\r|\n)?|\r\n|\r|\n", text))
+    reader = csv.reader(physical, delimiter=delimiter, skipinitialspace=True)
     try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
-
-
-def lines(stream: Iterable[str], delimiter: str) -> Iterator[Line]:
-    """The lines that hold anything, without empty cells at their ends."""
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip(" \t\xa0\ufeff\x1a") for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield reader.line_num, cells
+        for row in reader:
+            cells = [cell.strip(" \t\xa0\ufeff\x1a") for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"it is not a table: line {reader.line_num}: {error}") from error
 
 
 def decimal_mark(numeric: Iterable[Line], delimiter: str) -> str:
-    """From the first of these cells that can be read one way only."""
+    """Find the decimal mark, from the first of these cells that can be read in only one way."""
     doubt = None
     for line, cells in numeric:
         if not {".", ","} & {*"".join(cells)}:

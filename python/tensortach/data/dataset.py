@@ -1,4 +1,4 @@
-"""The user's data, fitted to a model's inputs and read only as far as it is needed."""
+"""Fits the user's data to a model's inputs, and reads only as much of it as is needed."""
 
 import math
 import os
@@ -9,10 +9,12 @@ import numpy.typing as npt
 
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath, expanded
-from tensortach.data.columns import LABEL_NAMES, Columns, without_row_names
+from tensortach.base.text import counted
+from tensortach.data.columns import LABEL_NAMES, Columns
 from tensortach.data.inputs import MAX_BYTES, MAX_ROWS, Array, Feed, InputSpec, Rows, rows_of
-from tensortach.data.sources import Arrays, SampleFiles, Source, open_data
-from tensortach.data.table import Table, read_names
+from tensortach.data.label_files import read_labels
+from tensortach.data.sources import Arrays, SampleFiles, Source
+from tensortach.data.table import Table
 
 Labels = StrPath | npt.ArrayLike
 """The labels, a file of them, or the name of their column or array in the data."""
@@ -21,46 +23,43 @@ _USUAL_NAMES = ("x", "X")
 
 
 class Dataset:
-    """`notes` say how the data was read, wherever that took a choice."""
+    """Samples with their labels. `notes` report whatever was left out or reinterpreted."""
 
     def __init__(
         self, source: Source, specs: Sequence[InputSpec], labels: Labels | None = None
     ) -> None:
         self.name = source.name
         self._specs = specs
-        self._key, self._labels = _key_or_labels(labels)
+        self._key = _name_of_labels(labels)
+        separate = None if labels is None or self._key else read_labels(labels, source)
         self._files = source if isinstance(source, SampleFiles) else None
-        self._first = first = _Block(source, specs, self._key)
-        self.notes = first.notes
+        self._first = first = _Block(source, specs, self._key, separate and separate.key)
         self._count = len(self._files.files) if self._files else first.count
-        if self._labels is not None and _has_header(self._labels, self._count):
-            self.notes.append(f"The first label, {str(self._labels[0])!r}, is taken as a header.")
-            self._labels = self._labels[1:]
-        if self._labels is not None and len(self._labels) != self._count:
-            raise InputError(
-                f"there are {len(self._labels)} labels for the {self._count} rows of {self.name}"
-            )
-        if self._files and self._labels is not None:
-            self._labels = self._labels[np.argsort(self._files.order_by_name())]
-            self.notes.append("The labels go to the files in their names' order, 2 before 10.")
+        self._labels = separate.paired(source, self._count) if separate else None
+        self.notes = [*first.notes, *(self._files.notes if self._files else ())]
+        if separate:
+            self.notes = [
+                note.replace("is taken as the labels", "is left out") for note in self.notes
+            ]
+            self.notes += separate.notes
 
     def __len__(self) -> int:
         return self._count
 
     def take(self, indices: Array) -> Rows:
-        """These rows, in the types and shapes that the model takes."""
+        """Return these samples, in the types and shapes that the model takes."""
         arrays, labels = self._take_files(indices) if self._files else self._first.take(indices)
         return rows_of(
             self._specs, arrays, labels if self._labels is None else self._labels[indices]
         )
 
     def batches(self, size: int) -> Iterator[Feed]:
-        """One pass, in order. The last batch is filled from the start."""
+        """Yield all the samples in order. The last batch is filled up with the first samples."""
         for start in range(0, len(self), size):
             yield self.take(np.arange(start, start + size) % len(self)).batch(size)
 
     def sample(self) -> Rows:
-        """Shuffled, since data is often sorted by class and a slow model sees only a few rows."""
+        """Draw samples at random: data is often sorted by class, and a slow model sees few."""
         row_bytes = sum(array.nbytes for array in self.take(np.arange(1)).arrays.values())
         count = max(1, min(len(self), MAX_ROWS, MAX_BYTES // row_bytes))
         return self.take(np.random.default_rng(0).choice(len(self), count, replace=False))
@@ -87,10 +86,11 @@ class Dataset:
 
 
 def input_arrays(source: Source, labels: Labels | None, inputs: Sequence[str]) -> Feed:
-    """The data without its labels, for a model that does not say what shapes it takes."""
-    key, _ = _key_or_labels(labels)
+    """Return the data without its labels, for a model that does not say what shapes it takes."""
+    key = _name_of_labels(labels)
     if isinstance(source, Table):
-        return Columns(source, [], key).arrays
+        joined_on = None if labels is None or key else read_labels(labels, source).key
+        return Columns(source, [], key, joined_on).arrays
     if isinstance(source, SampleFiles):
         first = input_arrays(source.read(0), labels, inputs)
         return {name: array[np.newaxis] for name, array in first.items()}
@@ -99,7 +99,7 @@ def input_arrays(source: Source, labels: Labels | None, inputs: Sequence[str]) -
 
 
 def by_input(arrays: Feed, inputs: Sequence[str], name: str) -> dict[str, str]:
-    """Each input's array: by name where the names match, else by position."""
+    """Map each input to an array: by name where the names match, or else by position."""
     missing = [key for key in inputs if key not in arrays]
     spare = [key for key in arrays if key not in inputs]
     if len(missing) == 1 < len(spare):
@@ -117,22 +117,27 @@ def by_input(arrays: Feed, inputs: Sequence[str], name: str) -> dict[str, str]:
 
 
 class _Block:
-    """The arrays of one file or object, as views."""
+    """The samples of one file or object, held as views of its arrays."""
 
-    def __init__(self, source: Source, specs: Sequence[InputSpec], key: str | None) -> None:
+    def __init__(
+        self, source: Source, specs: Sequence[InputSpec], key: str | None, ids: int | None = None
+    ) -> None:
         source = source.read(0) if isinstance(source, SampleFiles) else source
         self.name, self._specs = source.name, specs
         inputs = [spec.name for spec in specs]
         if isinstance(source, Table):
-            columns = Columns(source, specs, key)
+            columns = Columns(source, specs, key, ids)
             given, self._labels, self.notes = columns.arrays, columns.labels, columns.notes
         else:
-            key = _label_key(source, inputs, key)
-            given, self.notes = dict(source.arrays), []
+            asked, key = key, _label_key(source, inputs, key)
+            given = dict(source.arrays)
+            self.notes = [f"The array {key!r} is taken as the labels."] if key != asked else []
             self._labels = None if key is None else given.pop(key)
         keys = by_input(given, inputs, self.name)
         if len(inputs) > 1 and any(key != name for name, key in keys.items()):
             self.notes.append(f"The inputs take these arrays, by position: {keys}.")
+        if unused := [name for name in given if name not in keys.values()]:
+            self.notes.append(f"{counted(len(unused), 'array')} left out: {unused[:12]}.")
         fitted = {s.name: _as_rows(given[keys[s.name]], s, self.name) for s in specs}
         self._arrays = {name: array for name, (array, _) in fitted.items()}
         self.shapes = {name: shape for name, (_, shape) in fitted.items()}
@@ -144,6 +149,11 @@ class _Block:
         if len(set(counts.values())) > 1:
             raise InputError(f"the arrays of {self.name} differ in their numbers of rows: {counts}")
         self.count = max(counts.values(), default=1)
+        for name, (array, shape) in fitted.items():
+            if np.squeeze(array[0]).shape != tuple(size for size in shape if size > 1):
+                self.notes.append(f"Samples of shape {array.shape[1:]} are reshaped to {shape}.")
+            if isinstance(source, Table) and self.count == 1 < len(given[keys[name]]):
+                self.notes.append(f"All the lines of {self.name} are taken as one sample.")
         if self._labels is not None:
             labels = self._labels
             if self.count == 1 and labels.shape[:1] != (1,):
@@ -173,32 +183,15 @@ def _label_key(source: Arrays, inputs: Sequence[str], key: str | None) -> str | 
     return key or next(usual, None)
 
 
-def _key_or_labels(labels: Labels | None) -> tuple[str | None, Array | None]:
-    if labels is None:
-        return None, None
-    if isinstance(labels, str) and not os.path.exists(expanded(labels)):  # noqa: PTH110
-        return labels, None
-    if isinstance(labels, str | os.PathLike):
-        names = read_names(expanded(labels))
-        if names is not None:
-            return None, names
-    source = open_data(labels, "the labels")
-    if isinstance(source, SampleFiles):
-        arrays = [[*source.read(at).arrays.values()][-1] for at in range(len(source.files))]
-        return None, np.stack(arrays)[source.order_by_name()]
-    arrays = without_row_names(source) if isinstance(source, Table) else [*source.arrays.values()]
-    if len(arrays) != 1:
-        raise InputError(f"{source.name} must be one column or array of labels, not {len(arrays)}")
-    return None, np.atleast_1d(arrays[0])
-
-
-def _has_header(labels: Array, rows: int) -> bool:
-    """In a column of names, only the count can tell."""
-    return labels.dtype.kind == "U" and labels.shape == (rows + 1,) and labels[0] not in labels[1:]
+def _name_of_labels(labels: Labels | None) -> str | None:
+    """Return `labels` if it names a column or an array of the data, and not a file or a glob."""
+    if not isinstance(labels, str) or os.path.exists(expanded(labels)):  # noqa: PTH110
+        return None
+    return None if "*" in labels else labels
 
 
 def _as_rows(array: Array, spec: InputSpec, name: str) -> tuple[Array, tuple[int, ...]]:
-    """Many rows where it can be, else one sample; and a row's shape, since reshaping may copy."""
+    """Return the array as many samples, or else as one, and the shape to give each later."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
     if array.size == 0:

@@ -1,4 +1,4 @@
-"""Where data comes from: arrays, a table, or a file for each sample. Nothing is unpickled."""
+"""Opens the user's data: arrays, a table, or a file for each sample. Nothing is unpickled."""
 
 import glob
 import io
@@ -16,15 +16,18 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
+from tensortach.base import sheet
 from tensortach.base.arrays import as_array, on_host
 from tensortach.base.errors import InputError, one_line
 from tensortach.base.files import StrPath, expanded, open_regular
 from tensortach.base.optional import is_instance
+from tensortach.base.text import counted
 from tensortach.data.inputs import Array, Feed
-from tensortach.data.table import Table, read_table
+from tensortach.data.table import Table
 
 Data = StrPath | npt.ArrayLike | Mapping[str, npt.ArrayLike] | tuple[npt.ArrayLike, ...]
 
+_MAX_TABLE_BYTES = 2**30
 _MAX_UNPACKED_BYTES = 2**33
 _MAX_SAMPLE_FILES = 2_000_000
 
@@ -36,7 +39,7 @@ _NO_PICKLES = "which are never unpickled: save arrays of numbers with numpy.save
 
 @dataclass(frozen=True)
 class Arrays:
-    """Each holds many rows or one sample. Arrays without names have numpy.savez's: arr_0, ..."""
+    """Arrays that each hold one sample or many. Unnamed ones are arr_0, arr_1 and so on."""
 
     name: str
     arrays: Feed
@@ -45,14 +48,15 @@ class Arrays:
 
 @dataclass(frozen=True)
 class SampleFiles:
-    """Read one at a time. Going forward is much the fastest way through a compressed archive."""
+    """Files of one sample each. In a compressed archive, reading them in order is much faster."""
 
     name: str
     files: list[str]
     read: Callable[[int], Arrays]
+    notes: list[str]
 
     def order_by_name(self) -> Array:
-        """The files' indices as people count them, 2 before 10, however they are stored."""
+        """Return the files' indices, sorted by name as people sort them: 2 comes before 10."""
         names = [re.sub(r"\d+", lambda digits: digits[0].zfill(32), file) for file in self.files]
         return np.array(sorted(range(len(names)), key=names.__getitem__))
 
@@ -60,11 +64,11 @@ class SampleFiles:
 Source = Arrays | SampleFiles | Table
 
 
-def open_data(data: Data, name: str = "the data") -> Source:
+def open_data(data: Data, name: str = "the data", is_labels: bool = False) -> Source:
     if isinstance(data, str | os.PathLike):
         name = os.fspath(data)
         with _reading(name):
-            return _open_path(expanded(data), name)
+            return _open_path(expanded(data), name, is_labels)
     values: dict[str, Any]
     if isinstance(data, Mapping):
         values = dict(data)
@@ -90,7 +94,7 @@ def _reading(name: str) -> Iterator[None]:
         raise InputError(f"cannot read {name}: {cause}") from error
 
 
-def _open_path(path: Path, name: str) -> Source:
+def _open_path(path: Path, name: str, is_labels: bool) -> Source:
     if path.is_dir():
         return _loose_files(list(path.iterdir()), name)
     if not path.exists() and {*"*?["} & {*name}:
@@ -106,7 +110,12 @@ def _open_path(path: Path, name: str) -> Source:
             return Arrays(name, _load(stream))
     if start.startswith(_COMPRESSED) or start[257:262] == b"ustar":
         return _archive(path, name)
-    return read_table(path, name)
+    if path.stat().st_size > _MAX_TABLE_BYTES:
+        raise InputError(f"a CSV may have {_MAX_TABLE_BYTES >> 30} GiB: save it with numpy.save")
+    text = sheet.decode(path.read_bytes())
+    if text is None or "\0" in text:
+        raise InputError("it is not a .npy, .npz or tar file; if it is a CSV, save it as UTF-8")
+    return Table(text, name, is_labels)
 
 
 def _load(stream: IO[bytes]) -> Feed:
@@ -136,20 +145,22 @@ def _loose_files(paths: list[Path], name: str) -> SampleFiles:
         with _reading(files[index]), Path(files[index]).open("rb") as stream:
             return Arrays(files[index], _load(stream))
 
-    return _sample_files(name, files, read)
+    return _sample_files(name, files, read, len(paths) - len(files))
 
 
 def _archive(path: Path, name: str) -> SampleFiles:
-    """Members are read into memory, never extracted, so their names and links lead nowhere."""
+    """Open a tar archive. Members are never extracted, so their paths and links are harmless."""
     try:
         archive = tarfile.open(path)  # noqa: SIM115
     except tarfile.ReadError:
         raise InputError("it is cut off, or compressed but not a tar archive: unpack it") from None
-    members = []
+    members, others = [], 0
     for member in archive:
         _check_size(member.size)
         if member.isfile() and _is_sample(PurePosixPath(member.name).name):
             members.append(member)
+        elif not member.isdir():
+            others += 1
         if len(members) > _MAX_SAMPLE_FILES:
             break
     files = [f"{member.name} in {name}" for member in members]
@@ -161,15 +172,18 @@ def _archive(path: Path, name: str) -> SampleFiles:
             return Arrays(files[index], _load(io.BytesIO(stream.read())))
 
     weakref.finalize(read, archive.close)
-    return _sample_files(name, files, read)
+    return _sample_files(name, files, read, others)
 
 
-def _sample_files(name: str, files: list[str], read: Callable[[int], Arrays]) -> SampleFiles:
+def _sample_files(
+    name: str, files: list[str], read: Callable[[int], Arrays], others: int
+) -> SampleFiles:
     if not files:
         raise InputError("it has no .npy or .npz file (folders within a folder are not searched)")
     if len(files) > _MAX_SAMPLE_FILES:
         raise InputError(f"it has more than {_MAX_SAMPLE_FILES:,} files")
-    return SampleFiles(name, files, read)
+    note = f"{counted(others, 'item')} of {name} left out, as hidden or no .npy or .npz file."
+    return SampleFiles(name, files, read, [note] if others else [])
 
 
 def _is_sample(file_name: str) -> bool:

@@ -40,12 +40,11 @@ def read_file(path: StrPath) -> Any:
     """Return a JSON file's unchecked content, or the text of a sweep's CSV. A pipe works too."""
     with explained(path), expanded(path).open("rb") as stream:
         head = stream.read(sheet.HEAD_BYTES)
-        encoding = sheet.encoding_of(head)
-        if encoding is None:
-            is_workbook = head.startswith((b"PK", b"\xd0\xcf"))
-            raise InputError(_UNKNOWN + "; save a workbook as CSV" * is_workbook)
-        start = head.decode(encoding, "replace").lstrip("\ufeff \t\r\n")
-        if not start:
+        # The marks of our formats are ASCII, so they show without decoding, even in UTF-16.
+        start = head.replace(b"\0", b"").decode("ascii", "ignore").lstrip()
+        if head.startswith((b"PK\x03", b"\xd0\xcf")):
+            raise InputError(f"{_UNKNOWN}; save a workbook as CSV")
+        if not head.strip(b"\xef\xbb\xbf\xfe\xff \t\r\n"):
             raise InputError("it is empty")
         is_json = start.startswith("{")
         if not (is_json or sweep.is_sweep(start)):
@@ -53,8 +52,11 @@ def read_file(path: StrPath) -> Any:
         is_large = size_of(stream) > MAX_BYTES
         if is_large or len(content := head + stream.read(MAX_BYTES)) > MAX_BYTES:
             raise InputError(f"it is larger than {MAX_BYTES >> 30} GiB")
-        text = content.decode(encoding, "replace").lstrip("\ufeff")
-        return json.loads(text) if is_json else text
+        if is_json:
+            return json.loads(content)
+        if (text := sheet.decode(content)) is None:
+            raise InputError("its encoding is unknown: save it as UTF-8")
+        return text
 
 
 def run_in(content: Any, path: StrPath) -> Run:

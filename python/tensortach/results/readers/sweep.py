@@ -44,7 +44,7 @@ def read(text: str) -> Run:
     # With its empty cells, which a spreadsheet adds above a remark beside the table.
     width = len(next(csv.reader(islice(io.StringIO(text, newline=""), header_line - 1, None))))
     lines: list[tuple[int, dict[str, str]]] = []
-    for line, cells in sheet.lines(io.StringIO(text, newline=""), delimiter):
+    for line, cells in sheet.split(text, delimiter):
         case = dict.fromkeys(names, "") | dict(zip(names, map(_text, cells), strict=False))
         # Titles, totals, remarks and repeated headers are no rows.
         is_row = _LAYERS.fullmatch(case[_CASE[0]].lower()) or (
@@ -64,9 +64,10 @@ def read(text: str) -> Run:
 
 def _header(text: str) -> tuple[str, sheet.Line] | None:
     for delimiter in sheet.DELIMITERS:
-        with suppress(csv.Error):
-            stream = io.StringIO(text[: sheet.HEAD_BYTES], newline="")
-            for line, cells in islice(sheet.lines(stream, delimiter), _HEAD_LINES):
+        with suppress(InputError):
+            for line, cells in islice(
+                sheet.split(text[: sheet.HEAD_BYTES], delimiter), _HEAD_LINES
+            ):
                 names = [re.sub(r"[\s-]+", "_", _text(cell).lower()) for cell in cells]
                 if len({*_CASE, _EPOCH, _LATENCY} & {*names}) > 1:
                     return delimiter, (line, names)
