@@ -1,6 +1,7 @@
 """Splits a CSV into cells and parses its numbers, as people and spreadsheets write them."""
 
 import csv
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -29,7 +30,9 @@ def decode(content: bytes) -> str | None:
     """Return a file's text, or None if it is not text in one of `_ENCODINGS`."""
     from charset_normalizer import from_bytes
 
-    found = from_bytes(content, cp_isolation=_ENCODINGS).best()
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # It ranks by how much each reading looks like prose, which puts UTF-8 second for many tables.
+    found = min(matches, key=lambda m: m.encoding != "utf_8" or "\0" in str(m), default=None)
     return None if found is None else str(found)
 
 

@@ -118,7 +118,7 @@ class Columns:
         if not (is_label or name in ID_NAMES or _LIKE_AN_ID.fullmatch(table.headers[at])):
             return
         what = f"the column {table.title(at)} looks like {'labels' if is_label else 'ids'}"
-        if text or name in _NEVER_INPUTS:
+        if text or (name in _NEVER_INPUTS and table.headers[at] != "#"):
             cause = f"{table.title(text[0])} holds text" if text else "there is no other"
             raise InputError(
                 f"in {table.name}, {what}, and would become an input, since {cause}: "

@@ -43,11 +43,13 @@ class SeparateLabels:
         if self.ids and (order := self._joined(self.ids, data.name)) is not None:
             return self.values[order]
         values = self.values
-        if len(values) == count + 1 and not self.ids and _may_be_header(values):
-            self.notes.append(f"The first line of {self.name} is taken as a header.")
-            values = values[1:]
+        extra = len(values) - count
+        if extra > 0 and not self.ids and _ends_in_header(values, extra):
+            self.notes.append(f"{counted(extra, 'line')} of {self.name} taken as a header.")
+            values = values[extra:]
         if len(values) != count:
-            raise InputError(f"there are {len(values)} labels for the {count} rows of {data.name}")
+            mismatch = f"there are {len(values)} labels for the {count} rows of {data.name}"
+            raise InputError(". ".join([mismatch, *self.notes]))
         if self.ids:
             self.notes.append(
                 f"The labels are paired by position: {data.name} lacks the ids in their column "
@@ -121,6 +123,10 @@ def _from_table(table: Table, data: Source) -> SeparateLabels:
             if {*of_files} & {*of_labels} and (not is_index or {*of_files} == {*of_labels}):
                 ids.of_data, ids.of_labels = of_files, of_labels
     places = [at for at in table.places if at not in id_places]
+    named = [at for at in places if names.get(at) in LABEL_NAMES]
+    if len(named) == 1 < len(places) and not _is_one_hot(table, places):
+        table.notes.append(f"Only the column {table.title(named[0])} of {table.name} is labels.")
+        places = named
     values = label_column(table, places[0]) if len(places) == 1 else _one_hot(table, places)
     return SeparateLabels(table.name, values, table.notes, ids, key)
 
@@ -136,23 +142,32 @@ def _stem(file: str) -> str:
     return comparable(PurePosixPath(file).name.removesuffix(".npy").removesuffix(".npz"))
 
 
+def _is_one_hot(table: Table, places: list[int]) -> bool:
+    if not places or not {*places} <= table.numbers.keys():
+        return False
+    columns = np.array([table.numbers[at] for at in places])
+    return bool(np.isin(columns, (0, 1)).all() and (columns.sum(axis=0) == 1).all())
+
+
 def _one_hot(table: Table, places: list[int]) -> Array:
-    matrix = np.transpose([table.numbers[at] for at in places if at in table.numbers])
-    is_one_hot = matrix.ndim == 2 and np.isin(matrix, (0, 1)).all() and (matrix.sum(1) == 1).all()
-    if not is_one_hot or matrix.shape[1] != len(places):
+    if not _is_one_hot(table, places):
         raise InputError(
-            f"{table.name} has {len(places)} columns, but must have one of labels, perhaps beside "
-            "one named id; or one for each class, with a single 1 on every line"
+            f"{table.name} has {len(places)} columns that may be labels: name one of them label, "
+            "or give one for each class, with a single 1 on every line"
         )
     header = tuple(table.headers[at] for at in places if table.headers)
     classes = np.array([(at, len(places), header) for at in range(len(places))], NAMED_PLACE)
-    return np.asarray(classes[matrix.argmax(axis=1)])
+    return np.asarray(classes[np.argmax([table.numbers[at] for at in places], axis=0)])
 
 
-def _may_be_header(labels: Array) -> bool:
-    """Decide on the first of one label too many. pandas names unnamed columns 0, 1 and so on."""
+def _ends_in_header(labels: Array, extra: int) -> bool:
+    """Decide whether the `extra` first labels are a header. pandas names columns 0, 1 and so on."""
+    last = labels[extra - 1]
     if labels.dtype == NAMED_PLACE:
-        return bool(labels[0].item() == (1, 2, ()))
-    return labels.ndim == 1 and (
-        comparable(labels[0]) == "0" or (labels.dtype.kind in "OU" and labels[0] not in labels[1:])
-    )
+        return extra == 1 and last.item() == (1, 2, ())
+    if labels.ndim > 1:
+        return False
+    is_unique_name = labels.dtype.kind in "OU" and last not in labels[extra:]
+    if extra > 1:
+        return is_unique_name and last.lower() in LABEL_NAMES
+    return is_unique_name or comparable(last) == "0"

@@ -32,7 +32,7 @@ def class_indices(labels: Array, classes: Sequence[object] | None, scores: int) 
     if None in found:
         label = _text(distinct[found.index(None)])
         shown = ", ".join(known[:10]) + ", ..." * (len(known) > 10)
-        hint = "" if label.isascii() else ": if it is garbled, save the file as UTF-8 with a BOM"
+        hint = "" if label.isascii() else ": if it is garbled, save the file as UTF-8"
         raise InputError(
             f"the label {label[:60]} is not one of the model's classes ({shown}){hint}"
         )

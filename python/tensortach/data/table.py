@@ -34,7 +34,7 @@ class Table:
     def __init__(self, text: str, name: str, is_labels: bool = False) -> None:
         self.name, self._text, self._is_labels = name, text, is_labels
         self.notes: list[str] = []
-        self._delimiter = max(sheet.DELIMITERS, key=self._fitness)
+        self._delimiter = max(["," if is_labels else "\t", *sheet.DELIMITERS], key=self._fitness)
         head = list(islice(sheet.split(text, self._delimiter), _HEAD_LINES))
         usual = self._of_usual_width(head)
         if not usual:
@@ -79,32 +79,33 @@ class Table:
     def _find_header(self, head: list[Line]) -> tuple[int, int, list[str]]:
         """Return the line of the first sample, the header's line, and the header."""
         header: Line = (0, [])
+        is_tentative = False  # Any comment may happen to have a word for each column.
         for at, (line, cells) in enumerate(head):
-            values = self._values(cells)
+            has_header, values = len(header[1]) == self._width, self._values(cells)
             numbers, missing = sum(map(is_number, values)), sum(map(_is_missing, values))
             if numbers and 2 * (numbers + missing) >= len(values) and not self._is_comment(cells):
                 below = [later for _, later in head[at + 1 :]]
-                if not self._is_numbered_header(cells, below, bool(header[1])):
+                if len(cells) < self._width or not self._names_columns(cells, below, has_header):
                     return line, *header
                 self.notes.append(f"Line {line} has numbers, but is taken as the header.")
                 return line + 1, line, cells
-            if self._delimiter == " " and cells[0] == "#":  # As numpy.savetxt writes a header.
+            is_prose = self._delimiter == " " and cells[0] == "#"
+            if is_prose and len(cells) == self._width + 1:  # As numpy.savetxt writes a header.
                 cells = cells[1:]
-            if len(cells) < self._width or (values and missing == len(values)):
+            is_unfit = len(cells) < self._width or (is_prose and len(cells) > self._width)
+            if is_unfit or (values and missing == len(values)):
                 continue
             if not values:  # One column of names has a header only if it has a line too many.
                 return (line + 1, line, cells) if self._width > 1 else (line, 0, [])
             # A full line right below the header gives units. After a gap, the first was a title.
-            if not header[1] or len(head[at - 1][1]) < self._width or self._is_comment(header[1]):
-                header = line, cells
+            if not has_header or is_tentative or len(head[at - 1][1]) < self._width:
+                header, is_tentative = (line, cells), is_prose
         raise InputError(f"none of its first {_HEAD_LINES} lines is a sample")
 
-    def _is_numbered_header(
-        self, cells: list[str], below: list[list[str]], is_second: bool
-    ) -> bool:
+    def _names_columns(self, cells: list[str], below: list[list[str]], has_header: bool) -> bool:
         """Recognize the 0, 1, 2... that pandas gives to unnamed columns, and rising years."""
         numbers = [*filter(is_number, cells)]
-        if numbers == [*map(str, range(len(numbers)))] and not is_second:
+        if numbers == [*map(str, range(len(numbers)))] and not has_header:
             if len(numbers) < len(self._numeric):
                 return True
             return len(numbers) > 1 and not all({*line} <= {"0", "1"} for line in below)

@@ -146,6 +146,7 @@ def test_what_could_only_be_misread_is_refused(read, text, cause):
         ("plot,a,b,c\n1_1,1,2,3\n1_2,4,5,7\n", "1 column of text or ids left out: 'plot'"),
         ("a,b,c,d\n1,2,3,\n4,5,7,\n", "1 empty column left out: ['d']"),
         ("a,b,class\n1,2,3\n4,5,7\n", "'class' looks like labels, but is taken as an input"),
+        ("# made by me today\na b c label\n1 2 3 0\n4 5 7 1\n", "'label' is taken as the labels"),
         ("# a b c label\n1 2 3 0\n4 5 7 1\n", "'label' is taken as the labels"),
         ('a,b,c,n\n1,2,3,"ann\n9,9,9,x"\n4,5,7,bob\n', "line break in a quoted cell"),
         ("name,x,y,z\nann,1,2,3\nbob,4,5,7\n", "by their order"),
@@ -191,6 +192,12 @@ def test_an_accent_after_the_first_64_kib(read, encoding):
     assert read(text, encoding=encoding)[1][-1] == "café"
 
 
+def test_utf_8_is_never_taken_for_a_code_page(read):
+    assert read("0.42,\u22120.03,5\n" * 12)[0] == np.float32([[0.42, -0.03, 5]] * 12).tolist()
+    for names in (["é", "è"], ["Tië Sötô-Laçbügô", "pão"], ["猫", "犬"]):
+        assert read(TWO_ROWS, "\n".join(names))[1].tolist() == names
+
+
 LABELS = pd.Series([1, 0, 2, 0])
 NAMES = LABELS.map(["cat", "dog", "ant"].__getitem__)
 
@@ -206,6 +213,8 @@ NAMES = LABELS.map(["cat", "dog", "ant"].__getitem__)
         (pd.get_dummies(LABELS).to_csv(), None),
         (pd.get_dummies(LABELS, dtype=int).to_csv(index=False, header=False), None),
         (pd.get_dummies(NAMES, prefix="label").to_csv(index=False), ["cat", "dog", "ant"]),
+        ("Export\nof May\nlabel\ndog,\ncat,\nant,\ncat,\n", ["cat", "dog", "ant"]),
+        ("label,checked\n1,yes\n0,no\n2,no\n0,no\n", None),
         ("0 1 0\n1 0 0\n0 0 1\n1 0 0\n", None),
         ("007\n7\n07\n7\n", ["7", "007", "07"]),
         ("007\n001\n012\n001\n", [1, 7, 12]),
