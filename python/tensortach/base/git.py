@@ -1,4 +1,4 @@
-"""Asking git. `folder` is the current one where it is None."""
+"""Runs git. Every `folder` defaults to the current one."""
 
 import contextlib
 import os
@@ -13,13 +13,26 @@ from tensortach.base.files import StrPath
 
 _SHA = re.compile(r"[0-9a-f]{40,64}")
 
+# git sets these for its hooks. They tie every git command, in any folder, to the pending commit.
+WITHOUT_HOOK_VARIABLES: Mapping[str, None] = dict.fromkeys(
+    ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+)
+
 
 class GitError(InputError):
-    """There is no git, no repository or no such commit."""
+    """git is missing, or a git command failed."""
+
+
+class NoRepositoryError(GitError):
+    pass
+
+
+class NoCommitError(GitError):
+    pass
 
 
 class Project(NamedTuple):
-    """Clones share `first_commit`, which a shallow one lacks, or `origin`. Outside git, neither."""
+    """Identifies a project. Its clones share `origin`, or `first_commit` unless shallow."""
 
     name: str
     folder: str
@@ -28,7 +41,7 @@ class Project(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """`depth` counts its first parents, and so orders commits of the same second."""
+    """`depth` counts the commit's first parents, and so orders commits of the same second."""
 
     seconds: int
     depth: int
@@ -41,12 +54,12 @@ def run(
     environment: Mapping[str, str] | None = None,
     timeout_s: float = 60,
 ) -> str:
-    """What git prints, less the last newline. Any failure is a `GitError` in git's words."""
+    """Return what git prints, without the last newline. Any failure is a `GitError`."""
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", *arguments],
             cwd=folder,
-            env={**os.environ, "LC_ALL": "C", **(environment or {})},
+            env={**_inherited_environment(folder), "LC_ALL": "C", **(environment or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=timeout_s,
@@ -55,22 +68,26 @@ def run(
         raise GitError(f"cannot run git: {one_line(error)}") from error
     if done.returncode:
         said = " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")
+        if "safe.directory" in said:
+            remedy = said[said.rfind("git config") :]
+            raise GitError(f"git distrusts this repository, which another user owns: run {remedy}")
         raise GitError(f"git: {said[:300] or f'exit status {done.returncode}'}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def root(folder: StrPath | None = None) -> Path:
-    """The top of the working tree."""
+    """Return the top of the working tree."""
     try:
         return Path(run("rev-parse", "--show-toplevel", folder=folder))
     except GitError as error:
         if "not a git repository" not in str(error):
             raise
-        raise GitError(f"{Path(folder or '.').resolve()} is not in a git repository") from error
+        place = Path(folder or ".").resolve()
+        raise NoRepositoryError(f"{place} is not in a git repository") from error
 
 
 def resolve(revision: str, folder: StrPath | None = None) -> str:
-    """The full name of the commit."""
+    """Return the full hash of a commit."""
     with contextlib.suppress(GitError):
         if not revision.startswith("-"):
             # In two steps, because a search such as :/text would swallow the suffix.
@@ -78,12 +95,12 @@ def resolve(revision: str, folder: StrPath | None = None) -> str:
             if _SHA.fullmatch(found):
                 return run("rev-parse", "--verify", "--quiet", found + "^{commit}", folder=folder)
     root(folder)
-    remedy = "; this clone is shallow, so it may need fetching" if _is_shallow(folder) else ""
-    raise GitError(f"git knows no commit {revision[:200]!r}{remedy}")
+    remedy = "; this clone is shallow: try git fetch --unshallow" if _is_shallow(folder) else ""
+    raise NoCommitError(f"git knows no commit {revision[:200]!r}{remedy}")
 
 
 def is_dirty(folder: StrPath | None = None) -> bool:
-    """Whether tracked files differ from HEAD."""
+    """Return whether tracked files differ from HEAD."""
     return bool(run("status", "--porcelain", "--untracked-files=no", folder=folder))
 
 
@@ -106,11 +123,19 @@ def project(folder: StrPath | None = None) -> Project:
     return Project(top.name, str(top), first, origin)
 
 
+def _inherited_environment(folder: StrPath | None) -> dict[str, str]:
+    """Leave out a hook's variables, unless only they say where the folder's repository is."""
+    place = Path(folder or ".").resolve()
+    has_own = any(os.path.lexists(above / ".git") for above in (place, *place.parents))
+    dropped = WITHOUT_HOOK_VARIABLES if has_own else ("GIT_INDEX_FILE",)
+    return {name: value for name, value in os.environ.items() if name not in dropped}
+
+
 def _is_shallow(folder: StrPath | None) -> bool:
     return run("rev-parse", "--is-shallow-repository", folder=folder) == "true"
 
 
 def _bare_address(url: str) -> str:
-    """The same over ssh and https, and without the token that CI puts before the host."""
+    """Normalize a remote's URL, so that ssh and https agree and no CI token is kept."""
     address = re.sub(r"^(\w[\w+]*://)?([^/]*@)?", "", url).partition("?")[0]
     return address.replace(":", "/", 1).rstrip("/").removesuffix(".git")

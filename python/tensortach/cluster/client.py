@@ -1,5 +1,6 @@
-"""Groups of measurements on a Dask cluster: the client's side. See docs/cluster.md."""
+"""Sends groups of measurements to a Dask cluster, and gathers them. See docs/cluster.md."""
 
+import asyncio
 import contextlib
 import logging
 import pickle
@@ -18,7 +19,7 @@ from tensortach.cluster.host import Calls, Outcome
 _CONNECT_S = 10.0
 _WITHOUT_WORKERS_S = 30.0
 _POLL_S = 0.2
-# For a task that raises. Dask's `allowed-failures` counts the deaths of its workers.
+# These are for a task that raises. Dask's `allowed-failures` covers workers that die.
 _RETRIES = 2
 
 
@@ -36,7 +37,7 @@ def check_scheduler(scheduler: object) -> None:
 def measure_on_cluster(
     scheduler: object, groups: Sequence[Calls], keep: Callable[[Mapping[int, Outcome | None]], None]
 ) -> None:
-    """Make each call in a process of its own, a group's on one host, and one at a time there.
+    """Make each call in a fresh process. A group stays on one host, which runs one at a time.
 
     `keep` gets all of a group's outcomes whenever they change; None stands for one still to come.
     """
@@ -45,10 +46,10 @@ def measure_on_cluster(
         client.subscribe_topic(run.topic, lambda event: run.inbox.put(event[1]))
         try:
             run.finish()
-        except OSError as error:
+        except (OSError, asyncio.TimeoutError) as error:
             raise InputError(f"lost the Dask scheduler: {one_line(error)}") from error
         finally:
-            run.take_news()
+            run.receive_outcomes()
             # The scheduler may be gone, and then so are its tasks.
             with contextlib.suppress(Exception):
                 if client.status == "running":
@@ -68,7 +69,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
         try:
-            _knock(scheduler)
+            _check_reachable(scheduler)
             client = distributed.Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
         except Exception as error:  # A bad address raises many kinds.
             raise InputError(
@@ -78,9 +79,8 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
-def _knock(address: str) -> None:
-    """A Client waits without end at a port that is open but silent."""
-    import asyncio
+def _check_reachable(address: str) -> None:
+    """Connect with a time limit, since a Client waits forever at an open but silent port."""
 
     async def shake_hands() -> None:
         security = require("distributed").Security().get_connection_args("client")
@@ -90,13 +90,13 @@ def _knock(address: str) -> None:
         except asyncio.TimeoutError:
             raise OSError(f"no answer in {_CONNECT_S:g} s") from None
 
-    # In a thread, since a notebook's own has a running loop.
+    # This needs a thread, since a notebook's own thread has a running event loop.
     with ThreadPoolExecutor(1) as pool:
         pool.submit(asyncio.run, shake_hands()).result()
 
 
 class _Run:
-    """A host is offered one group at a time. More would sit at its lock, while other hosts idle."""
+    """Gives each host one group at a time: more would wait at its lock while others idle."""
 
     def __init__(
         self,
@@ -128,12 +128,12 @@ class _Run:
                 if self._waiting:
                     self._submit(self._waiting.pop(0), host, hosts[host])
             time.sleep(_POLL_S)
-            self.take_news()
+            self.receive_outcomes()
             for index, (future, _) in list(self.running.items()):
                 if future.done():
                     self._collect(index, future)
 
-    def take_news(self) -> None:
+    def receive_outcomes(self) -> None:
         changed = set()
         while not self.inbox.empty():
             key, outcome = pickle.loads(self.inbox.get())
@@ -144,7 +144,7 @@ class _Run:
             self._keep(dict.fromkeys(self._groups[index]) | self._furthest(index))
 
     def _furthest(self, index: int) -> dict[int, Outcome]:
-        """A group that moves starts again. Its old host's rows stand until the new one has more."""
+        """Return the attempt with the most outcomes. A group starts again if it changes host."""
         return max(self._attempts[index].values(), key=len, default={})
 
     def _submit(self, index: int, host: str, workers: list[str]) -> None:
@@ -164,13 +164,13 @@ class _Run:
             raise InputError("the Dask cluster cancelled the sweep: it was closed or restarted")
         try:
             outcomes = pickle.loads(future.result(timeout=_CONNECT_S))
-        except TimeoutError:
-            return  # The result went with its worker, and Dask is making it again.
+        except (TimeoutError, asyncio.TimeoutError):  # These are two classes on Python 3.10.
+            return  # The result was lost with its worker, and Dask is computing it again.
         except Exception as error:
             self._check_connection()
             died = is_instance(error, "distributed", "KilledWorker")
             cause = "each Dask worker that took its model died" if died else one_line(error)
-            self.take_news()
+            self.receive_outcomes()
             failed = Outcome(self.running[index][1], None, None, cause)
             outcomes = dict.fromkeys(self._groups[index], failed) | self._furthest(index)
         self._ended.add(index)
@@ -182,15 +182,15 @@ class _Run:
             raise OSError("the connection is closed")
 
     def _workers_by_host(self) -> dict[str, list[str]]:
-        """An unfit worker is an error at the start, and is passed over if it joins later."""
+        """List the workers. One without our version is an error, or is skipped if it joins late."""
         self._check_connection()
         workers, is_start = self._client.nthreads(), not self._host_of
         if new := sorted(workers.keys() - self._host_of.keys()):
-            answers = self._client.run(_portable_greeting(), workers=new, on_error="ignore")
+            answers = self._client.run(_portable_version_check(), workers=new, on_error="ignore")
             for address, (host, version) in answers.items():
-                is_fit = version == tensortach.__version__
-                self._host_of[address] = host if is_fit else None
-                if is_start and not is_fit:
+                has_ours = version == tensortach.__version__
+                self._host_of[address] = host if has_ours else None
+                if is_start and not has_ours:
                     has = f"has tensortach {version}" if version else "cannot import tensortach"
                     raise InputError(
                         f"the Dask worker {address} on {host} {has}: "
@@ -203,21 +203,21 @@ class _Run:
         return hosts
 
 
-# Dask sends an inner function whole, and not by name, so that it loads without tensortach.
-def _portable_greeting() -> Callable[[], tuple[str, str | None]]:
-    def greet() -> tuple[str, str | None]:
+# Dask pickles an inner function by value, so it loads on a worker that lacks tensortach.
+def _portable_version_check() -> Callable[[], tuple[str, str | None]]:
+    def report_version() -> tuple[str, str | None]:
         import importlib
         import socket
 
         try:
             version = importlib.import_module("tensortach").__version__
-            # Now, so that no import runs beside a measurement.
+            # Import now, so that no import runs next to a measurement.
             importlib.import_module("tensortach.bench")
         except ImportError:
             version = None
         return socket.gethostname(), version
 
-    return greet
+    return report_version
 
 
 def _portable_task(version: str) -> Callable[[bytes], bytes]:

@@ -1,4 +1,4 @@
-"""Groups of measurements on a Dask cluster: the side of a host's workers."""
+"""Runs a group of measurements on a Dask worker, one at a time on its host."""
 
 import contextlib
 import os
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 def measure_group(calls: Calls, topic: str) -> dict[int, Outcome]:
-    """Each outcome is also sent to `topic` at once, in case this worker dies before the last."""
+    """Make each call, and send its outcome to `topic` at once in case this worker dies."""
     worker = require("distributed").get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -70,9 +70,9 @@ def measure_group(calls: Calls, topic: str) -> dict[int, Outcome]:
 
 @contextlib.contextmanager
 def host_lock(name: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """A file lock, which the system frees as soon as its holder dies. All users share it."""
+    """Hold a file lock that all users share, and that the system frees if its holder dies."""
     filelock = require("filelock")
-    # Not TMPDIR, which batch systems set anew for each job.
+    # TMPDIR would not do, since batch systems set it anew for each job.
     folder = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
     lock = filelock.FileLock(Path(folder, f"tensortach-{name}.lock"), mode=0o666)
     while not lock.is_locked:

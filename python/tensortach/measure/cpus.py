@@ -1,4 +1,4 @@
-"""Which CPUs there are, and keeping a process on some of them."""
+"""Lists the usable CPUs and their quota, and pins processes to them."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ def usable_cpus() -> list[int]:
 
 
 def choose_cpus(count: int) -> list[int] | None:
-    """`count` CPUs, on separate cores while there are any; None where pinning is impossible."""
+    """Choose `count` CPUs, on separate cores if possible. None if this system cannot pin."""
     if not (hasattr(os, "sched_setaffinity") and hasattr(os, "sched_getaffinity")):
         return None
     try:
@@ -23,7 +23,7 @@ def choose_cpus(count: int) -> list[int] | None:
         return None
     taken: Counter[str] = Counter()
     place_in_core = {}
-    # From the top, since CPU 0 serves the most interrupts.
+    # The highest numbers come first, since CPU 0 serves the most interrupts.
     for cpu in reversed(usable_cpus()):
         core = _core_of(cpu)
         place_in_core[cpu] = taken[core]
@@ -32,7 +32,7 @@ def choose_cpus(count: int) -> list[int] | None:
 
 
 def thread_variables(count: int) -> dict[str, str]:
-    """A pool sized for the whole machine would spin on the few CPUs that a worker is pinned to."""
+    """Return variables that size the thread pools, which would otherwise fill the machine."""
     return {f"{name}_NUM_THREADS": str(count) for name in ("OMP", "OPENBLAS", "MKL", "TENSORTACH")}
 
 
@@ -49,7 +49,7 @@ def pin(pid: int, cpus: Sequence[int]) -> None:
 
 @contextlib.contextmanager
 def pinned(cpus: Sequence[int] | None) -> Iterator[None]:
-    """Keep the calling thread on `cpus` for a while."""
+    """Keep the calling thread on `cpus` during the block."""
     if not cpus:
         yield
         return
@@ -64,14 +64,16 @@ def pinned(cpus: Sequence[int] | None) -> Iterator[None]:
 def cpu_quota(
     root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
 ) -> float | None:
-    """How many CPUs' worth of time the tightest cgroup above this process allows; None for any."""
+    """Return how many CPUs' worth of time this process's cgroups allow. None for no limit."""
     quotas = []
     for line in _words(membership):
         _, controllers, group = [*line.split(":", 2), "", ""][:3]
         if controllers and "cpu" not in controllers.split(","):
             continue
         own = Path(group.lstrip("/"))
-        for folder in (root / controllers / part for part in (own, *own.parents)):
+        # cgroup v1 may list "cpuacct,cpu" and mount it as "cpu,cpuacct", or link to it as "cpu".
+        mounts = {controllers, "cpu,cpuacct", "cpu"} if controllers else {""}
+        for folder in (root / mount / part for mount in mounts for part in (own, *own.parents)):
             limit = _words(folder / "cpu.max") or [
                 *_words(folder / "cpu.cfs_quota_us"),
                 *_words(folder / "cpu.cfs_period_us"),

@@ -1,4 +1,4 @@
-"""Where and when a measurement was taken: the machine, the commit and the time."""
+"""Describes where and when a measurement was taken: the machine, the commit and the time."""
 
 import contextlib
 import importlib.metadata
@@ -21,6 +21,8 @@ from tensortach.base.files import StrPath
 from tensortach.measure.cpus import cpu_quota, usable_cpus
 from tensortach.results.record import Git, Gpu, Machine
 
+NO_COMMIT = "git finds no commit"
+
 _CPUINFO = Path("/proc/cpuinfo")
 _PACKAGES = ("tensortach", "onnx", "onnxruntime", "onnxruntime-gpu", "openvino", "torch")
 
@@ -41,7 +43,7 @@ def describe_machine(pinned_cpus: Sequence[int] | None, device: str = "cpu") -> 
         cores, memory = psutil.cpu_count(logical=False), psutil.virtual_memory().total
     for key, value in (("physical_cores", cores), ("memory_bytes", memory)):
         if value is None:
-            unmeasured[key] = "this system does not tell"
+            unmeasured[key] = "this system does not report it"
     if quota is None:
         unmeasured["cpu_quota"] = "no cgroup limits the CPU time of this process"
     if cpu is None:
@@ -69,12 +71,14 @@ def describe_machine(pinned_cpus: Sequence[int] | None, device: str = "cpu") -> 
 
 
 def describe_git(folder: StrPath | None = None) -> Git:
-    """The commit of a folder, by default the current one, and whether tracked files differ."""
+    """Return the commit of a folder, by default the current one, and whether it has changes."""
     try:
         return {"sha": git.resolve("HEAD", folder), "dirty": git.is_dirty(folder), "reason": None}
-    except InputError:
+    except (git.NoRepositoryError, git.NoCommitError):
         place = "the current folder" if folder is None else os.fspath(folder)
-        return {"sha": None, "dirty": None, "reason": f"git finds no commit in {place}"}
+        return {"sha": None, "dirty": None, "reason": f"{NO_COMMIT} in {place}"}
+    except git.GitError as error:
+        return {"sha": None, "dirty": None, "reason": str(error)}
 
 
 def _output(*command: str) -> str:
@@ -92,7 +96,7 @@ def _versions() -> dict[str, str]:
 
 
 def _cpu_model() -> str | None:
-    """On Arm, /proc/cpuinfo has only part numbers, which lscpu knows the names of."""
+    """Return the CPU's name. On Arm, /proc/cpuinfo has only part numbers, which lscpu decodes."""
     with contextlib.suppress(OSError):
         if found := re.search(
             r"(?m)^model name\s*:\s*(\S.*)", _CPUINFO.read_text(errors="replace")

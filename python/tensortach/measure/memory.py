@@ -1,4 +1,4 @@
-"""Peak memory of loading a model and calling it, on the CPU and on the GPU."""
+"""Measures the peak memory of loading a model and calling it, on the CPU and on the GPU."""
 
 import gc
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _GPU_POLL_S = 0.005
 
 def load_and_track(workload: Workload, device: str) -> Metrics:
     found = Metrics()
-    # Older garbage, were it freed meanwhile, would hide as much of the peak.
+    # Old garbage that was freed during the load would lower the measured peak.
     gc.collect()
     with _gpu_peak(device, found), MemoryTracker() as whole:
         workload.load()
@@ -29,13 +29,13 @@ def load_and_track(workload: Workload, device: str) -> Metrics:
 
 
 def _host_peak(tracker: MemoryTracker) -> int:
-    """The tracker sees our own GPU pool but no other runtime's, so NVML speaks for them all."""
+    """Leave out the GPU: the tracker sees only our own pool there, and NVML sees all."""
     return max(p["peak_bytes"] for name, p in tracker.report()["parts"].items() if name != "gpu")
 
 
 @contextmanager
 def _gpu_peak(device: str, found: Metrics) -> Iterator[None]:
-    """The growth of what the whole GPU holds: NVML cannot name a process inside a container."""
+    """Record the growth of the whole GPU's memory: in a container, NVML names no process."""
 
     @contextmanager
     def noting_why_not() -> Iterator[None]:

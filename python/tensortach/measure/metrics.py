@@ -1,4 +1,4 @@
-"""What is measured apart from the timing: CPU use, energy, cold calls, the stages of a call."""
+"""Measures what is not the hot latency: CPU use, energy, cold calls and a call's stages."""
 
 import math
 import time
@@ -37,12 +37,12 @@ def usage_of_calls(
     device: str = "cpu",
     find: Callable[[str], Sensor] = find_sensor,
 ) -> Usage:
-    """Calls back to back, for ten of the sensor's steps at least, after as long a rest."""
-    sensor, lack, idle_watts = None, "", None
+    """Measure back-to-back calls over ten or more sensor updates, after as long a rest."""
+    sensor, no_sensor, idle_watts = None, "", None
     try:
         sensor = find(device)
     except NoSensorError as error:
-        lack = str(error)
+        no_sensor = str(error)
     window_s = max(_CPU_WINDOW_S, _STEPS_IN_A_WINDOW * sensor.step_s if sensor else 0)
     count = max(1, math.ceil(window_s / 10 / max(call_s, 1e-7)))
 
@@ -57,32 +57,32 @@ def usage_of_calls(
             rest = _watch(lambda: time.sleep(window_s), sensor)
             work = _watch(busy, sensor)
             idle_watts = rest.joules / rest.wall_s
-            lack = "" if work.joules > 0 else f"the {sensor.source} counter does not move"
+            no_sensor = "" if work.joules > 0 else f"the {sensor.source} counter does not move"
         except NoSensorError as error:
-            lack = str(error)
-    if lack:
+            no_sensor = str(error)
+    if no_sensor:
         work = _watch(busy, None)
     cpu_percent = 100 * work.cpu_s / work.wall_s
-    if lack and device != "cpu":
-        return Usage(cpu_percent, no_energy(), {"energy": lack})
-    joules = _WATTS_PER_CORE * work.cpu_s if lack else work.joules
+    if no_sensor and device != "cpu":
+        return Usage(cpu_percent, no_energy(), {"energy": no_sensor})
+    joules = _WATTS_PER_CORE * work.cpu_s if no_sensor else work.joules
     estimate = f"estimate: CPU seconds x {_WATTS_PER_CORE:g} W a core"
     energy: Energy = {
         "joules": joules / work.result,
-        "source": sensor.source if sensor and not lack else estimate,
-        "is_estimate": bool(lack),
+        "source": sensor.source if sensor and not no_sensor else estimate,
+        "is_estimate": bool(no_sensor),
         "watts": joules / work.wall_s,
-        "idle_watts": None if lack else idle_watts,
+        "idle_watts": None if no_sensor else idle_watts,
         "window_s": work.wall_s,
     }
-    return Usage(cpu_percent, energy, {"energy.idle_watts": lack} if lack else {})
+    return Usage(cpu_percent, energy, {"energy.idle_watts": no_sensor} if no_sensor else {})
 
 
 def resident_around_call(
     function: Callable[..., object], arguments: tuple[Any, ...]
 ) -> tuple[int, int, int]:
-    """The bytes that the process holds before a call, at its peak, and after it."""
-    import psutil  # Here, since no worker needs it.
+    """Return the resident bytes before a call, at its peak, and after it."""
+    import psutil  # Imported here, since no worker needs it.
 
     process = psutil.Process()
     with MemoryTracker() as tracker:

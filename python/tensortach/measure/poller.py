@@ -1,4 +1,4 @@
-"""Readings of a gauge over time, taken by a thread."""
+"""Reads a gauge periodically, on a thread."""
 
 import threading
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 class Poller:
-    """It reads at once, every `period_s`, and when it is stopped."""
+    """Calls `read` at once, every `period_s`, and when it is stopped."""
 
     def __init__(self, read: Callable[[], float], period_s: float) -> None:
         self._read, self._period_s = read, period_s
@@ -16,7 +16,7 @@ class Poller:
         self._thread.start()
 
     def stop(self) -> list[tuple[float, float]]:
-        """Pairs of seconds and value."""
+        """Stop, and return the readings as pairs of seconds and value."""
         self._stopping.set()
         self._thread.join()
         return [*self._readings, (time.perf_counter(), self._read())]
@@ -25,5 +25,5 @@ class Poller:
         while not self._stopping.wait(self._period_s):
             try:
                 self._readings.append((time.perf_counter(), self._read()))
-            except Exception:  # If it lasts, the last reading raises it where it can be handled.
+            except Exception:  # A lasting error is raised again by `stop`.
                 continue

@@ -22,12 +22,12 @@ _POLL_S = 0.02
 
 
 class NoSensorError(Exception):
-    """Its message is the reason that the record gives."""
+    """There is no usable sensor. The message goes into the record."""
 
 
 @dataclass(frozen=True)
 class Sensor:
-    """`start()` returns a function that gives the joules used since. Readings move by `step_s`."""
+    """`start()` returns a function that gives the joules used since. It updates each `step_s`."""
 
     source: str
     step_s: float
@@ -35,7 +35,7 @@ class Sensor:
 
 
 def find_sensor(device: str, root: Path | None = None) -> Sensor:
-    """A Jetson's rails cover its GPU too, and its NVML has no energy counter."""
+    """Find the device's sensor. A Jetson's rails come first: its NVML has no energy counter."""
     root = root or _SYSFS
     if rails := _jetson_rails(root):
         return rails
@@ -43,7 +43,7 @@ def find_sensor(device: str, root: Path | None = None) -> Sensor:
 
 
 def _rapl(root: Path) -> Sensor:
-    """Packages only: psys holds them, core is held by them, and the mmio zones are their twins."""
+    """Sum the package zones only. The psys, core and mmio zones overlap with them."""
     zones: dict[str, Path] = {}
     for zone in sorted(root.glob("class/powercap/intel-rapl:*")):
         if (name := _text(zone / "name")).startswith("package"):
@@ -67,7 +67,7 @@ def _rapl(root: Path) -> Sensor:
 
 
 def _jetson_rails(root: Path) -> Sensor | None:
-    """Newer kernels give millivolts and milliamperes under hwmon; older ones milliwatts."""
+    """Find the power rails. Newer kernels give mV and mA under hwmon, and older ones mW."""
     rails: dict[str, list[Path]] = {}
     for label in sorted(root.glob("bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in[123]_label")):
         channel = label.name[2]
@@ -102,7 +102,7 @@ class Nvml:
         return float(self._ask("nvmlDeviceGetMemoryInfo", self._handle).used)
 
     def sensor(self) -> Sensor:
-        """GPUs before Volta have no energy counter. A power reading may average over a second."""
+        """Use the energy counter, or before Volta the power, which may average over a second."""
         try:
             self._joules()
         except NoSensorError:
@@ -128,7 +128,7 @@ class Nvml:
 
 
 def joules_of(readings: Sequence[tuple[float, float]]) -> float:
-    """The area under readings of seconds and watts."""
+    """Integrate readings of seconds and watts."""
     return sum((end - start) * (a + b) / 2 for (start, a), (end, b) in pairwise(readings))
 
 

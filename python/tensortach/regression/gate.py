@@ -1,7 +1,9 @@
-"""`tensortach gate`: a base commit and the working tree, timed in server."""
+"""`tensortach gate`: times a base commit and the working tree in turns, and compares them."""
 
+import re
 import tempfile
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,31 +13,37 @@ from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.machine import describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.regression.checkouts import Checkouts
-from tensortach.regression.pytest_worker.messages import Collection, SourceTree, result_of_file
+from tensortach.regression.file_reads import ReadWatch
+from tensortach.regression.paired_timing import time_and_judge
+from tensortach.regression.pytest_worker.messages import (
+    Collection,
+    empty_collection,
+    result_of_file,
+)
 from tensortach.regression.request import (
     UNPINNED,
     SuiteRequest,
     check_accepted,
-    foreign_modules_of,
     notes_on_reruns,
     some,
 )
-from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteOutcomes, SuiteTimer
+from tensortach.regression.shared_benchmarks import SharedBenchmarks
+from tensortach.regression.suite_timer import SuiteOutcomes, SuiteTimer
 from tensortach.report.progress import progress_on_terminal
-from tensortach.results import change_in_paired_runs as paired
 from tensortach.results import comparison
+from tensortach.results.change_in_paired_runs import SUITE_CONFIDENCE
 from tensortach.results.comparison import Change, Comparison, State
 
 PLAN = Plan(rounds=15, rounds_budget_s=1.0)
 
-_PROFILED_HEATS = 2
+# Above this many files that were read in one folder, the folder is named in their place.
+_MOST_FILES_NAMED = 10
 
 
 def gate(request: SuiteRequest, revision: str, threshold: float, setup: str | None) -> Comparison:
     root = request.root(needs_git=True)
     sha, cpus = git.resolve(revision, root), choose_cpus(request.threads)
-    created = timestamp()
-    machine = describe_machine(cpus)
+    created, machine = timestamp(), describe_machine(cpus)
     result = comparison.new_comparison(
         {
             "name": revision,
@@ -45,158 +53,165 @@ def gate(request: SuiteRequest, revision: str, threshold: float, setup: str | No
         },
         {"name": "working tree", "created": created, "git": describe_git(root), "machine": machine},
         threshold,
-        paired.SUITE_CONFIDENCE,
+        SUITE_CONFIDENCE,
     )
-    notes = result["notes"] = [] if cpus else [UNPINNED]
     with tempfile.TemporaryDirectory(prefix="tensortach-", ignore_cleanup_errors=True) as scratch:
         try:
-            copies = _prepare(request, root, sha, Path(scratch).resolve(), setup, notes)
+            sides = _Sides(request, root, Checkouts(root, sha, Path(scratch).resolve()), setup)
         except OSError as error:
-            raise InputError(f"cannot copy the project: {error}") from error
+            raise InputError(f"cannot copy the project to {scratch}: {error}") from error
         with progress_on_terminal() as progress:
-            schedule = Schedule(PLAN, cpus, progress)
-            result["benchmarks"] = _compare(request, root, copies, schedule, threshold, notes)
-    if not any(change["low"] for change in result["benchmarks"]):
+            changes = sides.compare(Schedule(PLAN, cpus, progress), threshold)
+    if changes and all(change["verdict"] == "not comparable" for change in changes):
+        raise InputError(f"no benchmark runs: {changes[0]['name']}: {changes[0]['reason']}")
+    result["benchmarks"], result["notes"] = changes, [UNPINNED] * (not cpus) + sides.notes
+    if not any(change["low"] for change in changes):
         result["confidence"] = None
-        notes.append("No benchmark was timed on both sides.")
+        result["notes"].append("No benchmark was timed on both sides.")
     return result
 
 
-def time_until_decided(
-    timer: SuiteTimer, outcomes: SuiteOutcomes, threshold: float
-) -> dict[str, Change]:
-    """Add pairs of processes for the benchmarks that run on both sides and are still undecided."""
-    changes: dict[str, Change] = {}
-    undecided, analyses = dict(outcomes), paired.analyses(len(outcomes))
+class _Sides:
+    """The two copies of the project, built and ready to time. `notes` qualify the verdicts."""
 
-    def is_done(pairs: int) -> bool:
-        _refuse_strays(undecided)
-        for name, (base, new) in list(undecided.items()):
-            if not _both_ran([base, new]):
-                changes.pop(name, None)
-                del undecided[name]
-            elif pairs in analyses:
-                changes[name] = paired.judge(
-                    name, base.blocks, new.blocks, threshold, len(outcomes)
+    def __init__(
+        self, request: SuiteRequest, root: Path, copies: Checkouts, setup: str | None
+    ) -> None:
+        self._request, self._root, self._copies = request, root, copies
+        self.notes: list[str] = []
+        start = request.tree(root).start.relative_to(root)
+        for copy in (copies.base, copies.head):
+            (copy / start).mkdir(parents=True, exist_ok=True)
+        # After a build, the benchmarks read its products and not the sources.
+        self._modified = copies.modified_files() if setup is None else []
+        if setup is not None:
+            copies.set_up(setup, start)
+        self._ignored = ignored = copies.share_ignored_files()
+        self._reads = ReadWatch(copies.base)
+        self._reads.watch([*ignored.files, *self._modified])
+        if ignored.code:
+            self.notes.append(f"The base ran with your {some(ignored.code)}, which git ignores.")
+        if ignored.left_out and setup is None:
+            built = some(ignored.left_out)
+            self.notes.append(f"Neither side has the built {built}: --setup builds each side.")
+        if ignored.linked:
+            linked = some(ignored.linked)
+            self.notes.append(f"Too large to copy, so both sides used your own {linked}.")
+
+    def compare(self, schedule: Schedule, threshold: float) -> list[Change]:
+        request, root = self._request, self._root
+        # The base is collected with its own benchmark files first, to learn what has vanished.
+        before, now = self._collect(schedule)
+        names, former = request.chosen(now, root), request.chosen(before, root)
+        broken = [name for name, result in now["files"].items() if result["status"] == "failed"]
+        if not (names or former or broken):
+            raise request.nothing_found(now)
+        shared = SharedBenchmarks(self._copies, names, [*before["names"], *now["names"]])
+        self._reads.watch(shared.changed)
+        changes, outcomes = time_and_judge(self._timer(schedule), names, threshold, len(names))
+        self._name_shared_files(changes.values(), shared)
+        if again := _unfit_for_the_base(outcomes, shared, set(former)):
+            shared.undo()
+            own_changes, own = time_and_judge(self._timer(schedule), again, threshold, len(names))
+            self._name_shared_files(own_changes.values(), None)
+            changes, outcomes = changes | own_changes, outcomes | own
+            if ran := [name for name, (base, _) in own.items() if base.status == "ok"]:
+                self.notes.append(
+                    f"The base cannot run the working tree's version of {some(ran)}, "
+                    "so it ran its own."
                 )
-                if changes[name]["verdict"] != "inconclusive":
-                    del undecided[name]
-        return not undecided
+        self.notes += notes_on_reruns(outcomes)
+        if skipped := list(changes.values()).count(None):
+            self.notes.append(f"Skipped, and timed on neither side: {skipped}.")
+        lost = [_lost(name, ("ok", None), now) for name in former if name not in outcomes]
+        for file in broken:
+            if not any(name.startswith(f"{file}::") for name in former):
+                lost.append(self._broken_file(file, before, now, bool(names or former)))
+        return list(filter(None, [*changes.values(), *lost]))
 
-    if undecided:
-        _with_processes(timer, analyses[-1]).time(lambda collections: undecided, is_done)
-    return changes
+    def _timer(self, schedule: Schedule) -> SuiteTimer:
+        copies = self._copies.base, self._copies.head
+        trees = [self._request.tree(self._root, copy) for copy in copies]
+        # A package that only one side has must not reach the other from an installed copy.
+        trees = [replace(tree, names=trees[0].names | trees[1].names) for tree in trees]
+        return SuiteTimer(trees, self._request.session_options(schedule.plan.block), schedule)
 
+    def _collect(self, schedule: Schedule) -> tuple[Collection, Collection]:
+        timer = self._timer(schedule)
+        if not timer.trees[1].paths:
+            raise InputError(f"no benchmarks found: git ignores {' '.join(self._request.paths)}")
+        schedule.progress("collecting", 0)
+        found = replace(timer, trees=[tree for tree in timer.trees if tree.paths]).collect()
+        check_accepted(found[-1])
+        self._request.check_node_ids(found, self._root)
+        return found[0] if len(found) > 1 else empty_collection(), found[-1]
 
-def _with_processes(timer: SuiteTimer, count: int) -> SuiteTimer:
-    plan = replace(timer.schedule.plan, processes=count, min_processes=count)
-    return replace(timer, schedule=replace(timer.schedule, plan=plan))
+    def _name_shared_files(
+        self, changes: Iterable[Change | None], shared: SharedBenchmarks | None
+    ) -> None:
+        """Say, with each "same", which files were read by both sides and so were not compared."""
+        ignored = _by_folder(self._reads.read(self._ignored.files))
+        changed = _by_folder(self._reads.read(shared.changed)) if shared else []
+        same = [change for change in changes if change and change["verdict"] == "same"]
+        for change in same:
+            files = [*(shared.edited_file_of(change["name"]) if shared else ()), *changed]
+            parts = [f"the changed {', '.join(files)}"] * bool(files)
+            parts += [f"the ignored {', '.join(ignored)}"] * bool(ignored)
+            if parts:
+                change["reason"] = (
+                    f"both sides read {' and '.join(parts)}, so no change there shows"
+                )
+        if shared and changed:
+            self.notes.append(f"The base ran with the working tree's {some(changed)}.")
+        if shared and shared.own_code:
+            self.notes.append(f"Each side ran its own {some(shared.own_code)}.")
+        if shared and same and self._modified and not self._reads.read(self._modified):
+            self.notes.append(
+                f"No benchmark read a file that changed ({some(self._modified)}). If one should "
+                "have, it uses an installed copy or an absolute path."
+            )
 
-
-def _prepare(
-    request: SuiteRequest, root: Path, sha: str, scratch: Path, setup: str | None, notes: list[str]
-) -> Checkouts:
-    copies = Checkouts(root, sha, scratch)
-    start = request.tree(root).start.relative_to(root)
-    for copy in (copies.base, copies.head):
-        (copy / start).mkdir(parents=True, exist_ok=True)
-    if setup is not None:
-        copies.set_up(setup, start)
-    loan = copies.share_ignored_files()
-    if loan.code:
-        notes.append(f"The base ran with your {some(loan.code)}, which git ignores.")
-    if loan.left_out and setup is None:
-        notes.append(f"Neither side has the built {some(loan.left_out)}: --setup builds each side.")
-    if loan.linked:
-        notes.append(f"Too large to copy, so both sides used your own {some(loan.linked)}.")
-    return copies
-
-
-def _compare(
-    request: SuiteRequest,
-    root: Path,
-    copies: Checkouts,
-    schedule: Schedule,
-    threshold: float,
-    notes: list[str],
-) -> list[Change]:
-    terms, trees = request.session_options(schedule.plan.block), _trees(request, root, copies)
-    if not trees[1].paths:
-        raise InputError(f"no benchmarks found: git ignores {' '.join(request.paths)}")
-    # The base's own benchmark files tell what has vanished. From then on it has the new ones.
-    schedule.progress("collecting", 0)
-    found = SuiteTimer([tree for tree in trees if tree.paths], terms, schedule).collect()
-    *before, now = found
-    check_accepted(now)
-    request.check_node_ids(found, root)
-    names = request.chosen(now, root)
-    former_names = request.chosen(before[0], root) if before else []
-    broken = [name for name, ending in now["files"].items() if ending["status"] == "failed"]
-    if not (names or former_names or broken):
-        raise request.nothing_found(now)
-    if helpers := copies.share_benchmarks(names):
-        notes.append(f"The base ran with the working tree's {some(helpers)}.")
-    heats = SuiteTimer(_trees(request, root, copies), terms, schedule)
-    outcomes = {name: [BenchmarkOutcome(), BenchmarkOutcome()] for name in names}
-    settled = time_until_decided(heats, outcomes, threshold)
-    _add_regions(heats, outcomes, settled, threshold)
-    notes += notes_on_reruns(outcomes)
-    changes = [settled.get(name) or _one_sided(name, *sides) for name, sides in outcomes.items()]
-    if skipped := changes.count(None):
-        notes.append(f"Skipped, and timed on neither side: {skipped}.")
-    lost = [name for name in former_names if name not in outcomes]
-    lost += [file for file in broken if not any(name.startswith(f"{file}::") for name in lost)]
-    return list(filter(None, [*changes, *(_lost(name, now) for name in lost)]))
+    def _broken_file(
+        self, file: str, before: Collection, now: Collection, has_benchmarks: bool
+    ) -> Change | None:
+        """Judge a file that does not import now, and from which the base gave no chosen test."""
+        if has_benchmarks and not re.search(self._request.pattern or "", file):
+            self.notes.append(f"--filter was not applied to {file}: {now['files'][file]['reason']}")
+            return None
+        result = result_of_file(before, file)
+        return _lost(file, (result["status"], result["reason"]) if result else None, now)
 
 
-def _trees(request: SuiteRequest, root: Path, copies: Checkouts) -> list[SourceTree]:
-    """A package that only one side has must not reach the other from an installed copy."""
-    trees = [request.tree(root, copy) for copy in (copies.base, copies.head)]
-    return [replace(tree, names=trees[0].names | trees[1].names) for tree in trees]
+def _unfit_for_the_base(
+    outcomes: SuiteOutcomes, shared: SharedBenchmarks, former: set[str]
+) -> list[str]:
+    """Return the base's benchmarks that may have failed there only for being shared.
+
+    One that was rewritten and passes now is left out: its two versions may do different work.
+    """
+    return [
+        name
+        for name, (base, new) in outcomes.items()
+        if shared.replaced and name in former and base.status != "ok"
+        if not (new.status == "ok" and shared.is_edited(name))
+    ]
 
 
-def _both_ran(sides: Sequence[BenchmarkOutcome]) -> bool:
-    return all(outcome.status == "ok" for outcome in sides)
-
-
-def _refuse_strays(outcomes: SuiteOutcomes) -> None:
-    for name, file in foreign_modules_of(
-        outcome for sides in outcomes.values() for outcome in sides
-    ).items():
-        raise InputError(
-            f"{name} was imported from {file}, not from the commit being timed: "
-            "if it is compiled, --setup must build it"
-        )
-
-
-def _add_regions(
-    heats: SuiteTimer, outcomes: SuiteOutcomes, changes: dict[str, Change], threshold: float
-) -> None:
-    """In heats of their own, so that reading the profilers disturbs no verdict."""
-    profiled = {
-        name: [BenchmarkOutcome(), BenchmarkOutcome()]
-        for name, change in changes.items()
-        if change["verdict"] == "slower"
-        if (said := outcomes[name][1].report) and said["uses_tensortach"]
-    }
-    if profiled:
-        _with_processes(replace(heats, profiles=True), _PROFILED_HEATS).time(lambda _: profiled)
-    for name, (base, new) in profiled.items():
-        change = changes[name]
-        if _both_ran([base, new]) and any(new.regions) and change["base_s"] and change["ratio"]:
-            growth_s = change["base_s"] * (change["ratio"] - 1)
-            grown = paired.regions_that_grew(base.regions, new.regions, growth_s, threshold)
-            change["regions"] = grown
-
-
-def _one_sided(name: str, base: BenchmarkOutcome, new: BenchmarkOutcome) -> Change | None:
-    found = comparison.verdict_of_absence((base.status, base.reason), (new.status, new.reason))
-    times = paired.median_of(base.blocks), paired.median_of(new.blocks)
-    return found and comparison.new_change(name, *times, *found)
-
-
-def _lost(name: str, now: Collection) -> Change | None:
-    ending = result_of_file(now, name)
-    state: State | None = (ending["status"], ending["reason"]) if ending else None
-    found = comparison.verdict_of_absence(("ok", None), state)
+def _lost(name: str, on_base: State | None, now: Collection) -> Change | None:
+    result = result_of_file(now, name)
+    state: State | None = (result["status"], result["reason"]) if result else None
+    found = comparison.verdict_of_absence(on_base, state)
     return found and comparison.new_change(name, None, None, *found)
+
+
+def _by_folder(files: Sequence[str]) -> list[str]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[file.partition("/")[0]].append(file)
+    return [
+        name
+        for top, group in groups.items()
+        for name in (
+            group if len(group) <= _MOST_FILES_NAMED else [f"{len(group):,} files in {top}"]
+        )
+    ]

@@ -1,4 +1,4 @@
-"""What git ignores, such as data and generated code, which the gate's copies need as well."""
+"""Gives the gate's copies the files that git ignores, such as data and generated code."""
 
 import os
 import shutil
@@ -13,17 +13,18 @@ _FILES_LOOKED_AT = 2000
 
 
 @dataclass
-class Loan:
-    """Copies while that is cheap, so that what a benchmark writes is its side's own, else links.
+class IgnoredFiles:
+    """Copies files while the limits allow, so that each side writes to its own, and then links.
 
-    The lists have the compiled code left out, the Python code that the base did not build itself,
-    and what was linked.
+    `files` has all that both sides were given, `linked` what was too large to copy, `code` the
+    Python code that the base did not build itself, and `left_out` the compiled code.
     """
 
     root: Path
     scratch: Path
     bytes_left: int = 256 * 2**20
     entries_left: int = 10_000
+    files: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     code: list[str] = field(default_factory=list)
     linked: list[str] = field(default_factory=list)
@@ -43,24 +44,28 @@ class Loan:
             self.code.append(name)
         return True
 
-    def lend(self, source: Path, targets: Sequence[Path]) -> None:
+    def share(self, source: Path, targets: Sequence[Path]) -> None:
         is_plain = not source.is_symlink() and os.access(source, os.R_OK)
+        name = [source.relative_to(self.root).as_posix()]
+        on_both_sides = name * (len(targets) > 1)
         if is_plain and source.is_file() and (size := source.stat().st_size) <= self.bytes_left:
             self.bytes_left -= size
+            self.files += on_both_sides
             for target in targets:
                 shutil.copy2(source, target)
         elif is_plain and source.is_dir() and (inside := self._entries(source)) is not None:
             for target in targets:
                 target.mkdir()
             for entry in inside:
-                self.lend(entry, [target / entry.name for target in targets])
+                self.share(entry, [target / entry.name for target in targets])
         else:
-            self.linked += [source.relative_to(self.root).as_posix()] * is_plain
+            self.linked += name * is_plain
+            self.files += on_both_sides
             for target in targets:
                 target.symlink_to(source)
 
     def _entries(self, folder: Path) -> list[Path] | None:
-        """The smallest first, since logs and caches are small. None for too many."""
+        """List a folder, smallest first since logs and caches are small. None if it is too big."""
         entries = list(islice(folder.iterdir(), self.entries_left + 1))
         if len(entries) > self.entries_left or not os.access(folder, os.X_OK):
             return None
@@ -70,7 +75,7 @@ class Loan:
 
 
 def by_size(paths: list[Path]) -> list[Path]:
-    """Files before folders."""
+    """Sort by size, with files before folders."""
     return sorted(paths, key=lambda path: (os.path.isdir(path), path.lstat().st_size))  # noqa: PTH112
 
 

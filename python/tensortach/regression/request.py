@@ -1,6 +1,5 @@
 """What `run` and `gate` share: the benchmarks asked for, their project, and notes on them."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -54,11 +53,15 @@ class SuiteRequest:
 
     def root(self, needs_git: bool) -> Path:
         """Return the top of the current folder's repository, or else of the first path's."""
-        first = self.places()[0][0]
+        first, errors = self.places()[0][0], []
         for folder in (Path.cwd(), first if first.is_dir() else first.parent):
-            with contextlib.suppress(InputError):
+            try:
                 return git.root(folder)
-        return git.root() if needs_git else Path.cwd()
+            except git.GitError as error:
+                errors.append(error)
+        if needs_git:
+            raise next((e for e in errors if not isinstance(e, git.NoRepositoryError)), errors[0])
+        return Path.cwd()
 
     def tree(self, original: Path, copy: Path | None = None) -> SourceTree:
         """Describe the tree for a worker. It gets no path that a copy lacks: pytest would stop."""
@@ -78,7 +81,9 @@ class SuiteRequest:
     ) -> SessionOptions:
         ours = thread_variables(self.threads)
         threads = {name: os.environ.get(name, count) for name, count in ours.items()}
-        return SessionOptions(block, self.timeout_s, warm_up_calls, threads)
+        return SessionOptions(
+            block, self.timeout_s, warm_up_calls, {**threads, **git.WITHOUT_HOOK_VARIABLES}
+        )
 
     def chosen(self, collection: Collection, root: Path) -> list[str]:
         places = self.places()

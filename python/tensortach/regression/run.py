@@ -6,7 +6,7 @@ from pathlib import Path
 from tensortach.base.errors import InputError
 from tensortach.measure.cpus import choose_cpus
 from tensortach.measure.loop import BlockOptions
-from tensortach.measure.machine import describe_git, describe_machine, timestamp
+from tensortach.measure.machine import NO_COMMIT, describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.regression.pytest_worker.messages import Collection
 from tensortach.regression.request import (
@@ -50,6 +50,8 @@ def run_suite(
         by_tree = _time_suite(timer, request, root)
     outcomes = {name: outcome for name, (outcome,) in by_tree.items()}
     notes = [] if cpus else [UNPINNED]
+    if git["reason"] and not git["reason"].startswith(NO_COMMIT):
+        notes.append(f"This run is stored without a commit, since {git['reason']}.")
     notes += notes_on_reruns(by_tree)
     notes += [
         f"{name} came from {file}, which is not in this tree and may be of another commit."

@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -153,15 +154,15 @@ def test_a_variable_that_the_user_set_to_dasks_value_is_kept(monkeypatch):
 
 
 def test_ctrl_c_keeps_rows_and_stops_the_host(client, tmp_path, monkeypatch):
-    marker, take_news, kept = tmp_path / "pids", cluster._Run.take_news, {}
+    marker, receive_outcomes, kept = tmp_path / "pids", cluster._Run.receive_outcomes, {}
 
     def interrupted(run):
         if marker.exists() and kept:
-            monkeypatch.setattr(cluster._Run, "take_news", take_news)
+            monkeypatch.setattr(cluster._Run, "receive_outcomes", receive_outcomes)
             raise KeyboardInterrupt
-        take_news(run)
+        receive_outcomes(run)
 
-    monkeypatch.setattr(cluster._Run, "take_news", interrupted)
+    monkeypatch.setattr(cluster._Run, "receive_outcomes", interrupted)
     with pytest.raises(KeyboardInterrupt):
         cluster.measure_on_cluster(
             client, [{0: int, 1: partial(calls.hang_once, marker)}], kept.update
@@ -260,3 +261,19 @@ def test_a_bad_scheduler_or_a_missing_extra(exit_status, capsys, monkeypatch):
     assert exit_status(*SWEEP, "--scheduler", "") == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "[cluster]" in line
+
+
+def test_a_result_that_times_out_is_waited_for_on_python_3_10_too(client, monkeypatch):
+    """There, asyncio's TimeoutError is not the built-in one."""
+    old_error = type("TimeoutError", (Exception,), {})
+    monkeypatch.setattr(cluster, "asyncio", SimpleNamespace(TimeoutError=old_error))
+    result, errors = distributed.Future.result, [old_error()]
+
+    def late_once(future, timeout=None):
+        if errors:
+            raise errors.pop()
+        return result(future, timeout)
+
+    monkeypatch.setattr(distributed.Future, "result", late_once)
+    outcome = measure(client, {0: int})[0]
+    assert (outcome.value, outcome.failure, errors) == (0, None, [])

@@ -135,5 +135,7 @@ def test_the_tightest_quota_above_the_process(tmp_path):
     write(tmp_path, "a/b", **{"cpu.max": "max 100000"})
     write(tmp_path, "cpu,cpuacct", **{"cpu.cfs_quota_us": 50000, "cpu.cfs_period_us": 100000})
     write(tmp_path, ".", two="0::/a/b", one="4:cpu,cpuacct:/docker/x", free="0::/")
-    quotas = [cpu_quota(tmp_path, tmp_path / name) for name in ("two", "one", "free", "absent")]
-    assert quotas == [1.5, 0.5, None, None]
+    write(tmp_path, ".", swapped="4:cpuacct,cpu:/docker/x", other="3:cpuset:/")
+    names = ("two", "one", "swapped", "other", "free", "absent")
+    quotas = [cpu_quota(tmp_path, tmp_path / name) for name in names]
+    assert quotas == [1.5, 0.5, 0.5, None, None, None]

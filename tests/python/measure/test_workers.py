@@ -12,8 +12,9 @@ import tensortach as tt
 from race_helpers import QUICK, Workload
 from tensortach.measure import machine
 from tensortach.measure.cpus import choose_cpus
+from tensortach.measure.isolated import call_isolated
 from tensortach.measure.schedule import Schedule
-from tensortach.measure.task import MetricsRequest, Task
+from tensortach.measure.task import MetricsRequest, Task, TaskError
 from tensortach.measure.task_timing import time_tasks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the workloads read affinity")
@@ -97,3 +98,11 @@ def test_workers_import_together_and_then_time_their_loads_alone(tmp_path):
     assert diary.read_text().split()[:6] == ["imported"] * 2 + ["loading", "loaded"] * 2
     assert all(outcome.metrics.startup_s["load"] >= 0.05 for outcome in sound)
     assert crashed.reason.startswith("crashed while loading")
+
+
+def test_an_isolated_call_returns_its_value_or_its_crash(monkeypatch):
+    monkeypatch.setenv("REMOVED", "here")
+    assert call_isolated(os.getenv, "REMOVED", "gone", environment={"REMOVED": None}) == "gone"
+    assert call_isolated(os.sched_getaffinity, 0, cpus=choose_cpus(1)) == set(choose_cpus(1))
+    with pytest.raises(TaskError, match=r"crashed while running \(exit status 7\)"):
+        call_isolated(os._exit, 7)

@@ -1,9 +1,12 @@
 """`tensortach gate`, on real repositories and workers. Unless a test says so, the clock is fake."""
 
+import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -13,6 +16,7 @@ import pytest
 from regression_helpers import commit, git
 from suite_helpers import FAKE_CLOCK, READ_S, Workbench, commit_files, write
 from tensortach.regression.checkouts import Checkouts
+from tensortach.regression.shared_benchmarks import SharedBenchmarks
 
 GATE = ("gate", "benchmarks", "--base", "HEAD")
 SUITE = {"benchmarks/bench_a.py": "import pkg\ndef bench_work(): pkg.work()"}
@@ -43,8 +47,15 @@ def milliseconds(change):
     return [round(1000 * (change[side] - READ_S), 3) for side in ("base_s", "new_s")]
 
 
+def keeps_access_times():
+    with tempfile.NamedTemporaryFile("w+") as file:
+        print("text", file=file, flush=True)
+        os.utime(file.name, (0, time.time()))
+        return bool(Path(file.name).read_text()) and Path(file.name).stat().st_atime > 0
+
+
 def contents(folder):
-    """Of the tree and of .git."""
+    """Every file of the tree and of .git, with its time of modification."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
@@ -90,10 +101,145 @@ def test_each_benchmark_gets_its_verdict_and_the_tree_stays_as_it_is(cli, monkey
     }
     assert milliseconds(changes["bench_slower"]) == [10, 13]
     assert milliseconds(changes["bench_edited"]) == [100, 100]
+    assert "the changed benchmarks/bench_a.py" in changes["bench_edited"]["reason"]
+    assert changes["bench_same"]["reason"] is None
     assert [cli.whole[side]["git"]["dirty"] for side in ("base", "new")] == [False, True]
 
-    status, text = cli.text(*GATE, "--threshold", "50%", "--filter", "slower", "--markdown")
+
+def test_code_next_to_a_benchmark_is_compared(cli):
+    before = {
+        "benchmarks/bench_a.py": sleeping(0.001) + "def bench_work(): work()",
+        "benchmarks/model.py": sleeping(0.001),
+        "benchmarks/bench_b.py": "import model\ndef bench_helper(): model.work()",
+        "benchmarks/bench_c.py": "import pkg\ndef bench_package(): pkg.work()",
+        "pkg.py": sleeping(0.001),
+    }
+    commit_files(before)
+    write({name: text.replace("0.001", "0.02") for name, text in before.items()})
+    # With this, the base cannot import the working tree's file.
+    with Path("pkg.py").open("a") as package, Path("benchmarks/bench_c.py").open("a") as suite:
+        package.write("ADDED = 1")
+        suite.write("\nfrom pkg import ADDED")
+    status, changes = cli.rows(*GATE)
+    assert status == 1
+    assert {name: (row["verdict"], milliseconds(row)) for name, row in changes.items()} == {
+        name: ("slower", [1, 20]) for name in ("bench_work", "bench_helper", "bench_package")
+    }
+    own, fallback = cli.whole["notes"][-2:]
+    assert "own work in benchmarks/bench_a.py, work in benchmarks/model.py" in own
+    assert "bench_package, so it ran its own" in fallback
+
+
+def test_same_names_the_changed_and_ignored_files_that_both_sides_read(cli):
+    suite = """
+        import subprocess, time
+        size = len(open("benchmarks/model.bin").read())
+        size += len(subprocess.check_output(["cat", "cache/model.bin"]))
+        def bench_model(): time.sleep(size / 1000)
+    """
+    files = ("benchmarks/model.bin", "cache/model.bin", "benchmarks/unread.bin", "cache/unread.bin")
+    commit_files(
+        {"benchmarks/bench_a.py": suite, ".gitignore": "cache", **dict.fromkeys(files, "x")}
+    )
+    write(dict.fromkeys(files, "x" * 8))
+    status, text = cli.text(*GATE, "--threshold", "50%", "--markdown")
     assert (status, text.splitlines()[0]) == (0, "**At a threshold of 50%: 1 same.**")
+    row = next(line for line in text.replace("\\", "").splitlines() if "bench_model" in line)
+    assert "the changed benchmarks/model.bin" in row
+    assert "the ignored cache/model.bin" in row
+    assert ("unread.bin" in row) != keeps_access_times()
+
+
+def test_a_change_that_no_benchmark_read_is_noted(cli):
+    """Here both sides use a copy of the package that was installed from an unusual folder."""
+    if not keeps_access_times():
+        pytest.skip("this file system keeps no access times")
+    commit_files({**SUITE, "odd/place/pkg.py": sleeping(0.001)})
+    write({"odd/place/pkg.py": sleeping(0.02)})
+    write({"pkg.py": sleeping(0.001)}, cli.site)
+    cli.customize(FAKE_CLOCK + EDITABLE.format(str(cli.site / "pkg.py")))
+    assert cli.rows(*GATE)[1]["bench_work"]["verdict"] == "same"
+    assert "No benchmark read a file that changed (odd/place/pkg.py)" in cli.whole["notes"][-1]
+
+
+def test_an_unchanged_tree_is_no_regression(cli):
+    lock = cli.site / "lock"
+    suite = f"""
+        import os, pytest
+        def bench_helper(function, count): pass
+        def bench_cases(): yield 1
+        def test_work(): pass
+        def test_always_fails(): assert False
+        @pytest.fixture
+        def lock():
+            os.mkdir({str(lock)!r})
+            yield
+            os.rmdir({str(lock)!r})
+        def test_lock(lock): pass
+    """
+    commit_files({"benchmarks/test_a.py": suite, "benchmarks/test_b.py": "import absent"})
+    status, changes = cli.rows(*GATE)
+    assert changes.pop("test_lock")["verdict"] in ("new", "inconclusive")
+    assert (status, {name: row["verdict"] for name, row in changes.items()}) == (
+        0,
+        {"test_work": "same"}
+        | dict.fromkeys(["test_always_fails", "benchmarks/test_b.py"], "not comparable"),
+    )
+    assert "no benchmark runs" in cli.refusal(*GATE, "--filter", "always")
+
+
+def test_a_failure_counts_only_if_it_recurs_without_the_base(cli):
+    sign = cli.site / "has failed"
+    commit_files({**SUITE, "pkg.py": sleeping(0.001), "benchmarks/test_b.py": "import absent"})
+    fails_once = f"os.path.isdir({str(sign)!r}) or os.mkdir({str(sign)!r}) + 1"
+    write({"pkg.py": f"import os\ndef work(): {fails_once}"})
+    status, changes = cli.rows(*GATE, "--filter", "work")
+    assert (status, [row["verdict"] for row in changes.values()]) == (0, ["inconclusive"])
+    assert "--filter was not applied to benchmarks/test_b.py" in "".join(cli.whole["notes"])
+
+
+def test_a_pre_commit_hook_leaves_the_pending_commit_alone(cli, monkeypatch):
+    """git sets these variables when `git commit -a` runs a hook in a linked working tree."""
+    commit_files({"inner.py": ""}, "module")
+    suite = "import subprocess, pkg\nsubprocess.run(['git', 'add', '.'])\ndef bench_a(): pkg.work()"
+    commit_files({"benchmarks/bench_a.py": suite, "pkg.py": sleeping(0.001)})
+    git("tag", "--annotate", "--message=release", "v1")
+    write({"pkg.py": sleeping(0.002), "untracked.py": ""})
+    git("add", "pkg.py")
+    pending = shutil.copy(".git/index", Path.cwd() / ".git/index.lock")
+    monkeypatch.setenv("GIT_INDEX_FILE", str(pending))
+    monkeypatch.setenv("GIT_DIR", str(Path.cwd() / ".git"))
+    untouched = {file: data for file, (data, _) in contents(".").items()}
+    setup = 'test "$(git describe)" = v1 && test -f module/inner.py'
+    status, changes = cli.rows(*GATE, "--setup", setup)
+    assert (status, milliseconds(changes["bench_a"])) == (1, [1, 2])
+    # The suite's own `git add` refreshes the times of objects that exist, so only bytes count.
+    assert {file: data for file, (data, _) in contents(".").items()} == untouched
+
+
+def test_a_shallow_submodule_that_lacks_the_base_is_named(cli, tmp_path):
+    origin = tmp_path / "origin"
+    old = commit_files({"inner.py": "old"}, origin)
+    commit_files({"inner.py": "new"}, origin)
+    commit_files({**SUITE, ".gitignore": "origin"})
+    git("update-index", "--add", "--cacheinfo", f"160000,{old},module")
+    commit("add the submodule")
+    git("clone", "-q", "--depth=1", origin.as_uri(), "module")
+    said = cli.refusal(*GATE)
+    assert f"the submodule module lacks the base's commit {old[:7]}" in said
+    assert f"fetch origin {old}" in said
+
+
+def test_a_repository_that_git_distrusts_is_named_with_its_remedy(cli, monkeypatch):
+    commit_files({**SUITE, "pkg.py": sleeping(0.001)})
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    remedy = f"git config --global --add safe.directory {Path.cwd()}"
+    assert remedy in cli.refusal(*GATE)
+    assert cli.rows("run", "benchmarks")[0] == 0
+    assert remedy in cli.whole["git"]["reason"]
+    assert remedy in "".join(cli.whole["notes"])
 
 
 @pytest.mark.parametrize("package", ["src/pkg", "odd/place/pkg"])
@@ -163,7 +309,7 @@ def test_strict_wants_a_verdict(cli, monkeypatch):
 
 def test_the_regions_that_grew_are_named(cli, monkeypatch):
     """The profiler has the real clock, on which a region is empty or sleeps for 30 ms."""
-    monkeypatch.setattr("tensortach.regression.gate._PROFILED_HEATS", 1)
+    monkeypatch.setattr("tensortach.regression.paired_timing._PROFILED_PAIRS", 1)
     package = """
         import time
         from tensortach import Profiler, Timer, get_profiler, timeit
@@ -210,6 +356,37 @@ def test_an_interrupted_gate_leaves_nothing_behind(cli, tmp_path_factory, number
     assert (list(scratch.iterdir()), contents(".")) == ([], untouched)
 
 
+@pytest.mark.parametrize("options", [(), ("--setup", f"{sys.executable} benchmarks/bench_a.py")])
+def test_after_kill_9_the_children_of_benchmarks_and_of_setup_end(cli, tmp_path_factory, options):
+    sign = cli.site / "child"
+    suite = f"""
+        import os, subprocess
+        def bench_a():
+            child = subprocess.Popen(["sleep", "600"])
+            os.symlink(str(child.pid), {str(sign)!r})
+            child.wait()
+        if __name__ == "__main__":
+            bench_a()
+    """
+    commit_files({"benchmarks/bench_a.py": suite})
+    environment = os.environ | {"TMPDIR": str(tmp_path_factory.mktemp("scratch"))}
+    with psutil.Popen(
+        [sys.executable, "-m", "tensortach", *GATE, *options], env=environment
+    ) as gate:
+        while not sign.is_symlink():
+            assert gate.poll() is None
+            time.sleep(0.02)
+        descendants = gate.children(recursive=True)
+        gate.kill()
+    assert int(str(sign.readlink())) in [process.pid for process in descendants]
+    deadline = time.monotonic() + 30
+    for process in descendants:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline, process.cmdline()
+                time.sleep(0.02)
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -249,8 +426,12 @@ def test_the_copies_have_submodules_data_and_links(tmp_path):
     scratch.mkdir()
     untouched = sorted((root / "data").iterdir())
     copies = Checkouts(root, sha, scratch)
-    loan = copies.share_ignored_files()
-    assert (loan.left_out, loan.code, loan.linked) == (["core.so"], ["made.py"], ["data/huge"])
+    ignored = copies.share_ignored_files()
+    assert (ignored.left_out, ignored.code, ignored.linked) == (
+        ["core.so"],
+        ["made.py"],
+        ["data/huge"],
+    )
     assert not (copies.base / "data/scratch").exists()
     for copy, inner in ((copies.base, "old"), (copies.head, "new")):
         names = ("absolute", "link", "data/rows.csv", "a.py")
@@ -270,5 +451,5 @@ def test_sharing_benchmarks_writes_through_no_link(tmp_path):
     (root / "tests").unlink()
     write({"tests/test_a.py": "new"}, root)
     untouched, copies = contents(root), Checkouts(root, sha, tmp_path / "scratch")
-    copies.share_benchmarks(["tests/test_a.py::test_a"])
+    SharedBenchmarks(copies, ["tests/test_a.py::test_a"], [])
     assert ((copies.base / "tests/test_a.py").read_text(), contents(root)) == ("new", untouched)

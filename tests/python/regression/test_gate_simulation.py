@@ -8,7 +8,8 @@ import pytest
 
 from race_helpers import FakeClock
 from tensortach.measure.schedule import Schedule
-from tensortach.regression.gate import PLAN, time_until_decided
+from tensortach.regression.gate import PLAN
+from tensortach.regression.paired_timing import time_until_decided
 from tensortach.regression.pytest_worker.messages import empty_collection
 from tensortach.regression.session import SessionOptions
 from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteTimer
@@ -71,7 +72,7 @@ def gate(seed, ratios):
         start_session=lambda costs, _: FakeSession(machine, costs),
     )
     outcomes = {name: [BenchmarkOutcome(), BenchmarkOutcome()] for name in ratios}
-    return time_until_decided(timer, outcomes, 0.05), outcomes
+    return time_until_decided(timer, outcomes, 0.05, len(outcomes)), outcomes
 
 
 def test_unchanged_suites_raise_an_alarm_less_than_once_in_a_hundred():
@@ -119,7 +120,7 @@ class Pairs:
 def alarms_at_the_threshold(suites, size):
     def has_alarm(seed):
         outcomes = {str(name): [BenchmarkOutcome(), BenchmarkOutcome()] for name in range(size)}
-        changes = time_until_decided(Pairs(seed, 1.05), outcomes, 0.05)
+        changes = time_until_decided(Pairs(seed, 1.05), outcomes, 0.05, len(outcomes))
         return any(change["verdict"] == "slower" for change in changes.values())
 
     return sum(map(has_alarm, range(suites))) / suites
@@ -151,3 +152,10 @@ def test_a_region_must_grow_steadily_and_by_a_share_of_the_whole():
         {"name": "big", "base_s": 1.0, "new_s": 2.0},
         {"name": "added", "base_s": 0.0, "new_s": 0.5},
     ]
+
+
+def test_the_times_agree_with_their_ratio_when_the_machine_changes_speed():
+    """The machine halves its speed in mid-round, so the sides' own medians differ by 2.6 times."""
+    base, new = [[[1.0], [1.0], [1.0], [2.0], [2.0]]] * 2, [[[1.3], [1.3], [2.6], [2.6], [2.6]]] * 2
+    change = paired.judge("x", base, new, 0.05, 1)
+    assert [change[key] for key in ("base_s", "new_s", "ratio")] == pytest.approx([1, 1.3, 1.3])

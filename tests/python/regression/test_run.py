@@ -207,6 +207,10 @@ def test_a_suite_for_pytest_benchmark_runs_unchanged(cli, monkeypatch, installed
             benchmark.extra_info.update(rows=3, odd={1}, nan=float("nan"))
             assert benchmark(nap, 0.0005, extra=0.0005) == "woke"
             assert benchmark.stats["min"] == benchmark.stats.stats.median < 0.002
+            whole, figures = benchmark.stats.as_dict(), benchmark.stats.stats.as_dict()
+            assert (whole["name"], whole["group"], len(figures)) == ("test_call", "naps", 16)
+            assert whole["stats"] == figures | {"iterations": 1, "data": benchmark.stats["data"]}
+            assert benchmark.stats.as_dict(include_data=False, flat=True)["max"] == figures["max"]
 
         def test_decorator(benchmark):
             benchmark.group = "set by hand"
@@ -282,6 +286,72 @@ def test_a_coroutine_is_run_by_its_plugin(cli, monkeypatch):
     write({"test_a.py": suite})
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p anyio.pytest_plugin")
     assert milliseconds(cli.rows("run", ".")[1]) == {"test_awaited": 2}
+
+
+def test_the_fixture_waits_for_asynchronous_work(cli):
+    suite = """
+        import asyncio, concurrent.futures, time, unittest, pytest
+
+        async def work(seconds=0.01):
+            await asyncio.sleep(0)
+            time.sleep(seconds)
+            return "done"
+
+        def test_coroutine(benchmark): assert benchmark(work) == "done"
+        def test_lambda(benchmark): assert benchmark(lambda: work(seconds=0.01)) == "done"
+
+        def test_pedantic(benchmark):
+            async def setup(): return (0.01,), {}
+            assert benchmark.pedantic(work, setup=setup) == "done"
+
+        def test_generator(benchmark):
+            assert list(benchmark(lambda: (time.sleep(0.005) for _ in "ab"))) == [None, None]
+
+        def test_thread_pool(benchmark):
+            with concurrent.futures.ThreadPoolExecutor(1) as pool:
+                benchmark(pool.submit, time.sleep, 0.01)
+
+        def test_in_a_running_loop(benchmark):
+            async def main(): assert await benchmark(work) == "done"
+            asyncio.run(main())
+    """
+    write({"test_a.py": suite})
+    status, rows = cli.rows("run", ".")
+    assert [row["reason"] for row in rows.values()] == [None] * 6
+    assert (status, list(milliseconds(rows).values())) == (0, [10] * 6)
+
+
+def test_logs_and_warnings_are_as_in_pytest_but_capture_is_not_timed(cli):
+    suite = """
+        import logging, time, warnings, pytest
+
+        class Slow:
+            def __str__(self): return time.sleep(0.001) or "formatted once by each handler"
+
+        quiet = logging.getLogger("quiet")
+        quiet.propagate = False
+
+        def test_logs(): logging.getLogger("app").warning(Slow())
+        def test_does_not_propagate(): quiet.warning(Slow())
+        def test_below_the_level(): assert not logging.getLogger("app").isEnabledFor(logging.INFO)
+
+        def test_caplog(caplog):
+            logging.getLogger("app").debug("seen")
+            assert "seen" in caplog.text
+
+        def test_late_caplog(request):
+            caplog = request.getfixturevalue("caplog")
+            logging.getLogger("app").debug("seen")
+            assert "seen" in caplog.text
+
+        @pytest.mark.filterwarnings("ignore:old")
+        def test_mark(): warnings.warn("old")
+        def test_no_mark(): warnings.warn("old")
+    """
+    write({"test_a.py": suite, "pytest.ini": "[pytest]\nfilterwarnings = error\nlog_level = DEBUG"})
+    rows = cli.rows("run", ".")[1]
+    assert [name for name, row in rows.items() if row["reason"]] == ["test_no_mark"]
+    assert list(milliseconds(rows).values())[:2] == [1, 1]
 
 
 def test_node_ids_the_filter_and_the_warm_up(cli):

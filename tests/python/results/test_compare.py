@@ -288,3 +288,10 @@ def test_bad_input_gets_one_line_and_status_2(exit_status, capsys, arguments, ca
     out, error = capsys.readouterr()
     assert (out, error.count("\n")) == ("", 1)
     assert cause in error
+
+
+def test_the_times_agree_with_their_ratio_when_processes_differ():
+    base, new = suite({"x": 1}), suite({"x": 1})
+    add_timings(new["measurements"][0], [[[seconds] * 3] for seconds in (1, 1, 1, 1, 8, 8)])
+    row = changes(base, new)["x"]
+    assert (row["ratio"], row["new_s"] / row["base_s"]) == pytest.approx((2, 2), rel=1e-3)
