@@ -33,7 +33,7 @@ class Dataset:
         self._key = _name_of_labels(labels)
         separate = None if labels is None or self._key else read_labels(labels, source)
         self._files = source if isinstance(source, SampleFiles) else None
-        self._first = first = _Block(source, specs, self._key, separate and separate.key)
+        self._first = first = _Block(source, specs, self._key, separate.key if separate else None)
         self._count = len(self._files.files) if self._files else first.count
         self._labels = separate.paired(source, self._count) if separate else None
         self.notes = [*first.notes, *(self._files.notes if self._files else ())]

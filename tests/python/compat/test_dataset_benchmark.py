@@ -4,6 +4,7 @@ import json
 import logging
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -191,10 +192,12 @@ def test_bad_input_keeps_the_earlier_file(flags, message, exit_status, model, ca
     monkeypatch.setattr(cuda_driver, "_LIBRARY", "libabsent.so")
     cuda_driver._driver.cache_clear()
     np.save("wide.npy", np.ones((2, 5)))
-    np.save("earlier.npy", [7])
-    assert exit_status("bench", "--model", model, "--save-path", "earlier.npy", *flags.split()) == 2
+    Path("earlier.json").write_text(earlier := '{"package_versions": {}}')
+    assert (
+        exit_status("bench", "--model", model, "--save-path", "earlier.json", *flags.split()) == 2
+    )
     assert message in capsys.readouterr().err
-    assert np.load("earlier.npy") == [7]
+    assert Path("earlier.json").read_text() == earlier
 
 
 def test_every_export_is_there_and_pydantic_waits_until_it_is_needed():
