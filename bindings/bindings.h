@@ -14,12 +14,12 @@ inline void check(tach_status status) {
     if (status != TACH_OK) raise_status(status);
 }
 
-// Python holds a place in the GPU's memory as a number.
+// Python passes a GPU address as an integer.
 template <typename T = void> T *on_device(uintptr_t address) {
     return reinterpret_cast<T *>(address); // NOLINT(performance-no-int-to-ptr)
 }
 
-// The first value of a CudaArray, or null for None.
+// Returns the address of a CudaArray's first value, or null for None.
 template <typename T = void> T *values_of(py::handle array) {
     return array.is_none() ? nullptr : on_device<T>(array.attr("address").cast<uintptr_t>());
 }

@@ -22,7 +22,7 @@ Frame *retained(Frame *frame) {
     return frame;
 }
 
-// A loop, since recursion along a long chain would overflow the stack.
+// Drops a reference. It is a loop, since recursion along a long chain would overflow the stack.
 void release(Frame *frame) {
     while (frame) {
         Frame *outer =
@@ -116,7 +116,7 @@ void close_frame(py::handle object) {
     frame->profiler.reset();
     open_frames--;
     release(std::exchange(frame->same_name, nullptr));
-    // Or regions that overlap in turn would make an endless chain.
+    // Skip closed frames, or a series of overlapping regions would form an endless chain.
     release(std::exchange(frame->outer, retained(first_open(frame->outer))));
 }
 

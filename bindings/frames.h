@@ -1,6 +1,6 @@
-// The open regions of a thread or asyncio task: a chain of frames, whose head is a context
-// variable. A frame is closed in place and skipped from then on, so regions may end in any order
-// and context.
+// Tracks the open regions of a thread or asyncio task, as a linked list of frames whose head is a
+// context variable. Closing a frame only marks it, so regions may end in any order and on any
+// thread.
 #ifndef TACH_BINDINGS_FRAMES_H
 #define TACH_BINDINGS_FRAMES_H
 
@@ -30,18 +30,18 @@ struct Frame {
     Frame *same_name;
 };
 
-// Over all threads. The GIL guards it.
+// The number of open frames, over all threads. The GIL guards it.
 extern __attribute__((visibility("hidden"))) size_t open_frames;
 
 void prepare_frames();
 
-// Null outside any region. The context keeps it alive.
+// Returns null outside any region. The context variable keeps the frame alive.
 Frame *innermost_frame();
 
-// The path of a region of that name that opened now.
+// Returns the path that a region of this name would get if it opened now.
 tach_path *path_here(tach_profiler *profiler, const char *name);
 
-// The new frame is the innermost.
+// Opens a frame, which becomes the innermost one.
 py::object open_frame(const SharedProfiler &profiler, const char *name, tach_path *path);
 
 // The path to count an open frame's call under. A call that outlives the enclosing region of the

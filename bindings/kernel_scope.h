@@ -25,7 +25,7 @@ class KernelScope {
   private:
     void enter();
 
-    // Held, since another thread may stop the Timer and drop its profiler meanwhile.
+    // Keeps the profiler alive, since another thread may stop the Timer and drop it meanwhile.
     SharedProfiler profiler_;
     tach_path *previous_ = nullptr;
 };

@@ -1,4 +1,5 @@
-// Each function takes its arrays in the order of its C namesake, outputs last.
+// Binds the tensor operations. Each takes its arrays in the same order as the C function, outputs
+// last.
 #include <pybind11/stl.h>
 
 #include <array>

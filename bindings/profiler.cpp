@@ -1,4 +1,4 @@
-// The compiled side of backend/recording/protocol.py, but for the Timer.
+// Implements the Recorder of backend/recording/protocol.py. timer.cpp has the Timer.
 #include <pybind11/stl.h>
 
 #include <map>
@@ -28,7 +28,7 @@ SharedProfiler new_profiler(bool enabled, bool kernels, size_t trace_events) {
 
 bool is_enabled(const Recorder &self) { return tach_profiler_is_enabled(self.profiler.get()); }
 
-// Paths can be forgotten only while no open region points at one.
+// Paths are freed only if no open region points to one. Otherwise they are just cleared.
 void reset(Recorder &self) {
     if (self.profiler.use_count() > 1) {
         tach_profiler_reset(self.profiler.get());
@@ -93,7 +93,8 @@ py::tuple names_down_to(const tach_path *path) {
 
 py::list events(const Recorder &self) {
     count_gpu_regions();
-    // Held, since making Python objects may run code that resets the recorder.
+    // Keeps the profiler alive, since creating Python objects may run code that resets the
+    // recorder.
     const SharedProfiler profiler = self.profiler;
     std::unordered_map<const tach_path *, py::object> names;
     py::list found;

@@ -1,4 +1,4 @@
-// NumPy arrays read through their C struct, for calls too short to afford py::array's checks.
+// Reads NumPy arrays through their C struct, for calls too short to afford py::array's checks.
 #ifndef TACH_BINDINGS_RAW_ARRAY_H
 #define TACH_BINDINGS_RAW_ARRAY_H
 
@@ -55,8 +55,8 @@ class RowArrays {
         return true;
     }
 
-    // An array with a row for each row of `source`. Making and freeing one costs a fifth of a
-    // small model's call, so a recent small one is handed out again once nothing refers to it.
+    // Returns an array with a row for each row of `source`. Allocating and freeing one takes a
+    // fifth of a small model's call, so a recent small result is reused once nothing refers to it.
     py::object result_for(py::handle source) {
         for (const py::object &recent : recent_) {
             if (recent && is_abandoned(recent) && can_receive(recent, source)) return recent;

@@ -1,16 +1,16 @@
-// For functions that CPython calls directly, without pybind11's dispatch.
+// Helpers for functions that CPython calls directly, without pybind11's dispatch.
 #ifndef TACH_BINDINGS_RAW_CALLS_H
 #define TACH_BINDINGS_RAW_CALLS_H
 
 #include "bindings.h"
 
-// Owns what a call of CPython returned, or throws its error.
+// Takes ownership of a CPython call's result, or throws the call's error if it is null.
 inline py::object owned(PyObject *result) {
     if (!result) throw py::error_already_set();
     return py::reinterpret_steal<py::object>(result);
 }
 
-// The object that `body` returns, or null with its exception set as Python's error.
+// Returns the result of `body`. If that throws, it sets the Python error and returns null.
 template <typename Body> PyObject *guarded(const Body &body) {
     try {
         return body().release().ptr();
@@ -26,7 +26,7 @@ template <typename Body> PyObject *guarded(const Body &body) {
     return nullptr;
 }
 
-// For a PyMethodDef with METH_FASTCALL.
+// Casts a METH_FASTCALL function for a PyMethodDef.
 inline PyCFunction as_method(PyObject *(*function)(PyObject *, PyObject *const *, Py_ssize_t)) {
     return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }

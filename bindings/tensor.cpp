@@ -56,7 +56,7 @@ TensorView TensorView::output(py::handle value) {
     return TensorView(array);
 }
 
-// From our allocator, which aligns it for the kernels and counts it.
+// Allocates an array with our allocator, which aligns it for the kernels and counts its bytes.
 static py::array empty(const std::vector<size_t> &shape) {
     size_t size = 1;
     for (const size_t length : shape) {

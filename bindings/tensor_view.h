@@ -1,4 +1,4 @@
-// NumPy arrays as the library's tensors.
+// Wraps NumPy arrays as the C library's tensors.
 #ifndef TACH_BINDINGS_TENSOR_VIEW_H
 #define TACH_BINDINGS_TENSOR_VIEW_H
 

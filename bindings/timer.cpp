@@ -1,5 +1,5 @@
-// The Timer of backend/recording/protocol.py. A plain CPython type, since pybind11's dispatch would
-// cost several times what the region does.
+// Implements the Timer of backend/recording/protocol.py. It is a plain CPython type, since
+// pybind11's dispatch would cost several times as much as the region.
 #include <cstring>
 #include <utility>
 
@@ -8,7 +8,7 @@
 
 namespace {
 
-// Stack ranges show nested in an NVTX tool, but only the others may overlap.
+// An NVTX tool shows push/pop ranges nested, but only start/end ranges may overlap.
 enum class Range { none, on_stack, overlapping };
 enum class Phase { idle, running, paused };
 
@@ -33,12 +33,12 @@ class Region {
         open();
         elapsed_ns_ = 0;
         forks_ = tach_fork_count();
-        begin_stretch(range);
+        begin_interval(range);
     }
 
     void stop() {
         if (phase_ == Phase::idle) refuse("is not running: start it before you stop it");
-        if (phase_ == Phase::running) end_stretch();
+        if (phase_ == Phase::running) end_interval();
         phase_ = Phase::idle;
         if (is_counted())
             tach_count_call(updated_path(as_frame(frame_)), elapsed_ns_, flops, bytes);
@@ -49,7 +49,7 @@ class Region {
     void resume(Range range) {
         if (phase_ == Phase::paused) {
             other_frames_ = swap_frames(other_frames_);
-            begin_stretch(range);
+            begin_interval(range);
             return;
         }
         py::object callers_frames = current_frames();
@@ -59,7 +59,7 @@ class Region {
 
     void pause() {
         if (phase_ != Phase::running || !other_frames_) refuse("was not resumed");
-        end_stretch();
+        end_interval();
         phase_ = Phase::paused;
         other_frames_ = swap_frames(other_frames_);
     }
@@ -92,7 +92,7 @@ class Region {
 
     bool is_counted() const { return frame_ && forks_ == tach_fork_count(); }
 
-    void begin_stretch(Range range) {
+    void begin_interval(Range range) {
         range_ = range;
         if (range == Range::on_stack) tach_nvtx_push(text_);
         if (range == Range::overlapping) range_id_ = tach_nvtx_start(text_);
@@ -100,10 +100,10 @@ class Region {
         start_ns_ = tach_now_ns();
     }
 
-    void end_stretch() {
+    void end_interval() {
         const uint64_t ns = tach_ns_since(start_ns_);
         elapsed_ns_ += ns;
-        if (is_counted()) tach_trace_stretch(as_frame(frame_)->path, start_ns_, ns);
+        if (is_counted()) tach_trace_interval(as_frame(frame_)->path, start_ns_, ns);
         if (range_ == Range::on_stack) tach_nvtx_pop();
         if (range_ == Range::overlapping) tach_nvtx_end(range_id_);
         range_ = Range::none;
@@ -111,7 +111,7 @@ class Region {
 
     const char *text_ = nullptr;
     py::object frame_;
-    // The caller's while this runs, and this region's own while it is paused.
+    // The caller's open frames while this runs, and this region's own while it is paused.
     py::object other_frames_;
     uint64_t start_ns_ = 0, elapsed_ns_ = 0, range_id_ = 0;
     unsigned forks_ = 0;
@@ -151,7 +151,7 @@ bool is_clean_name(PyObject *name) {
     return text && length <= TACH_MAX_NAME_BYTES && std::strlen(text) == size_t(length);
 }
 
-// A new reference, or null for what is not a Profiler.
+// Returns a new reference to a Profiler's recorder, or null for any other object.
 PyObject *recorder_of(py::handle profiler) {
     PyObject *recorder = PyObject_GetAttr(profiler.ptr(), recorder_attribute);
     if (!recorder) PyErr_Clear();
@@ -164,7 +164,7 @@ PyObject *global_recorder(py::handle timer) {
     return Py_XNewRef(recorder);
 }
 
-// A cast that spares pybind11's search for the type.
+// This cast avoids pybind11's type lookup.
 const Recorder *unwrapped(py::handle recorder) {
     if (Py_TYPE(recorder.ptr()) != recorder_type) throw py::type_error("expected a Profiler");
     return reinterpret_cast<py::detail::instance *>(recorder.ptr())
@@ -172,8 +172,8 @@ const Recorder *unwrapped(py::handle recorder) {
         .value_ptr<Recorder>();
 }
 
-// `Timer(name)` and `Timer(profiler, name)` are taken here. All else goes to Python, to be
-// converted or refused.
+// `Timer(name)` and `Timer(profiler, name)` are handled here. Python converts or refuses any other
+// arguments.
 void set_up(py::handle self, PyObject *arguments, PyObject *keywords) {
     Region &region = region_of(self.ptr());
     if (!region.is_idle()) region.refuse("is already running");

@@ -1,4 +1,4 @@
-// What the trainers of both devices share.
+// Helpers that the CPU's and the GPU's trainer bindings share.
 #ifndef TACH_BINDINGS_TRAINING_H
 #define TACH_BINDINGS_TRAINING_H
 
@@ -32,7 +32,8 @@ inline std::pair<py::list, py::list> parameter_copies(const tach_layer *layers, 
     return copies;
 }
 
-// A trainer's `should_stop`, and its context.
+// Stops a trainer on Ctrl-C. `raised` is its `should_stop` callback, and this object is the
+// context.
 class SignalWatch {
   public:
     // Call it with the GIL held, on the thread that is about to train.

@@ -1,3 +1,4 @@
+/* The allocator that every block goes through, and its counters. */
 #include "core/allocator.h"
 
 #include <stdatomic.h>
@@ -13,7 +14,7 @@
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
-/* Lies in the cache line before each block. */
+/* This header is stored in the cache line before each block. */
 typedef struct {
     tach_allocator source;
     size_t bytes;
@@ -24,7 +25,7 @@ static void *system_allocate(void *context, size_t bytes, size_t alignment) {
     (void)context;
     void *block = NULL;
     if (posix_memalign(&block, alignment, bytes) != 0) return NULL;
-    /* Large weights are read in strides that miss the TLB on small pages. Only a hint. */
+    /* Large weights are read in strides that would miss the TLB with small pages. */
     if (alignment == HUGE_PAGE) tach_prefer_huge_pages(block, bytes / HUGE_PAGE * HUGE_PAGE);
     return block;
 }

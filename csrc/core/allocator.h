@@ -3,14 +3,15 @@
 
 #include <stddef.h>
 
-/* `count` items of `size` bytes, uninitialized and aligned to a cache line. On failure it sets
- * the thread's message and returns NULL. */
+/* Allocates `count` items of `size` bytes, uninitialized and aligned to a cache line. On failure it
+ * sets the thread's error message and returns NULL. */
 void *tach_allocate(size_t count, size_t size);
 
-/* The same, for an operation's result, which is soon freed and followed by others. */
+/* The same, for a result or scratch memory that will soon be freed. Large blocks are reused through
+ * result_cache.h. */
 void *tach_allocate_result(size_t count, size_t size);
 
-/* NULL is allowed. */
+/* Frees a block from either function. NULL is allowed. */
 void tach_release(void *block);
 
 #endif

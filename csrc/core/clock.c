@@ -7,10 +7,11 @@
 tach_tick_scale tach_ticks;
 
 #ifdef __x86_64__
-/* Long enough for a rate within some 20 parts in a million. */
+/* This measures the counter's rate to about 20 parts in a million. */
 #define CALIBRATION_NS 2000000U
 
-/* Both clocks at one moment: the tightest of several tries, since any may be interrupted. */
+/* Reads both clocks at the same moment. Any attempt may be interrupted, so it keeps the fastest of
+ * several. */
 static tach_tick_scale read_both(void) {
     tach_tick_scale best = {0};
     uint64_t tightest = UINT64_MAX;

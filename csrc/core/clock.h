@@ -5,14 +5,14 @@
 #include <stdint.h>
 
 typedef struct {
-    /* Times 2^32; 0 where the system's clock is used. */
+    /* Fixed point, scaled by 2^32. It is 0 where the system's clock is used. */
     uint64_t ns_per_tick;
     uint64_t base_ticks, base_ns;
 } tach_tick_scale;
 
 extern __attribute__((visibility("hidden"))) tach_tick_scale tach_ticks;
 
-/* Must come before tach_now_ns. The first call takes two milliseconds. */
+/* Calibrates the counter, which takes 2 ms the first time. Call it before tach_now_ns. */
 void tach_clock_start(void);
 
 /* Reads the system's monotonic clock. */

@@ -8,7 +8,7 @@ enum {
     TACH_CPU_NEON_DOT = 8 /* plain NEON is part of every 64-bit Arm */
 };
 
-/* The features that both the CPU and the operating system support. */
+/* Returns the features that both the CPU and the operating system support. */
 unsigned tach_cpu_features(void);
 
 #endif

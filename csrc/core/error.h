@@ -5,7 +5,8 @@
 
 __attribute__((cold, format(printf, 1, 2))) void tach_set_error(const char *format, ...);
 
-/* Sets this thread's message and yields `status`. A macro, so that analysers see the value. */
+/* Sets this thread's error message and evaluates to `status`. It is a macro so that static
+ * analyzers see the value. */
 #define TACH_FAIL(status, ...) (tach_set_error(__VA_ARGS__), (status))
 
 #define TACH_TRY(call)                                                                             \

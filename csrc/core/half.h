@@ -1,4 +1,4 @@
-/* Between float32 and the bits of a half. */
+/* Converts between float32 and the bits of a float16. */
 #ifndef TACH_CORE_HALF_H
 #define TACH_CORE_HALF_H
 
@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* From here on a float rounds to half's infinity. */
+/* Floats of this magnitude or more round to infinity in float16. */
 #define TACH_HALF_OVERFLOW 65520.0f
 
 static inline uint32_t tach_bits_of(float value) {
@@ -27,7 +27,7 @@ static inline uint16_t tach_round_to_half(float value) {
 
 static inline float tach_from_half(uint32_t half) {
     const uint32_t exponent = (half >> 10) & 0x1f, fraction = half & 0x3ff;
-    /* No step meets a subnormal float, so a host's flush-to-zero mode changes nothing. */
+    /* No intermediate value is subnormal, so the host's flush-to-zero mode has no effect. */
     const float size = exponent == 0x1f ? INFINITY
                        : exponent == 0
                            ? (float)fraction * 0x1p-24f

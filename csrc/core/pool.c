@@ -1,4 +1,4 @@
-/* Our own pool, since OpenMP's hangs after fork and fights with PyTorch's. */
+/* The thread pool. It is our own because OpenMP's hangs after fork and competes with PyTorch's. */
 #include "core/pool.h"
 
 #include <fenv.h>
@@ -11,9 +11,9 @@
 #include "core/os/os.h"
 #include "core/sizes.h"
 
-/* Long enough to bridge the gap between two operations of a model. */
+/* Helpers spin for this long before they sleep, which covers the gap between two operations. */
 #define SPIN_NS 50000U
-/* Each thread's share is cut into pieces, so that one that falls behind can be relieved. */
+/* Each thread's share of a job is split into pieces, which other threads can steal. */
 #define PIECES_PER_THREAD ((size_t)4)
 #define JOB_OPEN 0x80000000U
 
@@ -23,7 +23,7 @@ typedef struct {
 
 // NOLINTNEXTLINE(*Padding): it keeps the contended fields on cache lines of their own
 static struct {
-    /* Held by the caller whose job this is. It guards the plain fields. */
+    /* Set by the caller that is using the pool. It guards the non-atomic fields. */
     atomic_bool taken;
     size_t helpers_started;
     tach_task *task;
@@ -31,7 +31,8 @@ static struct {
     size_t count;
     size_t threads;
     fenv_t floating_point_mode;
-    /* JOB_OPEN, plus the helpers inside. A caller waits only for those, not for sleepers. */
+    /* JOB_OPEN, plus the number of helpers that have joined the job. The caller waits only for
+     * those. */
     _Alignas(TACH_CACHE_LINE) atomic_uint job_state;
     _Alignas(TACH_CACHE_LINE) atomic_uint jobs_posted;
     atomic_uint sleepers;
@@ -45,7 +46,8 @@ static void do_piece(size_t piece, size_t thread) {
     if (first < end) pool.task(pool.job, first, end, thread);
 }
 
-/* A thread starts on its own share, so the same weights meet the same cache in each call. */
+/* A thread does its own share first, so that it finds the same weights in its cache on each call,
+ * and then steals from the others. */
 static void do_pieces(size_t thread) {
     for (size_t offset = 0; offset < pool.threads; offset++) {
         const size_t owner = (thread + offset) % pool.threads;
@@ -103,7 +105,7 @@ static void *run_helper(void *own_share) {
     return NULL;
 }
 
-/* A child has none of its parent's threads, and no job under way. */
+/* A forked child has none of its parent's threads, and no running job. */
 static void forget_helpers(void) {
     pool.helpers_started = 0;
     atomic_store(&pool.job_state, 0);
@@ -113,7 +115,7 @@ static void forget_helpers(void) {
 
 static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }
 
-/* Where the system refuses a thread, the others do its share. */
+/* If the system refuses to start a thread, the others steal its share. */
 static void start_helpers(size_t wanted) {
     while (pool.helpers_started < wanted &&
            tach_start_thread(run_helper, &pool.shares[pool.helpers_started + 1]))

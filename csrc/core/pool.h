@@ -8,13 +8,14 @@
 
 #define TACH_MAX_THREADS 256
 
-/* Does items [first, end). No two calls at once have the same `thread`; the caller's is 0. */
+/* Processes items [first, end). Concurrent calls have different values of `thread`, and the
+ * caller's is 0. */
 typedef void tach_task(const void *job, size_t first, size_t end, size_t thread);
 
-/* Work is counted in multiply-adds of a tiled product; a value that passes through memory costs
- * about this many. */
+/* Work is measured in multiply-adds of a tiled product. Moving one value through memory costs about
+ * this many. */
 #define TACH_WORK_PER_VALUE ((size_t)8)
-/* Some 10 us. Less than this for each thread is not worth handing over. */
+/* About 10 us of work. Less than this is not worth handing to another thread. */
 #define TACH_WORK_PER_THREAD ((size_t)1 << 20)
 
 static inline size_t tach_threads_for(size_t work) {
@@ -29,7 +30,8 @@ tach_status tach_check_thread_variable(void);
 
 void tach_run_on_pool(size_t threads, size_t count, tach_task *task, const void *job);
 
-/* Returns once all `count` items are done, by `threads` at most. Item 0 is the caller's. */
+/* Processes `count` items on at most `threads` threads, and returns when all are done. The caller
+ * always does item 0. */
 static inline void tach_parallel(size_t threads, size_t count, tach_task *task, const void *job) {
     if (threads > 1 && count > 1) {
         tach_run_on_pool(threads < count ? threads : count, count, task, job);

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Products of two checked widths then cannot overflow. */
+/* With 64 bits, the product of two validated layer widths cannot overflow. */
 _Static_assert(sizeof(size_t) == 8, "tensortach needs a 64-bit target");
 
 #define TACH_CACHE_LINE ((size_t)64)

@@ -1,4 +1,4 @@
-/* Bytes to read at any offset, from a file or from memory. */
+/* Random-access reading from a file or from memory. */
 #ifndef TACH_CORE_SOURCE_H
 #define TACH_CORE_SOURCE_H
 
@@ -12,7 +12,8 @@ typedef struct {
     size_t size;
 } tach_source;
 
-/* Only a regular file. The messages leave it to the caller to name the path. */
+/* Opens a regular file, and refuses anything else. The caller adds the path to the error
+ * message. */
 tach_status tach_source_open(const char *path, tach_source *out);
 void tach_source_close(const tach_source *source);
 

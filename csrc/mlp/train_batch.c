@@ -1,4 +1,4 @@
-/* One batch of training, as a sequence of tensor operations. */
+/* Runs one training batch as a sequence of tensor operations. */
 #include "mlp/trainer.h"
 #include "ops/tensor.h"
 #include "tensortach/threads.h"
@@ -10,7 +10,8 @@ static tach_activation activation_of(const tach_trainer *trainer, size_t index) 
     return in_loss ? TACH_IDENTITY : trainer->layers[index].activation;
 }
 
-/* A layer's floats for each row. Whole cache lines, so that every array starts on one. */
+/* The floats that a layer stores for each row, rounded up so that every array starts on a cache
+ * line. */
 static size_t value_width(const tach_layer *layer) {
     return tach_round_up(layer->outputs, TACH_PANEL_COLUMNS) *
            (tach_saves_input(layer->activation) ? 2 : 1);
@@ -29,7 +30,8 @@ size_t tach_batch_grad_width(const tach_trainer *trainer) {
     return tach_round_up(widest, TACH_PANEL_COLUMNS);
 }
 
-/* Within a layer's values, which start with what its activation's gradient needs. */
+/* Finds a layer's output in its stored values. It follows the activation's input, if that is
+ * saved. */
 static float *output_in(float *values, const tach_layer *layer, size_t rows) {
     return tach_saves_input(layer->activation) ? values + rows * value_width(layer) / 2 : values;
 }
@@ -164,9 +166,9 @@ static tach_status update(tach_trainer *trainer, size_t first, size_t count, dou
     return tach_adamw_update(step, &parameter, &grad, &mean, &square);
 }
 
-/* Plain SGD's step is its gradient times a constant, so the backward pass can carry the step
- * itself. That halves what must stay in cache. */
-static tach_status learn_by_plain_sgd(tach_trainer *trainer, const tach_batch *batch) {
+/* Plain SGD's step is the gradient times a constant, so the backward pass can add it straight to
+ * the weights. That halves the memory that must stay in cache. */
+static tach_status step_plain_sgd(tach_trainer *trainer, const tach_batch *batch) {
     const float factor = (float)-trainer->options.learning_rate;
     const tach_tensor scale = tach_vector_view(&factor, 1);
     const size_t outputs = trainer->layers[trainer->layer_count - 1].outputs;
@@ -180,7 +182,7 @@ static tach_status learn_by_plain_sgd(tach_trainer *trainer, const tach_batch *b
 }
 
 tach_status tach_batch_learn(tach_trainer *trainer, const tach_batch *batch) {
-    if (!trainer->means && trainer->options.l2 == 0) return learn_by_plain_sgd(trainer, batch);
+    if (!trainer->means && trainer->options.l2 == 0) return step_plain_sgd(trainer, batch);
     TACH_TRY(backward(trainer, batch, false));
     trainer->steps++;
     TACH_TRY(update(trainer, 0, trainer->weight_count, trainer->options.l2));

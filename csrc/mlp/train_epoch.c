@@ -1,4 +1,5 @@
-/* A pass over a data set: shuffling, gathering each batch, and keeping the score. */
+/* Runs one pass over a data set: shuffles it, gathers each batch, and sums the loss and
+ * accuracy. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -63,8 +64,8 @@ tach_status tach_check_stop(const tach_trainer *trainer, size_t rows_done, size_
     return TACH_FAIL(TACH_STOPPED, "stopped after %zu of %zu rows", rows_done, rows);
 }
 
-/* Shuffled rows are each a cache miss that the CPU cannot foresee. */
-static void fetch_start(const float *row, size_t count) {
+/* The hardware prefetcher cannot predict shuffled rows, so the start of each is prefetched here. */
+static void prefetch_row(const float *row, size_t count) {
     for (size_t i = 0; i < tach_min(count, 1024); i += TACH_CACHE_LINE / sizeof(float))
         __builtin_prefetch(row + i, 0, 2);
 }
@@ -74,7 +75,7 @@ static void gather(const data_pass *pass, const size_t *rows) {
     const size_t inputs = pass->inputs, outputs = pass->outputs;
     for (size_t i = 0; i < pass->batch.rows; i++) {
         if (i + ROWS_AHEAD < pass->batch.rows)
-            fetch_start(data->x + rows[i + ROWS_AHEAD] * inputs, inputs);
+            prefetch_row(data->x + rows[i + ROWS_AHEAD] * inputs, inputs);
         memcpy(pass->x + i * inputs, data->x + rows[i] * inputs, inputs * sizeof(float));
         float *targets = pass->targets + i * outputs;
         if (data->labels && pass->batch.labels) {
@@ -88,8 +89,8 @@ static void gather(const data_pass *pass, const size_t *rows) {
     }
 }
 
-/* The first of the largest. It has no branch on the values, which would often be mispredicted. */
-static size_t place_of_largest(const float *values, size_t count) {
+/* Returns the index of the first maximum, without branches, which would often be mispredicted. */
+static size_t argmax(const float *values, size_t count) {
     size_t place = 0;
     float largest = values[0];
     for (size_t i = 1; i < count; i++) {
@@ -99,16 +100,16 @@ static size_t place_of_largest(const float *values, size_t count) {
     return place;
 }
 
-static size_t count_right(const tach_batch *batch, const float *outputs, size_t width) {
+static size_t count_correct(const tach_batch *batch, const float *outputs, size_t width) {
     size_t right = 0;
     for (size_t i = 0; i < batch->rows; i++) {
         if (batch->labels) {
-            right += place_of_largest(outputs + i * width, width) == (size_t)batch->labels[i];
+            right += argmax(outputs + i * width, width) == (size_t)batch->labels[i];
         } else if (width == 1) {
             right += (outputs[i] > 0.5f) == (batch->targets[i] > 0.5f);
         } else {
-            right += place_of_largest(outputs + i * width, width) ==
-                     place_of_largest(batch->targets + i * width, width);
+            right +=
+                argmax(outputs + i * width, width) == argmax(batch->targets + i * width, width);
         }
     }
     return right;
@@ -135,14 +136,14 @@ static tach_status run_batches(data_pass *pass, tach_score *score) {
                              loss, first, rows);
         }
         total_loss += loss * (double)pass->batch.rows;
-        right += count_right(&pass->batch, outputs, pass->outputs);
+        right += count_correct(&pass->batch, outputs, pass->outputs);
         if (pass->learner) TACH_TRY(tach_batch_learn(pass->learner, &pass->batch));
     }
     *score = (tach_score){total_loss / (double)rows, (double)right / (double)rows};
     return TACH_OK;
 }
 
-/* Cuts the batch's arrays from one block, each starting on a cache line. */
+/* Allocates the batch's arrays as one block. Each starts on a cache line. */
 static float *allocate_batch(data_pass *pass) {
     const size_t rows = pass->batch_rows;
     const size_t x_width = tach_round_up(pass->inputs, TACH_PANEL_COLUMNS);

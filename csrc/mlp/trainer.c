@@ -1,4 +1,4 @@
-/* Making a trainer from layers and options. */
+/* Creates a trainer from layers and options. */
 #include "mlp/trainer.h"
 
 #include <math.h>
@@ -28,7 +28,7 @@ static tach_status check_options(const tach_train_options *options, tach_activat
 }
 
 /* Each array starts on a cache line. The gaps hold zeros, which no update changes. */
-static size_t room_for(size_t values) { return tach_round_up(values, TACH_PANEL_COLUMNS); }
+static size_t padded_size(size_t values) { return tach_round_up(values, TACH_PANEL_COLUMNS); }
 
 static void copy_layers(tach_trainer *trainer, const tach_layer *layers) {
     float *weights = trainer->parameters, *bias = weights + trainer->weight_count;
@@ -39,8 +39,8 @@ static void copy_layers(tach_trainer *trainer, const tach_layer *layers) {
         if (layer->bias) memcpy(bias, layer->bias, layer->outputs * sizeof(float));
         trainer->layers[i] =
             (tach_layer){layer->inputs, layer->outputs, weights, bias, layer->activation};
-        weights += room_for(size);
-        bias += room_for(layer->outputs);
+        weights += padded_size(size);
+        bias += padded_size(layer->outputs);
     }
 }
 
@@ -50,8 +50,8 @@ tach_status tach_trainer_make(const tach_layer *layers, size_t count,
     TACH_TRY(check_options(options, layers[count - 1].activation));
     size_t weight_count = 0, bias_count = 0;
     for (size_t i = 0; i < count; i++) {
-        weight_count += room_for(layers[i].inputs * layers[i].outputs);
-        bias_count += room_for(layers[i].outputs);
+        weight_count += padded_size(layers[i].inputs * layers[i].outputs);
+        bias_count += padded_size(layers[i].outputs);
     }
     const size_t size = weight_count + bias_count;
     const size_t arrays = learns ? 2 + tach_optimizer_arrays(options) : 1;

@@ -1,4 +1,4 @@
-/* What a trainer holds. */
+/* The trainer's state, and the helpers that the CPU's and the GPU's trainers share. */
 #ifndef TACH_MLP_TRAINER_H
 #define TACH_MLP_TRAINER_H
 
@@ -10,8 +10,8 @@ struct tach_trainer {
     void *stop_context;
     uint64_t random_state;
     uint64_t steps;
-    /* All weights, then all biases, so that one update serves each kind. The three arrays after
-     * `parameters` are laid out as it is; the optimizer's are NULL where it does not use them. */
+    /* `parameters` holds all weights and then all biases, so each kind takes one update call. The
+     * next three arrays have the same layout, and are NULL if the optimizer does not use them. */
     size_t weight_count;
     size_t bias_count;
     float *parameters;
@@ -22,12 +22,12 @@ struct tach_trainer {
     tach_layer layers[]; /* views of `parameters` */
 };
 
-/* As tach_trainer_create. One that does not learn has `parameters` alone: the GPU's trainer keeps
- * the rest itself. */
+/* Like tach_trainer_create. If `learns` is false it allocates only `parameters`, for the GPU's
+ * trainer, which keeps the other arrays itself. */
 tach_status tach_trainer_make(const tach_layer *layers, size_t count,
                               const tach_train_options *options, bool learns, tach_trainer **out);
 
-/* Of `means` and `squares`. */
+/* Returns how many of `means` and `squares` the optimizer uses. */
 static inline size_t tach_optimizer_arrays(const tach_train_options *options) {
     return options->optimizer == TACH_ADAMW ? 2 : options->momentum != 0;
 }
@@ -37,19 +37,19 @@ static inline bool tach_saves_input(tach_activation activation) {
     return activation == TACH_GELU || activation == TACH_GELU_TANH || activation == TACH_SILU;
 }
 
-/* The rules of a pass over the data, on either device. */
+/* The checks and the row order of a pass over the data, which are the same on both devices. */
 tach_status tach_check_dataset(const tach_dataset *data);
 tach_status tach_check_labels(const int64_t *labels, size_t rows, size_t classes);
 void tach_order_rows(tach_trainer *learner, size_t *order, size_t rows); /* NULL keeps the order */
 tach_status tach_check_stop(const tach_trainer *trainer, size_t rows_done, size_t rows);
 
-/* Room for a batch on its way forward and back. */
+/* The buffers of one batch's forward and backward passes. */
 typedef struct {
     size_t rows;
     const float *x;
     const int64_t *labels; /* NULL unless the loss takes them as they are */
     const float *targets;
-    /* Each layer's output, after its input to the activation where the gradient needs that. */
+    /* For each layer: the activation's input, if its gradient needs that, and then the output. */
     float *values;
     float *grads[2];
 } tach_batch;

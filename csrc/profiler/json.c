@@ -1,4 +1,4 @@
-/* The profile and the trace as strict JSON, whatever the names and the locale. */
+/* Writes the profile and the trace as strict JSON, for any names and in any locale. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "core/os/os.h"
 #include "profiler/summary.h"
 
-/* The bytes of the well-formed UTF-8 character at `text`, or 0. */
+/* Returns the length of the UTF-8 character at `text`, or 0 if it is malformed. */
 static size_t character_bytes(const unsigned char *text) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     if (*text < 0x80) return 1;
@@ -39,7 +39,8 @@ static void write_name(FILE *stream, bool is_first, const char *name) {
     (void)fputc('"', stream);
 }
 
-/* The locale chooses printf's decimal mark, so that is replaced. */
+/* Writes the shortest number that reads back exactly, with "." in place of the locale's decimal
+ * mark. */
 static void write_number(FILE *stream, const char *key, double value) {
     char text[40];
     for (int digits = 15; digits <= 17; digits++) {
@@ -104,7 +105,8 @@ static void write_tree(FILE *stream, const tach_path *const *paths, size_t count
     }
 }
 
-/* Depth first. A path that comes into use after its parent was passed over is left out. */
+/* Lists the used paths depth first. If another thread starts to use a path after its parent was
+ * skipped, it is left out. */
 static size_t list_paths(const tach_profiler *profiler, const tach_path **paths) {
     size_t count = 0;
     const tach_path *last = &profiler->root;

@@ -1,11 +1,10 @@
-/* How a kernel reports itself, as a child of the calling thread's innermost open region and as an
- * NVTX range:
+/* Reports a kernel as a child of the calling thread's innermost open region, and as an NVTX range:
  *
  *     TACH_KERNEL_REGION("matmul", 2 * m * n * k, sizeof(float) * (m * k + k * n + m * n));
  *
- * The region lasts to the end of the block, however that is left, and regions nest. While nobody
- * is watching it costs one branch, and its arguments are not evaluated. Open it on the thread that
- * called the library, around any work that other threads share. */
+ * The region lasts to the end of the block, however that is left, and regions nest. With no
+ * profiler or NVTX tool it costs one branch, and its arguments are not evaluated. Open it on the
+ * thread that called the library, around any work that other threads share. */
 #ifndef TACH_PROFILER_KERNEL_REGION_H
 #define TACH_PROFILER_KERNEL_REGION_H
 
@@ -13,7 +12,7 @@
 
 #include "profiler/paths.h"
 
-/* Nonzero while a kernel on some thread may have to report. It spares the others a look at
+/* Nonzero while a kernel on some thread may have to report. Checking it first avoids reading
  * thread-local storage, which is a function call in a shared library. */
 extern __attribute__((visibility("hidden"))) atomic_int tach_kernel_watchers;
 
@@ -25,10 +24,10 @@ static inline void tach_add_kernel_watchers(int count) {
     atomic_fetch_add_explicit(&tach_kernel_watchers, count, memory_order_relaxed);
 }
 
-/* What tach_count_gpu_regions calls. The first GPU region sets it. */
+/* The function behind tach_count_gpu_regions. The first GPU region sets it. */
 extern void (*_Atomic tach_gpu_counter)(void);
 
-/* The parent of a kernel that began now, or NULL. */
+/* Returns the path that a kernel starting now would be a child of, or NULL. */
 tach_path *tach_innermost_path(void);
 
 typedef struct {
@@ -37,15 +36,15 @@ typedef struct {
     uint64_t start_ns, elapsed_ns, flops, bytes;
 } tach_kernel_region;
 
-/* A kernel that takes turns with others is one call made of several stretches: prepare it, resume
- * and pause it for each stretch, then finish it. */
+/* For a kernel whose call runs in several intervals: prepare it, resume and pause it around each
+ * interval, then finish it. */
 void tach_kernel_prepare(tach_kernel_region *region, const char *name, uint64_t flops,
                          uint64_t bytes);
 void tach_kernel_resume(tach_kernel_region *region, const char *name);
 void tach_kernel_pause(tach_kernel_region *region);
 void tach_kernel_finish(const tach_kernel_region *region);
 
-/* A call of one stretch. The first returns `region`. */
+/* For a call that runs in one interval. The first function returns `region`. */
 tach_kernel_region *tach_kernel_begin(tach_kernel_region *region, const char *name, uint64_t flops,
                                       uint64_t bytes);
 void tach_kernel_end(tach_kernel_region *region);

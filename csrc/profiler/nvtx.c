@@ -9,7 +9,7 @@
 
 static nvtxDomainHandle_t domain;
 
-/* Only a tool hands out domains. */
+/* Creating a domain succeeds only if a tool is attached. */
 static bool find_tool(void) {
     domain = nvtxDomainCreateA("tensortach");
     return domain != NULL;

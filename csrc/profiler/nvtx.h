@@ -5,14 +5,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether a tool is attached. The first call loads it; the functions below are for after that. */
+/* Returns whether a tool is attached, and loads it on the first call. Call it before the functions
+ * below. */
 bool tach_nvtx_attach(void);
 
 /* Ranges that nest on one thread. */
 void tach_nvtx_push(const char *name);
 void tach_nvtx_pop(void);
 
-/* Ranges that may overlap, and end on another thread. */
+/* Ranges that may overlap, and may end on another thread. */
 uint64_t tach_nvtx_start(const char *name);
 void tach_nvtx_end(uint64_t range);
 

@@ -1,4 +1,4 @@
-/* The call tree and its figures. */
+/* The call tree and its counters. */
 #include <string.h>
 
 #include "core/allocator.h"
@@ -30,7 +30,7 @@ tach_path *tach_find_path(const tach_path *parent, const char *name, size_t leng
     return path;
 }
 
-/* Under the lock. Readers see the path only once it is whole. */
+/* Call it with the lock held. The path is linked in last, so readers never see it half made. */
 static tach_path *add_path(tach_path *parent, const char *name, size_t length) {
     tach_profiler *profiler = parent->profiler;
     if (profiler->path_count == TACH_MAX_PATHS) return NULL;

@@ -10,13 +10,13 @@
 #define TACH_MAX_PATH_DEPTH 1024U
 /* Sixteen to each power of two, up to three days. */
 #define TACH_BUCKETS 720U
-/* It opens the name of a region whose time is the GPU's. */
+/* A region whose name starts with this holds time on the GPU. */
 #define TACH_GPU_PREFIX "gpu: "
-/* In the trace, streams take the place of threads, under ids that no thread has. */
+/* In the trace each GPU stream appears as a thread, with an id that no real thread has. */
 #define TACH_FIRST_GPU_TRACK (1U << 30U)
 #define TACH_GPU_TRACKS 64U
 
-/* A name under a parent. It lives as long as its profiler. */
+/* A node of the call tree: a name under its parent. It lives as long as its profiler. */
 typedef struct tach_path tach_path;
 
 typedef struct {
@@ -31,7 +31,8 @@ typedef struct {
 
 tach_path *tach_root_path(tach_profiler *profiler);
 
-/* Never NULL: beyond a limit it is a path that only counts its calls as dropped. */
+/* Finds or adds a child. Beyond a limit it returns a path that counts its calls as dropped, never
+ * NULL. */
 tach_path *tach_child_path(tach_path *parent, const char *name);
 
 /* Whether `path` stands for all regions beyond a limit. */
@@ -45,35 +46,35 @@ tach_path *tach_recursion_root(const tach_path *path);
 void tach_mark_overlapping(tach_path *path);
 bool tach_is_overlapping(const tach_path *path);
 
-/* One finished call. */
+/* Counts one finished call. */
 void tach_count_call(tach_path *path, uint64_t ns, uint64_t flops, uint64_t bytes);
 
-/* A stretch of this thread's time, for the trace. One call may run in several. */
-void tach_trace_stretch(const tach_path *path, uint64_t start_ns, uint64_t duration_ns);
+/* Adds an interval of this thread's time to the trace. One call may have several. */
+void tach_trace_interval(const tach_path *path, uint64_t start_ns, uint64_t duration_ns);
 
 void tach_trace_on_gpu(const tach_path *path, uint64_t start_ns, uint64_t duration_ns,
                        unsigned track);
 
-/* Waits for the GPU to finish the regions that have ended, and counts them. It comes before
- * figures are read or cleared, and does nothing where no such region ever ran. */
+/* Waits for the GPU to finish the regions that have ended, and counts them. Call it before reading
+ * or clearing counters. It does nothing if no GPU region ever ran. */
 void tach_count_gpu_regions(void);
 
 void tach_read_tally(const tach_path *path, tach_tally *out);
 void tach_add_tally(tach_path *path, const tach_tally *tally);
 void tach_add_drops(tach_profiler *profiler, tach_profiler_drops drops);
 
-/* Walks depth first, siblings in the order of their first call. It starts from the root, and ends
- * with NULL. */
+/* Returns the next path in depth-first order, or NULL after the last. Start from the root. Siblings
+ * come in the order of their first call. */
 const tach_path *tach_next_path(const tach_path *path);
 const tach_path *tach_parent_path(const tach_path *path);
 const char *tach_path_name(const tach_path *path);
 
-/* An index below the count gives false while another thread is still writing that event. */
+/* tach_read_event returns false while another thread is still writing that event. */
 size_t tach_event_count(const tach_profiler *profiler);
 bool tach_read_event(const tach_profiler *profiler, size_t index, tach_event *out);
 
-/* Until the matching call of tach_stop_reporting, this thread's kernels are children of `path`.
- * The first returns what the second takes. */
+/* Makes this thread's kernels children of `path`, until tach_stop_reporting is called with the
+ * returned value. */
 tach_path *tach_report_kernels_to(tach_path *path);
 void tach_stop_reporting(tach_path *previous);
 
@@ -96,8 +97,8 @@ void tach_finish_split_call(const tach_split_call *call);
 
 bool tach_reports_kernels(const tach_path *path);
 
-/* The forks between the first process and this one. A region that was open across a fork is
- * counted by the parent alone. */
+/* Returns the number of forks between the first process and this one. A region that was open across
+ * a fork is counted by the parent alone. */
 unsigned tach_fork_count(void);
 
 #endif

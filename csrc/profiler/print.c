@@ -1,4 +1,4 @@
-/* The call tree as a table of 80 columns. */
+/* Prints the call tree as a table of 80 columns. */
 #include <inttypes.h>
 
 #include "core/error.h"
@@ -17,7 +17,7 @@ static const unit TIMES[] = {{"h", 3600}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, 
 static const unit COUNTS[] = {{"T", 1e12}, {"G", 1e9}, {"M", 1e6}, {"k", 1e3}, {0}};
 static const unit PLAIN[] = {{"", 1}, {0}};
 
-/* Three digits, in the first unit that the value reaches. */
+/* Prints three digits, in the largest unit that the value reaches. */
 static void print_scaled(FILE *stream, int width, double value, const unit *units) {
     while (units[1].name && value < 0.9995 * units->step) units++;
     const double number = value / units->step;
@@ -29,7 +29,7 @@ static void print_scaled(FILE *stream, int width, double value, const unit *unit
     (void)fprintf(stream, " %*s", width, text);
 }
 
-/* A name is never cut: one that leaves no room for its figures gets a line of its own. */
+/* A name that is too long for its column gets a line of its own. */
 static void print_name(FILE *stream, const tach_path *path, int room) {
     int used = 2 * (int)tach_min(path->depth - 1, MAX_INDENT);
     (void)fprintf(stream, "%*s", used, "");

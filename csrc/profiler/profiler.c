@@ -1,4 +1,4 @@
-/* A profiler's life, from its making through forks to its end. */
+/* Creates, resets and frees profilers, and handles forks. */
 #include <string.h>
 
 #include "core/allocator.h"
@@ -24,7 +24,7 @@ static void lock(void) { (void)pthread_mutex_lock(&tach_profiler_lock); }
 
 static void unlock(void) { (void)pthread_mutex_unlock(&tach_profiler_lock); }
 
-/* What the parent has counted is the parent's to report, or merged profiles would hold it twice. */
+/* A forked child starts empty, or merging its profile with the parent's would count calls twice. */
 static void start_child(void) {
     fork_count++;
     atomic_store(&tach_gpu_counter, NULL);

@@ -22,14 +22,14 @@ typedef struct {
 typedef struct tach_thread_regions_ {
     tach_path *innermost;
     tach_split_call *split_call;
-    /* Counts on beyond the array. */
+    /* It keeps counting when the array is full. */
     size_t depth;
     open_region open[MAX_OPEN_REGIONS];
 } thread_regions;
 
 static _Thread_local thread_regions thread;
 
-/* The 1 stands for an NVTX tool, until it is known that there is none. */
+/* It starts at 1 for a possible NVTX tool, and drops once none is found. */
 atomic_int tach_kernel_watchers = 1;
 
 /* In a shared library the address costs a call, which the compiler would repeat at each use. */
@@ -59,7 +59,8 @@ static inline tach_path *parent_here(const thread_regions *regions, tach_profile
     return &profiler->root;
 }
 
-/* For good, since a count of open regions would be one cache line that all threads write. */
+/* A profiler stays a watcher until it is freed. Counting open regions instead would make all
+ * threads write one cache line. */
 static inline void watch_kernels(tach_profiler *profiler) {
     if (TACH_LOAD(profiler->is_watching)) return;
     tach_add_kernel_watchers(1);
@@ -184,7 +185,7 @@ void tach_kernel_pause(tach_kernel_region *region) {
     if (region->path) {
         const uint64_t ns = tach_ns_since(region->start_ns);
         region->elapsed_ns += ns;
-        tach_trace_stretch(region->path, region->start_ns, ns);
+        tach_trace_interval(region->path, region->start_ns, ns);
         thread.innermost = region->outer;
     }
     if (tach_nvtx_attach()) tach_nvtx_pop();

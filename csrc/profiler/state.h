@@ -1,5 +1,5 @@
-/* What a profiler holds. Threads share the call tree, which only grows, and add to its figures
- * atomically: so a thread may exit at any time, and a report needs no lock. */
+/* The profiler's data structures. Threads share the call tree, which only grows, and update its
+ * counters atomically. So a thread may exit at any time, and a report needs no lock. */
 #ifndef TACH_PROFILER_STATE_H
 #define TACH_PROFILER_STATE_H
 
@@ -12,7 +12,7 @@
 #define TACH_SLOT_BITS 11U
 #define TACH_MIXER 0x9e3779b97f4a7c15U
 
-/* Figures order nothing, so they need no fences. */
+/* No other data depends on the counters, so relaxed ordering is enough. */
 #define TACH_LOAD(value) atomic_load_explicit(&(value), memory_order_relaxed)
 #define TACH_STORE(value, to) atomic_store_explicit(&(value), to, memory_order_relaxed)
 #define TACH_ADD(value, more) atomic_fetch_add_explicit(&(value), more, memory_order_relaxed)
@@ -54,14 +54,14 @@ struct tach_profiler {
     /* One word, so that a region with nothing to do takes one branch. */
     atomic_uint mode;
     atomic_bool reports_kernels;
-    /* It counts among tach_kernel_watchers. */
+    /* Whether this profiler is counted in tach_kernel_watchers. */
     atomic_bool is_watching;
     tach_profiler *next_alive;
     tach_trace_slot *trace;
     size_t trace_capacity;
     /* A hash table of paths, by parent and name. */
     tach_path *_Atomic slots[1U << TACH_SLOT_BITS];
-    /* The path last found for a parent and a name's address. It spares hashing the name. */
+    /* Caches the last path found for a parent and a name's address, to avoid hashing the name. */
     tach_path *_Atomic hints[1U << TACH_SLOT_BITS];
     atomic_size_t path_count;
     tach_counter events_offered, events_dropped_elsewhere, too_deep, too_many_paths;
@@ -71,13 +71,13 @@ struct tach_profiler {
 /* Guards the making of paths, and the list of profilers. It is held across a fork. */
 extern pthread_mutex_t tach_profiler_lock;
 
-/* NULL if there is none. */
+/* Returns the child of that name, or NULL. */
 tach_path *tach_find_path(const tach_path *parent, const char *name, size_t length);
 void tach_clear_path(tach_path *path);
 void tach_write_event(const tach_path *path, size_t index, uint64_t start_ns, uint64_t duration_ns);
 void tach_clear_trace(tach_profiler *profiler);
 
-/* In the child, for the thread that forked. */
+/* These two run in a forked child, on the thread that forked. */
 void tach_disown_open_regions(void);
 void tach_forget_thread_id(void);
 
@@ -93,14 +93,16 @@ static inline uint64_t tach_bucket_middle(unsigned bucket) {
     return (uint64_t)(2 * (16 + bucket % 16) + 1) << (bucket / 16 - 2);
 }
 
-/* The rest is what a region does each time. As calls, these would show in its cost. */
+/* The functions below run for every region. They are inline because calls would add measurably to
+ * its cost. */
 
 static inline tach_path *_Atomic *tach_hint_for(const tach_path *parent, const char *name) {
     const uint64_t hash = ((uintptr_t)parent * 31 + (uintptr_t)name) * TACH_MIXER;
     return &parent->profiler->hints[hash >> (64U - TACH_SLOT_BITS)];
 }
 
-/* NULL unless the hint is right. The name is compared, since its buffer may have been reused. */
+/* Returns the cached path, or NULL. The name is compared too, since its buffer may have been
+ * reused. */
 static inline tach_path *tach_recall_path(const tach_path *parent, const char *name) {
     tach_path *path = *tach_hint_for(parent, name);
     return path && path->parent == parent && strcmp(path->name, name) == 0 ? path : NULL;

@@ -59,7 +59,7 @@ void tach_add_to_name(const tach_path *path, tach_summary *summary) {
     summary->gpu_ns = tach_saturating_add(summary->gpu_ns, own.gpu_ns);
 }
 
-/* By nearest rank. The two extreme ranks are known exactly. */
+/* Estimates a percentile by nearest rank. The first and last ranks are exact. */
 static uint64_t percentile_ns(const tach_tally *tally, uint64_t percent) {
     const uint64_t rank = tach_divide_up(tally->calls * percent, 100);
     if (rank == tally->calls) return tally->max_ns;
@@ -78,7 +78,7 @@ tach_region_stats tach_stats_of(const tach_summary *summary) {
     const double avg_s = (double)tally->total_ns / (double)tally->calls / 1e9;
     return (tach_region_stats){
         .calls = tally->calls,
-        /* While the outermost call is still open, the own times say more. */
+        /* While the outermost call is still open, the sum of the self times is larger. */
         .total_s = seconds(tach_max(summary->outermost_ns, summary->self_ns)),
         .self_s = seconds(summary->self_ns),
         /* The minimum is larger only if the total has saturated. */

@@ -1,10 +1,10 @@
-/* From tallies to the figures that reports show. */
+/* Computes the reports' statistics from the recorded counters. */
 #ifndef TACH_PROFILER_SUMMARY_H
 #define TACH_PROFILER_SUMMARY_H
 
 #include "profiler/state.h"
 
-/* Of one or more paths. It starts as zeros. */
+/* The combined counters of one or more paths. Initialize it to zeros. */
 typedef struct {
     tach_tally tally;
     uint64_t self_ns, gpu_ns;
@@ -21,7 +21,7 @@ uint64_t tach_summed_ns(const tach_path *top, bool on_gpu);
 
 void tach_summarize_path(const tach_path *path, tach_summary *out);
 
-/* Adds one of the paths of a name. */
+/* Adds `path` to the summary of all paths with its name. */
 void tach_add_to_name(const tach_path *path, tach_summary *summary);
 
 tach_region_stats tach_stats_of(const tach_summary *summary);
@@ -29,7 +29,7 @@ tach_region_stats tach_stats_of(const tach_summary *summary);
 /* Like tach_next_path, but skips a path if neither it nor any below it has a call. */
 const tach_path *tach_next_used_path(const tach_path *path);
 
-/* The start and the end of a function that writes a report. */
+/* A function that writes a report calls the first at its start and the second at its end. */
 tach_status tach_begin_report(const tach_profiler *profiler, const FILE *stream);
 tach_status tach_flush_report(FILE *stream);
 

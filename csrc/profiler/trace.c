@@ -7,7 +7,7 @@ static _Thread_local uint64_t thread_id;
 
 void tach_forget_thread_id(void) { thread_id = 0; }
 
-void tach_trace_stretch(const tach_path *path, uint64_t start_ns, uint64_t duration_ns) {
+void tach_trace_interval(const tach_path *path, uint64_t start_ns, uint64_t duration_ns) {
     tach_offer_event(path, start_ns, duration_ns);
 }
 

@@ -8,7 +8,7 @@
 
 enum { PATH_BYTES = 1024 };
 
-/* The file's first two numbers; 0 for each that is not there, or is "max". */
+/* Reads the file's first two numbers. One that is missing, or is "max", reads as 0. */
 static void read_numbers(const char *folder, const char *name, long numbers[2]) {
     char path[2 * PATH_BYTES], text[64] = "";
     (void)snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -33,7 +33,8 @@ static long quota_of(const char *folder) {
     return quota[0] > 0 && period[0] > 0 ? quota[0] / period[0] : INT_MAX;
 }
 
-/* In a container the group's own folder may be mounted as the top one, so all are tried. */
+/* Checks the group and each ancestor. In a container the group's own folder may be mounted as the
+ * top one. */
 static long lowest_quota(const char *root, const char *mount, const char *group) {
     char folder[PATH_BYTES];
     const int length = snprintf(folder, sizeof folder, "%s%s%s/", root, mount, group);

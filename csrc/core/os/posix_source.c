@@ -40,7 +40,7 @@ tach_status tach_source_read(const tach_source *source, size_t offset, size_t by
         memcpy(into, source->memory + offset, bytes);
         return TACH_OK;
     }
-    /* Not mapped: a file that is cut short meanwhile would then kill the process. */
+    /* The file is not mapped, because truncating it meanwhile would then kill the process. */
     for (size_t done = 0; done < bytes;) {
         const ssize_t count =
             pread(source->descriptor, (char *)into + done, bytes - done, (off_t)(offset + done));

@@ -1,4 +1,4 @@
-/* Which kernels run: "portable", "avx2", "avx512" or "neon".
+/* Selects the instruction set of the kernels: "portable", "avx2", "avx512" or "neon".
  *
  * The default is the fastest that the CPU has, or the one that TENSORTACH_ISA names. */
 #ifndef TENSORTACH_ISA_H

@@ -1,4 +1,7 @@
-/* Every byte that the library holds comes from one counting allocator. */
+/* Memory accounting and custom allocators. All of the library's memory goes through one allocator.
+ *
+ * The default one keeps up to 256 MiB of freed scratch memory from the tensor operations for reuse.
+ * The counters below leave that out. */
 #ifndef TENSORTACH_MEMORY_H
 #define TENSORTACH_MEMORY_H
 
@@ -13,15 +16,16 @@ typedef struct tach_allocator {
     void *context;
 } tach_allocator;
 
-/* Takes later blocks from a copy of `allocator`; NULL restores the default. Each block goes back
- * to the allocator that it came from. No other thread may be in the library meanwhile. */
+/* Allocates all later blocks with a copy of `allocator`. NULL restores the default. Each block is
+ * returned to the allocator that it came from. No other thread may be in the library during this
+ * call. */
 TACH_API tach_status tach_set_allocator(const tach_allocator *allocator);
 
 /* The bytes held now, and the number of blocks ever allocated, over all threads. */
 TACH_API size_t tach_memory_in_use(void);
 TACH_API size_t tach_allocation_count(void);
 
-/* The most bytes held at once since the last reset. The reset returns the peak that it ends. */
+/* The most bytes held at once since the last reset. The reset returns the peak before it. */
 TACH_API size_t tach_memory_peak(void);
 TACH_API size_t tach_reset_memory_peak(void);
 

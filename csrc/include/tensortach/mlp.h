@@ -49,18 +49,22 @@ TACH_API size_t tach_mlp_output_size(const tach_mlp *mlp);
  * labels, or past the last class. */
 TACH_API const char *tach_mlp_label(const tach_mlp *mlp, size_t index);
 
-/* Scratch memory for one forward pass at a time. It serves any batch, and its size is bounded
- * whatever the batch. `rows_hint` is the usual batch, or 0 if unknown: a small one saves memory
- * and slows larger batches. It may outlive `mlp`, and serves other models of the same shape and
- * precision. On failure `*out` is NULL. */
+/* Creates scratch memory for one forward pass at a time. It works for any batch size, and its own
+ * size is bounded. `rows_hint` is the usual batch size, or 0 if unknown. A small hint saves memory
+ * and slows larger batches. The workspace may outlive `mlp`, and works with other models of the
+ * same shape and precision. On failure `*out` is NULL. */
 TACH_API tach_status tach_workspace_create(const tach_mlp *mlp, size_t rows_hint,
                                            tach_workspace **out);
 
 /* NULL is allowed. */
 TACH_API void tach_workspace_free(tach_workspace *ws);
 
-/* Runs `rows` contiguous rows of `x` into `y`, which must not overlap it. It allocates nothing,
- * takes no lock and makes no system call. A NaN in a row of x reaches that row of y only. */
+/* Runs `rows` contiguous rows of `x` into `y`, which must not overlap it. A NaN in a row of x
+ * affects only that row of y.
+ *
+ * With one thread, which is the default, and no profiler or NVTX tool, it allocates nothing, takes
+ * no lock and makes no system call. With more threads, a large call starts the pool's threads if
+ * needed, wakes them and waits for them, which takes system calls. */
 TACH_API tach_status tach_mlp_forward(const tach_mlp *mlp, tach_workspace *ws, const float *x,
                                       size_t rows, float *y);
 

@@ -1,8 +1,8 @@
 /* Tensor operations, forward and backward. Each reports to the profiler.
  *
- * The caller supplies the outputs, in their right shapes. Tensors are row-major without gaps,
- * except those said to take any strides. An output shares no memory with an input, except where
- * it is said to be allowed to be one. A failed call leaves its inputs as they were. */
+ * The caller supplies the outputs, with the right shapes. Tensors must be contiguous and row-major,
+ * unless a function says that it takes any strides. An output must not overlap an input, unless a
+ * function says that it may be that input. A failed call leaves its inputs unchanged. */
 #ifndef TENSORTACH_OPS_H
 #define TENSORTACH_OPS_H
 
@@ -39,8 +39,8 @@ TACH_API tach_status tach_linear(const tach_tensor *x, const tach_tensor *weight
                                  const tach_tensor *bias, tach_activation activation,
                                  const tach_tensor *residual, tach_tensor *y);
 
-/* A copy of a weight and a bias (or NULL), arranged once for many products. Threads may share it.
- * On failure `*out` is NULL. */
+/* Packs a copy of a weight and a bias (or NULL) for repeated use. Threads may share it. On failure
+ * `*out` is NULL. */
 typedef struct tach_packed_linear tach_packed_linear;
 TACH_API tach_status tach_packed_linear_create(const tach_tensor *weight, const tach_tensor *bias,
                                                tach_packed_linear **out);
@@ -49,8 +49,8 @@ TACH_API void tach_packed_linear_free(tach_packed_linear *linear);
 TACH_API tach_status tach_packed_linear_forward(const tach_packed_linear *linear,
                                                 const tach_tensor *x, tach_activation activation,
                                                 const tach_tensor *residual, tach_tensor *y);
-/* The same bits as tach_layer_norm followed by that, but the normalized rows stay in cache. The
- * profiler sees one linear layer. */
+/* Computes tach_layer_norm and then tach_packed_linear_forward, with identical results, while the
+ * normalized rows are still in cache. The profiler reports one linear layer. */
 TACH_API tach_status tach_packed_linear_forward_normalized(
     const tach_packed_linear *linear, const tach_tensor *x, const tach_tensor *norm_weight,
     const tach_tensor *norm_bias, float eps, tach_activation activation, tach_tensor *y);
@@ -64,7 +64,7 @@ TACH_API tach_status tach_activate(tach_activation activation, const tach_tensor
 TACH_API tach_status tach_activate_backward(tach_activation activation, const tach_tensor *saved,
                                             const tach_tensor *grad, tach_tensor *x_grad);
 
-/* Over the last axis, whose length weight and bias have. y may be x. */
+/* Normalizes over the last axis. weight and bias have that axis's length. y may be x. */
 TACH_API tach_status tach_layer_norm(const tach_tensor *x, const tach_tensor *weight,
                                      const tach_tensor *bias, float eps, tach_tensor *y);
 TACH_API tach_status tach_layer_norm_backward(const tach_tensor *x, const tach_tensor *weight,
@@ -77,8 +77,9 @@ TACH_API tach_status tach_embedding(const tach_tensor *table, const int64_t *ids
 TACH_API tach_status tach_embedding_backward(const int64_t *ids, const tach_tensor *grad,
                                              tach_tensor *table_grad);
 
-/* query is (batch, queries, width); key and value are (batch, keys, width). Of these, their
- * gradients and y, only the last axis must be without gaps, so they can be slices of one array. */
+/* query is (batch, queries, width), and key and value are (batch, keys, width). These, their
+ * gradients and y need to be contiguous only along the last axis, so they can be slices of one
+ * array. */
 typedef struct tach_attention_inputs {
     const tach_tensor *query;
     const tach_tensor *key;

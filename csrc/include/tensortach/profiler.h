@@ -19,29 +19,31 @@
 
 typedef struct tach_profiler tach_profiler;
 
-/* Percentiles are within 3.2% of the true ones. */
+/* The statistics of a name or a call path. Percentiles are within 3.2% of the true ones. Sums stop
+ * at 2^64 - 1, which for times is 584 years. */
 typedef struct tach_region_stats {
     uint64_t calls;
     /* A call within a region of the same name adds nothing to the name's total. */
     double total_s;
-    /* The total less that of the regions within. */
+    /* The total minus that of the child regions. */
     double self_s;
     double avg_s, min_s, max_s, p50_s, p99_s;
-    /* As kernels state them; 0 for other regions. */
+    /* As reported by kernels, and 0 for other regions. */
     uint64_t flops, bytes;
     /* The GPU's time for the kernels that were queued within. */
     double gpu_s;
 } tach_region_stats;
 
-/* What went beyond a limit. The time of a dropped region stays in its parent's own. */
+/* The number of calls or events lost to each limit. A dropped region's time counts as its parent's
+ * self time. */
 typedef struct tach_profiler_drops {
     uint64_t too_deep;       /* a thread keeps 256 regions open */
     uint64_t too_many_paths; /* a profiler holds 8,192 call paths, memory permitting */
     uint64_t trace_events;
 } tach_profiler_drops;
 
-/* An enabled profiler, whose trace keeps the first `trace_events` events, at 32 bytes each; 0 is
- * for no trace. On failure `*out` is NULL. */
+/* Creates an enabled profiler. Its trace keeps the first `trace_events` events, at 32 bytes each,
+ * and 0 turns it off. On failure `*out` is NULL. */
 TACH_API tach_status tach_profiler_create(size_t trace_events, tach_profiler **out);
 
 /* None of its regions may be open. NULL is allowed. */
@@ -52,7 +54,7 @@ TACH_API void tach_profiler_set_enabled(tach_profiler *profiler, bool enabled);
 TACH_API void tach_profiler_set_kernels(tach_profiler *profiler, bool report_kernels);
 TACH_API bool tach_profiler_is_enabled(const tach_profiler *profiler);
 
-/* Zeroes every figure and empties the trace. Known paths stay known, and open regions open. */
+/* Clears all statistics and the trace. Call paths stay allocated, and open regions stay open. */
 TACH_API void tach_profiler_reset(tach_profiler *profiler);
 
 /* Opens a region within this thread's innermost one of that profiler. `name` is UTF-8 of at most
@@ -62,27 +64,28 @@ TACH_API tach_status tach_profiler_begin(tach_profiler *profiler, const char *na
 /* Ends this thread's innermost region, which must be of that profiler. */
 TACH_API tach_status tach_profiler_end(tach_profiler *profiler);
 
-/* Counts a call that was timed elsewhere, where `begin` would put it. */
+/* Counts a call that was timed elsewhere, as a child of this thread's innermost open region. */
 TACH_API tach_status tach_profiler_record(tach_profiler *profiler, const char *name,
                                           double seconds);
 
-/* A region from here to the end of the block, however that is left. A NULL profiler or a bad name
- * records nothing. */
+/* Times the rest of the enclosing block, however it exits. A NULL profiler or a bad name records
+ * nothing. */
 #define TACH_PROFILE_SCOPE(profiler, name)                                                         \
     __attribute__((cleanup(tach_profiler_leave_scope_), unused)) tach_scope_ TACH_JOIN_(           \
         tach_scope_, __COUNTER__) = tach_profiler_enter_scope_(profiler, name)
 
-/* The figures of a name, summed over its call paths; all 0 for a name that never ran. */
+/* Gets a name's statistics, summed over its call paths. They are all 0 if it never ran. */
 TACH_API tach_status tach_profiler_get(const tach_profiler *profiler, const char *name,
                                        tach_region_stats *out);
 
-/* The figures of one call path, given as `depth` names from the outermost in. */
+/* Gets the statistics of one call path, given as `depth` names, outermost first. */
 TACH_API tach_status tach_profiler_get_path(const tach_profiler *profiler, const char *const *names,
                                             size_t depth, tach_region_stats *out);
 
 TACH_API tach_profiler_drops tach_profiler_dropped(const tach_profiler *profiler);
 
-/* The call tree as a table; the profile as JSON; the trace in Chrome's format. Each flushes. */
+/* These write the call tree as a table, the profile as JSON, and the trace in Chrome's format. Each
+ * flushes the stream. */
 TACH_API tach_status tach_profiler_print(const tach_profiler *profiler, FILE *stream);
 TACH_API tach_status tach_profiler_write_json(const tach_profiler *profiler, FILE *stream);
 TACH_API tach_status tach_profiler_write_trace(const tach_profiler *profiler, FILE *stream);

@@ -1,4 +1,4 @@
-/* How a call fails: a status, and a message that names the cause. */
+/* Error reporting. A failed call returns a status and sets a message that names the cause. */
 #ifndef TENSORTACH_STATUS_H
 #define TENSORTACH_STATUS_H
 
@@ -8,11 +8,11 @@ typedef enum tach_status {
     TACH_OK = 0,
     TACH_INVALID_ARGUMENT = 1,
     TACH_OUT_OF_MEMORY = 2,
-    /* A sound request that this precision, build or CPU cannot serve. */
+    /* The request is valid, but this precision, build or CPU does not support it. */
     TACH_UNSUPPORTED = 3,
     /* A file or stream cannot be read or written. */
     TACH_IO_ERROR = 4,
-    /* The caller's callback asked for it. */
+    /* The caller's should_stop callback returned true. */
     TACH_STOPPED = 5,
     /* A loss is NaN or infinite. */
     TACH_DIVERGED = 6,

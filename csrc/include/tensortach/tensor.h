@@ -10,11 +10,12 @@
 
 typedef struct tach_tensor tach_tensor;
 
-/* Zeros, in row-major order. Rank 0 holds one value. On failure `*out` is NULL. */
+/* Creates a row-major tensor of zeros. Rank 0 holds one value. On failure `*out` is NULL. */
 TACH_API tach_status tach_tensor_create(size_t rank, const size_t *shape, tach_tensor **out);
 
-/* A view of the caller's memory, which must outlive it. `strides` count values, and NULL means
- * row-major; swapping two of them with their lengths transposes. On failure `*out` is NULL. */
+/* Creates a view of the caller's memory, which must outlive it. `strides` are in values, not bytes,
+ * and NULL means row-major. To transpose, swap two lengths and their strides. On failure `*out` is
+ * NULL. */
 TACH_API tach_status tach_tensor_view(float *values, size_t rank, const size_t *shape,
                                       const size_t *strides, tach_tensor **out);
 

@@ -39,8 +39,8 @@ typedef struct tach_dataset {
     const float *targets;  /* (rows, outputs) */
 } tach_dataset;
 
-/* Means over the rows, without the L2 term. A row is right when its largest output is at its
- * largest target; a lone output, when it is on its target's side of 0.5. */
+/* The mean loss, without the L2 term, and the accuracy. A row is correct when its largest output is
+ * at its largest target. A single output is correct when it is on its target's side of 0.5. */
 typedef struct tach_score {
     double loss;
     double accuracy;
@@ -53,22 +53,26 @@ TACH_API tach_status tach_trainer_create(const tach_layer *layers, size_t count,
 /* NULL is allowed. */
 TACH_API void tach_trainer_free(tach_trainer *trainer);
 
-/* `should_stop` is asked before each batch; true ends the call with TACH_STOPPED. NULL for none. */
+/* `should_stop` is called before each batch, and inside a batch whose layers take over 2^30
+ * multiply-adds for each thread. Returning true ends the call with TACH_STOPPED. NULL removes
+ * it. */
 TACH_API void tach_trainer_set_stop(tach_trainer *trainer, bool (*should_stop)(void *context),
                                     void *context);
 
-/* One pass over the data, each batch scored before its step. A batch whose loss is not finite
- * ends it before its step, with TACH_DIVERGED and that loss. The trainer stays usable whatever
- * fails; after TACH_OUT_OF_MEMORY the last step may have reached only some layers. */
+/* Trains for one pass over the data, scoring each batch before its step. If a batch's loss is not
+ * finite, it returns TACH_DIVERGED and that loss without taking the step. The trainer stays usable
+ * after any failure. After TACH_OUT_OF_MEMORY, or a stop inside a batch, the last step may be only
+ * partly applied. */
 TACH_API tach_status tach_trainer_epoch(tach_trainer *trainer, const tach_dataset *data,
                                         tach_score *score);
 
-/* The score of today's weights, as for validation. It too can give TACH_DIVERGED. */
+/* Scores the current weights without training, as for validation. It can also return
+ * TACH_DIVERGED. */
 TACH_API tach_status tach_trainer_evaluate(const tach_trainer *trainer, const tach_dataset *data,
                                            tach_score *score);
 
-/* Today's layers, as many as it was given, for tach_mlp_create. They belong to the trainer, and
- * change as it trains. NULL for NULL. */
+/* Returns the current layers, to pass to tach_mlp_create, or NULL for a NULL trainer. They belong
+ * to the trainer, and change as it trains. */
 TACH_API const tach_layer *tach_trainer_layers(const tach_trainer *trainer);
 
 #endif

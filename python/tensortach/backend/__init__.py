@@ -1,4 +1,4 @@
-"""Chooses who computes: the compiled extension, or NumPy. No other folder asks."""
+"""Chooses the backend: the compiled extension, or NumPy. Other folders only use `active`."""
 
 from tensortach.backend.choice import choose
 from tensortach.backend.protocol import ACTIVATIONS, PRECISIONS, Layer, MlpEngine

@@ -1,4 +1,4 @@
-"""The checks of a forward call, shared so that both backends refuse in the same words."""
+"""Checks a forward call's arguments, so that both backends give the same errors."""
 
 import numpy as np
 import numpy.typing as npt
@@ -22,7 +22,7 @@ def check_width(shape: tuple[int, ...], inputs: int) -> None:
 
 
 def forward_input(x: npt.ArrayLike, out: object, inputs: int, outputs: int) -> FloatArray:
-    """`x` as clean float32 that shares no memory with `out`, once both fit the model."""
+    """Check both shapes, and return `x` as C-ordered float32 that shares no memory with `out`."""
     rows = as_float32(x, "x")
     check_width(rows.shape, inputs)
     if out is None:

@@ -1,4 +1,4 @@
-"""The C headers and libraries that are installed beside the extension."""
+"""Locates the C headers and libraries that are installed beside the extension."""
 
 import importlib.util
 from pathlib import Path
@@ -8,7 +8,7 @@ from tensortach.base.errors import UserError
 
 
 def folder() -> Path | None:
-    """It holds include/ and lib/. In an editable install it is not the folder of these sources."""
+    """Return the folder with include/ and lib/. In an editable install it is not the source's."""
     extension = importlib.util.find_spec("tensortach.backend._core")
     return Path(extension.origin).parents[1] if extension and extension.origin else None
 
@@ -18,7 +18,7 @@ def compiler_flags() -> list[str]:
 
 
 def linker_flags() -> list[str]:
-    """For the static library, so that the program outlives this environment."""
+    """Return flags for the static library, so that the program does not need this environment."""
     return [f"-L{_part('lib')}", "-l:libtensortach.a", "-lm", "-ldl", "-pthread"]
 
 

@@ -1,4 +1,4 @@
-"""Which backend this process runs, and why."""
+"""Chooses this process's backend, and explains the choice."""
 
 import importlib.util
 import sys
@@ -14,7 +14,7 @@ from tensortach.base.errors import one_line
 
 @cache
 def choose() -> tuple[Backend, str | None]:
-    """The backend and the reason. An absent extension gets none, since that is slow to find."""
+    """Return the backend and the reason. For an absent extension, `reason()` finds it on demand."""
     if wants_numpy():
         return NumpyBackend(), "TENSORTACH_BACKEND asks for it"
     if importlib.util.find_spec("tensortach.backend._core") is None:

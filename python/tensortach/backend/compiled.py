@@ -1,4 +1,4 @@
-"""The backend that runs on the C library."""
+"""Implements the backend on the C library."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 class CompiledMlpEngine:
     def __init__(self, layers: Sequence[Layer]) -> None:
-        # The extension's own function, since a Python method around it would show at batch 1.
+        # The extension's function is used directly: a Python wrapper would be measurable at batch
+        # 1.
         self.forward = _core.mlp_forward(numbered(layers))
 
 

@@ -1,4 +1,4 @@
-"""The tensor operations of the C library. Each method makes the outputs, and calls its namesake."""
+"""Implements `Ops` on the C library. Each method allocates the outputs and calls the C function."""
 
 from typing import cast, get_args
 
@@ -21,7 +21,7 @@ from tensortach.backend.protocol import ACTIVATIONS
 from tensortach.base.arrays import FloatArray
 
 _MAX_RANK = 8
-# The C enums have these orders.
+# Each name's value in its C enum.
 _NUMBER = {
     name: number
     for names in (ACTIVATIONS, get_args(BinaryOp), get_args(Reduction))
@@ -41,7 +41,7 @@ class _CompiledLinear:
 
 
 class CompiledOps(NumpyOps):
-    """NumPy keeps `unary` and `power`, which it vectorizes well, and arrays of too many axes."""
+    """Leaves to NumPy `unary` and `power`, which it vectorizes well, and arrays of over 8 axes."""
 
     def binary(self, op: BinaryOp, a: FloatArray, b: FloatArray) -> FloatArray:
         shape = a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape)
@@ -184,7 +184,7 @@ class CompiledOps(NumpyOps):
 
 
 def labels_or_rows(targets: IndexArray | FloatArray) -> tuple[IndexArray | None, FloatArray | None]:
-    """The C library takes the two kinds of target as two arguments."""
+    """Split the targets into the C library's two arguments, labels and rows. One is None."""
     if targets.ndim == 1:
         return np.asarray(targets, np.int64), None
     return None, np.asarray(targets, np.float32)

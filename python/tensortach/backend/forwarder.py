@@ -1,4 +1,4 @@
-"""The MLP's base class. The extension has its own, as a Python frame would show at batch 1."""
+"""Defines MLP's base class. The extension has its own, which avoids a Python frame per call."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ else:
         def forward(
             self, x: npt.ArrayLike, precision: str = "float32", out: FloatArray | None = None
         ) -> FloatArray:
-            """The outputs for `x`: see the class."""
+            """Return the outputs for `x`. The class's docstring describes the arguments."""
             return self._forward(x, precision, out)
 
         __call__ = forward
@@ -33,7 +33,7 @@ class Forwarder(_Direct):
     __slots__ = ()
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """A call goes straight to the engine, unless the subclass has a `forward` of its own."""
+        """Make a call of the model use the subclass's `forward`, if it overrides that."""
         super().__init_subclass__(**options)
         if cls.forward is not _Direct.forward and cls.__call__ is _Direct.__call__:
             cls.__call__ = _call_forward  # type: ignore[method-assign]

@@ -1,4 +1,4 @@
-"""The activations and their gradients in NumPy, written like their formulas."""
+"""Implements the activations and their gradients in NumPy, following their formulas."""
 
 import math
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def _normal_cdf(x: FloatArray) -> FloatArray:
         tail += coefficient / 2
         tail *= t
     tail *= np.exp(-0.5 * x * x)
-    # The tail below zero and its complement above, without where's slow branches.
+    # This is `tail` for x < 0 and `1 - tail` otherwise. np.where would be slower.
     return np.asarray(np.abs((x >= 0) - tail), np.float32)
 
 
@@ -72,7 +72,7 @@ def _silu_backward(x: FloatArray, grad: FloatArray) -> FloatArray:
     return np.asarray(grad * gate * (1 + x * (1 - gate)))
 
 
-# From the saved input x, or output y, and the output's gradient.
+# Each maps the saved input x, or output y, and the output's gradient to the input's gradient.
 ACTIVATE_BACKWARD: dict[str, Callable[[FloatArray, FloatArray], FloatArray]] = {
     "identity": lambda y, grad: grad,
     "relu": lambda y, grad: np.where(y <= 0, np.float32(0), grad),

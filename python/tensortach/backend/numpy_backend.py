@@ -1,4 +1,4 @@
-"""The backend that needs no compiler."""
+"""Implements the backend in NumPy, for installs without the extension."""
 
 import os
 from collections.abc import Sequence
@@ -24,10 +24,10 @@ class NumpyBackend:
     ops = NumpyOps()
 
     def set_num_threads(self, n: int) -> None:
-        at_hand = (
+        available = (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         )
-        _blas().limit(limits=n or at_hand)
+        _blas().limit(limits=n or available)
 
     def get_num_threads(self) -> int:
         return max((int(pool["num_threads"]) for pool in _blas().info()), default=1)

@@ -10,7 +10,7 @@ from tensortach.backend.graph_costs import node_bytes, node_flops
 from tensortach.backend.mlp_program import mlp_program
 from tensortach.backend.numpy_graph.executor import Executor
 from tensortach.backend.protocol import PRECISIONS, Layer
-from tensortach.backend.recording import Intermittent, intermittent_kernel
+from tensortach.backend.recording import PausableRegion, pausable_kernel_region
 from tensortach.backend.sizes import Sizes
 from tensortach.base.arrays import FloatArray
 
@@ -46,11 +46,11 @@ class NumpyMlpEngine:
             region.finish()
         return out
 
-    def _regions(self, precision: str, rows: int) -> list[Intermittent]:
+    def _regions(self, precision: str, rows: int) -> list[PausableRegion]:
         """One region for each layer, over all blocks, named as the C library names it."""
         program, sizes = self._program, Sizes(self._program, [rows])
         return [
-            intermittent_kernel(
+            pausable_kernel_region(
                 label + precision,
                 node_flops(program, node, sizes),
                 node_bytes(program, node, sizes, precision),

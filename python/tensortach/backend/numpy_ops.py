@@ -1,4 +1,4 @@
-"""The tensor operations in NumPy: the fallback, and the readable statement of each one."""
+"""Implements `Ops` in NumPy. It is the fallback, and the reference for each operation."""
 
 import math
 from collections.abc import Iterator
@@ -44,14 +44,14 @@ def _mean(values: FloatArray) -> float:
 
 
 def _normalized(x: FloatArray, eps: float) -> tuple[FloatArray, FloatArray]:
-    """x at zero mean and unit variance, and the factor that took it there."""
+    """Return x with zero mean and unit variance, and the reciprocal of its standard deviation."""
     centred = x - x.mean(axis=-1, keepdims=True)
     factor = 1 / np.sqrt((centred * centred).mean(axis=-1, keepdims=True) + eps)
     return centred * factor, factor
 
 
 def _attention_work(inputs: Attention) -> tuple[int, int]:
-    """The FLOPs of one of its products, and the values in query, key, value and output."""
+    """Return one matrix product's FLOPs, and the total size of query, key, value and output."""
     query, key = inputs.query, inputs.key
     return 2 * query.size * key.shape[1], 2 * (query.size + key.size)
 
@@ -179,7 +179,7 @@ class NumpyOps:
             shifted = logits - logits.max(axis=1, keepdims=True)
             log_softmax = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
             wanted = as_rows(targets, logits.shape[1])
-            # A class without weight adds nothing, even where its logit is minus infinity.
+            # A class with zero probability adds nothing, even where its logit is minus infinity.
             loss = -_mean(np.where(wanted == 0, wanted, wanted * log_softmax).sum(axis=1))
             if not with_grad:
                 return loss, None
@@ -223,7 +223,7 @@ class NumpyOps:
 
 
 def as_rows(targets: IndexArray | FloatArray, classes: int) -> FloatArray:
-    """Classes as one-hot rows; rows as they are."""
+    """Convert class labels to one-hot rows. Targets that are rows already are returned as is."""
     if targets.ndim == 2:
         return np.asarray(targets, np.float32)
     return _result(targets[:, None] == np.arange(classes))

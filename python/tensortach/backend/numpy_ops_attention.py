@@ -1,4 +1,4 @@
-"""Multi-head attention in NumPy, a block of queries at a time so that memory stays linear."""
+"""Implements multi-head attention in NumPy, in blocks of queries so that memory stays linear."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _BLOCK_QUERIES = 64
 
 
 def _by_head(x: FloatArray, heads: int) -> FloatArray:
-    """(batch, length, width) as a view of shape (batch, heads, length, width / heads)."""
+    """View (batch, length, width) as (batch, heads, length, width / heads)."""
     batch, length, width = x.shape
     return x.reshape(batch, length, heads, width // heads).swapaxes(1, 2)
 
@@ -21,7 +21,7 @@ def _scale(inputs: Attention) -> np.float32:
 
 
 def _score_blocks(inputs: Attention) -> Iterator[tuple[slice, FloatArray]]:
-    """Some queries, and their scaled scores: minus infinity at the keys that they do not see."""
+    """Yield each block of queries with its scaled scores. Masked keys score minus infinity."""
     query, key = _by_head(inputs.query, inputs.heads), _by_head(inputs.key, inputs.heads)
     query_places, key_places = np.arange(query.shape[2]), np.arange(key.shape[2])
     for start in range(0, len(query_places), _BLOCK_QUERIES):
@@ -35,7 +35,7 @@ def _score_blocks(inputs: Attention) -> Iterator[tuple[slice, FloatArray]]:
 
 
 def _exp_below(scores: FloatArray, level: FloatArray) -> FloatArray:
-    """`exp(scores - level)`, and zeros for a query that sees no key."""
+    """Return `exp(scores - level)`, with zeros for a query whose keys are all masked."""
     return np.exp(scores - np.where(level == -np.inf, np.float32(0), level))
 
 
@@ -48,7 +48,7 @@ def attention(inputs: Attention) -> tuple[FloatArray, FloatArray]:
         peak = scores.max(axis=-1, keepdims=True, initial=-np.inf)
         powers = _exp_below(scores, peak)
         total = powers.sum(axis=-1, keepdims=True)
-        # The peak's own power is 1, so only a query that sees no key has a total below 1.
+        # The largest score contributes exp(0), so only a fully masked query has a total below 1.
         _by_head(output, inputs.heads)[:, :, block] = powers @ value / np.maximum(total, 1)
         log_sum_exp[:, :, block] = (peak + np.log(total))[..., 0]
     return output, log_sum_exp

@@ -1,4 +1,4 @@
-"""MLP training as a plain sequence of tensor operations."""
+"""Implements MLP training as a plain sequence of tensor operations."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -24,14 +24,14 @@ def _splitmix64(state: int) -> Iterator[int]:
         yield mixed ^ (mixed >> 31)
 
 
-def _count_right(outputs: FloatArray, targets: FloatArray) -> int:
+def _count_correct(outputs: FloatArray, targets: FloatArray) -> int:
     if outputs.shape[1] == 1:
         return int(np.count_nonzero((outputs > 0.5) == (targets > 0.5)))
     return int(np.count_nonzero(outputs.argmax(axis=1) == targets.argmax(axis=1)))
 
 
 class _Parameter:
-    """An array, and what the optimizer remembers about it."""
+    """A weight matrix or a bias, with its optimizer state."""
 
     def __init__(self, values: FloatArray, decay: float) -> None:
         self.values = values.copy()
@@ -86,13 +86,13 @@ class NumpyMlpTrainer:
             if not math.isfinite(loss):
                 return Score(loss, right / len(x))
             total_loss += loss * len(rows)
-            right += _count_right(values[-1], wanted)
+            right += _count_correct(values[-1], wanted)
             if grad is not None:
                 self._step(values, saved, grad)
         return Score(total_loss / len(x), right / len(x))
 
     def _forward(self, x: FloatArray) -> tuple[list[FloatArray], list[FloatArray]]:
-        """The input and each layer's output; and what each activation's gradient needs."""
+        """Return the input and each layer's output, and the values that the backward pass needs."""
         values, saved = [x], []
         for weights, bias, name in zip(self._weights, self._biases, self._activations, strict=True):
             fused = "identity" if name in SAVES_INPUT else name

@@ -1,8 +1,8 @@
-"""The tensor operations of a backend, forward and backward.
+"""Defines the tensor operations that a backend implements, forward and backward.
 
-Arrays are float32 with any strides, unless a method says otherwise. No argument is written
-unless its method says so, and results are new C-ordered arrays. Callers check shapes and index
-ranges, so that every backend refuses in the same words.
+Arrays are float32 with any strides, unless a method says otherwise. No argument is written unless
+its method says so, and results are new C-ordered arrays. Callers check shapes and index ranges, so
+that every backend gives the same errors.
 """
 
 from typing import Literal, NamedTuple, Protocol
@@ -31,7 +31,7 @@ class PackedLinear(Protocol):
     """A copy of a layer's weight and bias, in the form that the backend multiplies fastest."""
 
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
-        """As `Ops.linear`."""
+        """Compute what `Ops.linear` does, with the packed weight and bias."""
 
 
 class FrozenBlock(NamedTuple):
@@ -47,9 +47,10 @@ class FrozenBlock(NamedTuple):
 
 
 class Attention(NamedTuple):
-    """`query` is (batch, queries, width), the others (batch, keys, width); heads split the width.
+    """The inputs of multi-head attention. The heads split the width.
 
-    `padding` is (batch, keys), true at keys to ignore. Under `causal`, query i sees keys 0 to i.
+    `query` is (batch, queries, width), and `key` and `value` are (batch, keys, width). `padding` is
+    (batch, keys), true at keys to ignore. Under `causal`, query i sees keys 0 to i.
     """
 
     query: FloatArray
@@ -77,17 +78,17 @@ class SgdStep(NamedTuple):
 
 class Ops(Protocol):
     def binary(self, op: BinaryOp, a: FloatArray, b: FloatArray) -> FloatArray:
-        """Broadcasts as NumPy does."""
+        """Apply `op` to each pair of elements, broadcasting as NumPy does."""
 
     def unary(self, op: UnaryOp, x: FloatArray) -> FloatArray: ...
 
     def power(self, x: FloatArray, exponent: float) -> FloatArray: ...
 
     def reduce(self, op: Reduction, x: FloatArray, axes: tuple[int, ...]) -> FloatArray:
-        """Over these non-negative axes, which stay with length 1."""
+        """Reduce over these non-negative axes, and keep them with length 1."""
 
     def matmul(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        """(..., m, k) by (..., k, n), broadcasting the leading axes. Either may be transposed."""
+        """Multiply (..., m, k) by (..., k, n), broadcasting the leading axes."""
 
     def linear(
         self,
@@ -97,34 +98,35 @@ class Ops(Protocol):
         activation: str,
         residual: FloatArray | None,
     ) -> FloatArray:
-        """`activation(x @ weight.T + bias) + residual` for x (rows, in) and weight (out, in).
+        """Compute `activation(x @ weight.T + bias) + residual`.
 
-        Its backward pass is `activation_backward`, two `matmul`s and a `reduce`.
+        x is (rows, in) and weight is (out, in). The backward pass is `activation_backward`, two
+        `matmul`s and a `reduce`.
         """
 
     def pack_linear(self, weight: FloatArray, bias: FloatArray | None) -> PackedLinear: ...
 
     def activation(self, name: str, x: FloatArray) -> FloatArray:
-        """One of ACTIVATIONS; softmax is over the last axis."""
+        """Apply one of ACTIVATIONS. Softmax is over the last axis."""
 
     def activation_backward(self, name: str, saved: FloatArray, grad: FloatArray) -> FloatArray:
-        """`saved` is the input for gelu, gelu_tanh and silu, and the output for the others."""
+        """Return the input's gradient. `saved` is the input for SAVES_INPUT, else the output."""
 
     def layer_norm(
         self, x: FloatArray, weight: FloatArray, bias: FloatArray, eps: float
     ) -> FloatArray:
-        """Over the last axis."""
+        """Normalize over the last axis, then scale by `weight` and add `bias`."""
 
     def layer_norm_backward(
         self, x: FloatArray, weight: FloatArray, eps: float, grad: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The gradients of x, weight and bias."""
+        """Return the gradients of x, weight and bias."""
 
     def embedding(self, table: FloatArray, ids: IndexArray) -> FloatArray:
-        """`table[ids]` for 1-D ids in [0, len(table))."""
+        """Return `table[ids]` for 1-D ids in [0, len(table))."""
 
     def embedding_backward(self, ids: IndexArray, grad: FloatArray, rows: int) -> FloatArray:
-        """The gradient of a table with so many rows."""
+        """Return the gradient of a table with `rows` rows."""
 
     def transformer_block(
         self, block: FrozenBlock, x: FloatArray, causal: bool, padding: Padding | None
@@ -132,9 +134,9 @@ class Ops(Protocol):
         """Self-attention and a GELU feed-forward, each added to x, (batch, length, width)."""
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
-        """The output, and the log-sum-exp of the scores, (batch, heads, queries).
+        """Return the output, and the scores' log-sum-exp of shape (batch, heads, queries).
 
-        Memory is linear in the lengths. A query that sees no key gives zeros.
+        Memory is linear in the lengths. A query whose keys are all masked gives zeros.
         """
 
     def attention_backward(
@@ -144,12 +146,12 @@ class Ops(Protocol):
         grad: FloatArray,
         into: tuple[FloatArray, FloatArray, FloatArray],
     ) -> None:
-        """Writes the gradients of query, key and value, whose last axes must be contiguous."""
+        """Write the gradients of query, key and value `into` arrays with contiguous last axes."""
 
     def cross_entropy(
         self, logits: FloatArray, targets: IndexArray | FloatArray, with_grad: bool
     ) -> tuple[float, FloatArray | None]:
-        """The mean over the rows of (rows, classes) logits, and its gradient.
+        """Return the mean loss over the rows of (rows, classes) logits, and its gradient.
 
         `targets` holds a class for each row, or probabilities in the shape of `logits`.
         """
@@ -157,7 +159,7 @@ class Ops(Protocol):
     def squared_error(
         self, outputs: FloatArray, targets: FloatArray, with_grad: bool
     ) -> tuple[float, FloatArray | None]:
-        """The mean over all elements, and its gradient for `outputs`."""
+        """Return the mean squared error over all elements, and the gradient of `outputs`."""
 
     def adamw_update(
         self,
@@ -167,9 +169,9 @@ class Ops(Protocol):
         square: FloatArray,
         step: AdamWStep,
     ) -> None:
-        """PyTorch's arithmetic, in place on all but `grad`. All four are C-ordered."""
+        """Take PyTorch's AdamW step, in place on all but `grad`. All four arrays are C-ordered."""
 
     def sgd_update(
         self, parameter: FloatArray, grad: FloatArray, velocity: FloatArray | None, step: SgdStep
     ) -> None:
-        """As `adamw_update`. `velocity` starts as zeros, and is None without momentum."""
+        """Take PyTorch's SGD step in place. `velocity` starts as zeros, or is None if unused."""

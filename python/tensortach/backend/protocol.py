@@ -1,4 +1,4 @@
-"""What a backend offers. The compiled one and the NumPy one answer alike."""
+"""Defines the interface that the compiled backend and the NumPy backend both implement."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 # Both in the order of the C enums.
 PRECISIONS = ("float32", "float16", "int8")
 ACTIVATIONS = ("identity", "relu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "softmax")
-# Their gradient needs the input; the others' needs only the output.
+# The gradients of these activations need the input. The others need only the output.
 SAVES_INPUT = ("gelu", "gelu_tanh", "silu")
 
 
 class Layer(NamedTuple):
-    """`activation(x @ weights + bias)`; the arrays are finite, C-ordered and never written."""
+    """A dense layer, `activation(x @ weights + bias)`, with finite, C-ordered, read-only arrays."""
 
     weights: FloatArray
     bias: FloatArray
@@ -30,7 +30,7 @@ class Layer(NamedTuple):
 
 
 def numbered(layers: Sequence[Layer]) -> list[tuple[FloatArray, FloatArray, int]]:
-    """As the extension takes them."""
+    """Return the layers as the extension takes them, with each activation as its enum value."""
     return [(weights, bias, ACTIVATIONS.index(name)) for weights, bias, name in layers]
 
 
@@ -38,7 +38,7 @@ class MlpEngine(Protocol):
     """Runs fixed layers, packing them for each precision at its first use."""
 
     def forward(self, x: npt.ArrayLike, precision: str, out: FloatArray | None, /) -> FloatArray:
-        """See `MLP`."""
+        """Return the outputs for `x`, as `MLP.forward` does."""
 
 
 class GraphStream(Protocol):
@@ -74,7 +74,7 @@ class GraphEngine(Protocol):
 class Backend(Protocol):
     @property
     def name(self) -> str:
-        """`compiled` or `numpy`."""
+        """The backend's name, `compiled` or `numpy`."""
 
     @property
     def isa(self) -> str | None:
@@ -84,12 +84,12 @@ class Backend(Protocol):
     def ops(self) -> Ops: ...
 
     def set_num_threads(self, n: int) -> None:
-        """0 means every CPU at hand."""
+        """Set the thread count. 0 means every available CPU."""
 
     def get_num_threads(self) -> int: ...
 
     def gpu_memory(self) -> tuple[int, int]:
-        """The bytes that we hold on the GPU, and the most since the last call."""
+        """Return the bytes that we hold on the GPU, and their peak since the last call."""
 
     def mlp_engine(self, layers: Sequence[Layer]) -> MlpEngine: ...
 

@@ -1,4 +1,4 @@
-"""How many threads compute: our pool's, or on the NumPy backend those of its BLAS."""
+"""Sets the thread count of our pool or, on the NumPy backend, of NumPy's BLAS."""
 
 import operator
 

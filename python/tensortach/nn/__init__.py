@@ -1,4 +1,4 @@
-"""Tensors with autograd, layers, losses and optimizers, with PyTorch's habits."""
+"""Tensors with autograd, layers, losses and optimizers, named as in PyTorch."""
 
 from tensortach.nn._graph import no_grad
 from tensortach.nn._layers import (

@@ -1,4 +1,4 @@
-"""Arithmetic on arrays, each operation with its derivatives."""
+"""Implements arithmetic on plain arrays. Each function returns its result and its derivatives."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -14,10 +14,10 @@ from tensortach.nn._devices import device_of, on_gpu, ops_for, result_array, zer
 from tensortach.nn._variable import floats
 
 Derivative = tuple[Callable[[FloatArray], Any], tuple[Array, ...]]
-"""From the result's gradient to one input's; and the arrays that must not change until then."""
+"""A function that maps the result's gradient to one input's, and the arrays that it reads."""
 
 Rule = tuple[Array, Sequence[Derivative]]
-"""A result, and a derivative for each input."""
+"""An operation's result, and a derivative for each of its inputs."""
 
 Dims = int | Sequence[int] | None
 
@@ -25,7 +25,7 @@ _MINUS_ONE = np.array(-1, np.float32)
 
 
 def summed_to(shape: tuple[int, ...], grad: FloatArray) -> FloatArray:
-    """Undo a broadcast from `shape`."""
+    """Sum a gradient over the axes along which an input of `shape` was broadcast."""
     if grad.shape == shape:
         return grad
     padded = (1,) * (grad.ndim - len(shape)) + shape
@@ -41,8 +41,8 @@ def _over(a: FloatArray, b: Any) -> FloatArray:
     return ops_for("divide", a, b).binary("divide", a, floats(result_array(b)))
 
 
-def _are_whole(*arrays: Array) -> bool:
-    """Integers stay integers: float32 would round the large ones."""
+def _are_integers(*arrays: Array) -> bool:
+    """Say whether all are integer arrays, which must stay so because float32 would round them."""
     return all(array.dtype.kind == "i" for array in arrays)
 
 
@@ -73,10 +73,10 @@ def binary(op: BinaryOp, a: Array, b: Array) -> Rule:
 
 
 def floor_division(name: str, a: Array, b: Array) -> Rule:
-    """`name` is floor_divide or remainder."""
+    """Compute `a // b` or `a % b`, as `name` says: floor_divide or remainder."""
     first, second = a.shape, b.shape
     broadcast_shape(name, first, second)
-    if not _are_whole(a, b):
+    if not _are_integers(a, b):
         a, b = floats(a), floats(b)
     elif not b.all():
         raise InputError(f"{name}: an integer cannot be divided by 0")
@@ -94,7 +94,7 @@ def floor_division(name: str, a: Array, b: Array) -> Rule:
 
 
 def unary(op: UnaryOp, x: Array) -> Rule:
-    if op == "abs" and _are_whole(x):
+    if op == "abs" and _are_integers(x):
         return result_array(np.abs(x)), ()
     x = floats(x)
     y = ops_for(op, x).unary(op, x)
@@ -109,7 +109,7 @@ def unary(op: UnaryOp, x: Array) -> Rule:
 
 def power(x: Array, exponent: Array) -> Rule:
     broadcast_shape("power", x.shape, exponent.shape)
-    if _are_whole(x, exponent) and (exponent >= 0).all():
+    if _are_integers(x, exponent) and (exponent >= 0).all():
         return result_array(np.power(x, exponent)), ()
     x, exponent = floats(x), floats(exponent)
 
@@ -145,7 +145,7 @@ def matmul(a: Array, b: Array) -> Rule:
     right = floats(b[:, None] if b.ndim == 1 else b)
     left = floats(a[None] if a.ndim == 1 else a)
     if right.ndim == 2 and a.size:
-        # One tall product, whose gradient for `right` needs no sum over the batch.
+        # Fold the batch into the rows, so the gradient of `right` needs no sum over the batch.
         left = left.reshape(-1, first[-1])
     y = ops.matmul(left, right)
     y_shape, left_shape, right_shape = y.shape, left.shape, right.shape
@@ -163,7 +163,7 @@ def matmul(a: Array, b: Array) -> Rule:
 
 
 def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
-    """`name` is sum, mean, max or min. Equal extremes share their gradient."""
+    """Compute the sum, mean, max or min. Tied maxima or minima share the gradient equally."""
     shape, ops = x.shape, ops_for(name, x)
     # As in PyTorch, an empty list of dims means all of them.
     dims = (() if dim is None else integers(name, (dim,))) or range(x.ndim)
@@ -193,7 +193,7 @@ def reduction(name: str, x: Array, dim: Dims, keepdim: bool) -> Rule:
 
 
 def activation(name: str, x: Array) -> Rule:
-    if name == "relu" and _are_whole(x):
+    if name == "relu" and _are_integers(x):
         return result_array(np.maximum(x, 0)), ()
     x, ops = floats(x), ops_for(name, x)
     y = ops.activation(name, np.atleast_1d(x)).reshape(x.shape)

@@ -1,4 +1,4 @@
-"""Checks of users' arguments. Each message opens with the operation's name."""
+"""Checks users' arguments. Each error message starts with the operation's name."""
 
 import math
 import numbers
@@ -15,7 +15,7 @@ from tensortach.nn._devices import moved, on_gpu, row_major
 
 
 def integers(name: str, arguments: tuple[Any, ...]) -> tuple[int, ...]:
-    """A shape or a list of axes, given spread out or as one sequence."""
+    """Return a shape or a list of axes, given as separate arguments or as one sequence."""
     if len(arguments) == 1 and isinstance(arguments[0], tuple | list):
         arguments = tuple(arguments[0])
     try:
@@ -25,7 +25,7 @@ def integers(name: str, arguments: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 def axis_of(name: str, dim: int, shape: tuple[int, ...], extra: int = 0) -> int:
-    """`dim` counted from the front, among the shape's axes and `extra` more."""
+    """Return `dim` as a non-negative axis. `extra` allows that many axes beyond the shape's."""
     count = len(shape) + extra
     if not isinstance(dim, numbers.Integral) or not -count <= dim < count:
         raise InputError(f"{name}: dim {dim!r} is out of range for shape {shape}")
@@ -41,17 +41,18 @@ def broadcast_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def first_where(values: Array, is_bad: Array) -> str:
-    """Such as `nan at [3, 0]`."""
+    """Describe the first bad value and its position, as in `nan at [3, 0]`."""
     place = np.unravel_index(np.argmax(moved(is_bad, "cpu")), values.shape)
     return f"{moved(values, 'cpu')[place]!s} at {[int(index) for index in place]}"
 
 
 def first_not_finite(values: FloatArray) -> str | None:
+    """Describe the first NaN or infinity, or return None if there is none."""
     if on_gpu(values):
         if all_finite([cast(Any, values)]):
             return None
     elif values.flags.forc:
-        # One pass and no temporary array. Only an overflow needs the exact test as well.
+        # A finite dot product proves that all values are finite, with no temporary array.
         flat = values.ravel("K")
         with np.errstate(all="ignore"):
             if math.isfinite(np.dot(flat, flat)):
@@ -61,7 +62,7 @@ def first_not_finite(values: FloatArray) -> str | None:
 
 
 def class_labels(name: str, labels: Array, classes: int) -> IndexArray:
-    """Numbers as int64, once each is a whole number from 0 to `classes` - 1."""
+    """Return the labels as int64, after checking that each is a whole number below `classes`."""
     is_valid = (labels >= 0) & (labels < classes)
     if labels.dtype.kind == "f":
         is_valid &= labels == np.floor(labels)

@@ -1,4 +1,7 @@
-"""What differs between the devices. All else in `nn` treats a CudaArray as NumPy's, types too."""
+"""Holds the code that differs between the CPU and the GPU.
+
+The rest of `nn` treats a CudaArray as a NumPy array, in its type annotations too.
+"""
 
 from typing import Any, cast
 
@@ -25,7 +28,7 @@ def device_of(array: object) -> Device:
 
 
 def ops_for(name: str, *arrays: Any) -> Ops:
-    """The operations of the arrays' device. Beside the GPU's, None and single numbers pass."""
+    """Return the operations of the arrays' device. None and CPU scalars can mix with GPU arrays."""
     for array in arrays:
         if type(array) is CudaArray:
             if any(type(other) is np.ndarray and other.ndim for other in arrays):
@@ -35,14 +38,14 @@ def ops_for(name: str, *arrays: Any) -> Ops:
 
 
 def moved(array: Any, device: Device) -> Array:
-    """`array` itself, if it is there already."""
+    """Return `array` on `device`, copying it only if it is on the other one."""
     if device_of(array) == device:
         return cast(Array, array)
     return cast(Array, array.download() if device == "cpu" else CudaArray.upload(array))
 
 
 def result_array(result: Any) -> Array:
-    """NumPy gives a scalar in the place of an array without axes."""
+    """Return `result` as an array, since NumPy returns a scalar for a result without axes."""
     return cast(Array, result) if type(result) is CudaArray else np.asarray(result)
 
 
@@ -72,5 +75,5 @@ def make_read_only(array: Any) -> Array:
 def immutable_copy(array: Any) -> Array:
     if type(array) is CudaArray:
         return make_read_only(array.copy())
-    # Bytes, which nothing makes writable.
+    # An array backed by bytes cannot be made writable again.
     return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)

@@ -1,4 +1,4 @@
-"""The fused operations under the layers. Each is one kernel forward, and one node."""
+"""Implements the layers' fused operations. Each is one forward kernel and one autograd node."""
 
 import math
 from typing import Any
@@ -17,7 +17,7 @@ from tensortach.nn._variable import as_array, floats, is_tensor, on_device_of
 
 
 def as_rows(array: Array) -> FloatArray:
-    """(..., width) as (rows, width)."""
+    """Reshape (..., width) to float32 of shape (rows, width)."""
     return floats(array).reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
@@ -34,7 +34,7 @@ def linear(
     residual: Tensor | None = None,
     packed: PackedLinear | None = None,
 ) -> Tensor:
-    """`activation(x @ weight.T + bias) + residual`; the residual has the result's shape."""
+    """Compute `activation(x @ weight.T + bias) + residual`. The residual has the result's shape."""
     inputs, matrix, x_shape = (x, weight, bias, residual), weight._data, x.shape
     _check_width("linear", x, matrix.shape[1])
     y_shape = (*x_shape[:-1], len(matrix))
@@ -94,9 +94,9 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
 
 
 def embedding(table: Tensor, ids: Any) -> Tensor:
-    """Floats are truncated toward zero, and negative ids count from the end."""
+    """Look up rows of `table`. Float ids are truncated, and negative ones count from the end."""
     given, (count, width) = as_array(ids, "embedding"), table.shape
-    # Lists and NumPy's arrays are checked where they are, which spares a wait for the GPU.
+    # Lists and NumPy arrays are checked on the host, which avoids waiting for the GPU.
     if is_tensor(ids) or on_gpu(given):
         given = on_device_of(table._data, ids, "embedding")
     ops = ops_for("embedding", table._data)
@@ -118,9 +118,9 @@ def embedding(table: Tensor, ids: Any) -> Tensor:
 
 
 def attention(sources: list[Tensor], heads: int, causal: bool, padding_mask: Any) -> Tensor:
-    """`sources` is query, key and value; or one tensor that has the three side by side."""
+    """Compute attention from query, key and value, or from one tensor that concatenates them."""
     arrays = [source._data for source in sources]
-    ops, (query, key, value) = ops_for("attention", *arrays), _three(arrays)
+    ops, (query, key, value) = ops_for("attention", *arrays), _query_key_value(arrays)
     inputs = Attention(query, key, value, heads, causal, checked_padding(padding_mask, key))
     output, log_sum_exp = ops.attention(inputs)
     if not is_recording(sources):
@@ -128,13 +128,13 @@ def attention(sources: list[Tensor], heads: int, causal: bool, padding_mask: Any
 
     def backward(grad: FloatArray) -> list[FloatArray]:
         grads = [empty(array.shape, device_of(grad)) for array in arrays]
-        ops.attention_backward(inputs, log_sum_exp, grad, _three(grads))
+        ops.attention_backward(inputs, log_sum_exp, grad, _query_key_value(grads))
         return grads
 
     return record("attention", wrap(output), sources, backward, sources)
 
 
-def _three(arrays: list[FloatArray]) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _query_key_value(arrays: list[FloatArray]) -> tuple[FloatArray, FloatArray, FloatArray]:
     if len(arrays) == 3:
         return arrays[0], arrays[1], arrays[2]
     joint, width = arrays[0], arrays[0].shape[2] // 3
@@ -145,7 +145,7 @@ def checked_padding(mask: Any, key: Array) -> Array | None:
     if mask is None:
         return None
     padding, shape = on_device_of(key, mask, "attention"), key.shape[:2]
-    # Not 0 and 1: tokenizers' masks of integers mean the opposite.
+    # Integer masks are refused, because a tokenizer's mask has 1 at the keys to keep.
     if padding.dtype != bool or padding.shape != shape:
         raise InputError(
             f"attention: the padding mask must be bool of shape {shape}, true at the keys to "

@@ -1,4 +1,4 @@
-"""The graph of operations, and the walk back through it. Both deal in plain arrays.
+"""Defines the autograd graph and its backward pass, both on plain arrays.
 
 A node points only to its inputs' nodes, so reference counting frees a graph, and an intermediate
 array lives only as long as a backward function needs it.
@@ -20,7 +20,10 @@ from tensortach.base.errors import UserError
 from tensortach.nn._devices import on_gpu, ops_for
 
 Backward = Callable[[FloatArray], Sequence[FloatArray | None]]
-"""From the output's gradient, which it must not write, to each input's: new, or a view of it."""
+"""A function that maps the output's gradient to each input's gradient.
+
+It must not write to its argument. It returns new arrays, or views of the argument.
+"""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -33,7 +36,7 @@ class AutogradError(UserError, RuntimeError):
 
 
 class no_grad:
-    """`with no_grad():` or `@no_grad()`: records no graph, in this thread or task."""
+    """Turns off graph recording in this thread or task: `with no_grad():` or `@no_grad()`."""
 
     def __enter__(self) -> None:
         self._outer = [*getattr(self, "_outer", ()), grad_enabled.get()]
@@ -68,16 +71,23 @@ class no_grad:
 
 
 class Writes:
-    """Counts the writes to one piece of memory. A tensor shares it with its views."""
+    """A version counter for one block of memory, shared by a tensor and its views.
+
+    `backward` uses it to detect that a saved tensor has changed. Pickles refer to it by this name.
+    """
 
     count = 0
 
 
 class Leaf(Protocol):
+    """A tensor that the user created, in which gradients accumulate."""
+
     def _add_to_grad(self, grad: FloatArray, is_own: bool) -> None: ...
 
 
 class Node:
+    """One recorded operation, with the versions of the tensors that its backward function reads."""
+
     __slots__ = ("backward", "inputs", "name", "order", "saved")
 
     def __init__(
@@ -95,7 +105,7 @@ class Node:
 
 
 def propagate(root: Node, grad: FloatArray, retain_graph: bool) -> None:
-    """Add to the gradient of every leaf under `root`; to none, if the graph is spent or stale."""
+    """Run the backward pass from `root`. If the graph is freed or stale, no gradient changes."""
     nodes = _checked_nodes(root)
     grads = {root: grad}
     with np.errstate(all="ignore"):
@@ -114,7 +124,7 @@ def _run(node: Node, grads: dict[Node, FloatArray], retain_graph: bool) -> None:
         if not on_gpu(result):
             result = np.asarray(result, np.float32)
         if not isinstance(target, Node):
-            # A graph that is kept may hand out the same array again.
+            # A retained graph may return the same array again, so the leaf must copy it.
             target._add_to_grad(result, not (retain_graph or np.may_share_memory(result, grad)))
         elif target in grads:
             grads[target] = ops_for("add", result).binary("add", grads[target], result)
@@ -123,7 +133,7 @@ def _run(node: Node, grads: dict[Node, FloatArray], retain_graph: bool) -> None:
 
 
 def _checked_nodes(root: Node) -> list[Node]:
-    """Oldest first: a node is younger than all of its inputs."""
+    """Return the nodes under `root` in creation order, which is a topological order."""
     found, waiting = {root}, [root]
     while waiting:
         node = waiting.pop()

@@ -1,4 +1,4 @@
-"""The basic layers, initialized as PyTorch's are."""
+"""Defines the basic layers. Their weights are initialized as in PyTorch."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def uniform_parameter(shape: tuple[int, ...], bound: float) -> Parameter:
 
 
 class _Packed(NamedTuple):
-    """Valid while the layer holds these very arrays, which are immutable."""
+    """A cached packed copy, valid while the layer still holds these immutable arrays."""
 
     weight: Array
     bias: Array | None
@@ -33,22 +33,23 @@ class _Packed(NamedTuple):
 
 
 def packed_if_frozen(owner: Module, weight: Tensor, bias: Tensor | None) -> PackedLinear | None:
+    """Return the packed copy of a frozen layer's weights, or None if it is not frozen."""
     if not weight._is_frozen or not (bias is None or bias._is_frozen):
         return None
     if on_gpu(weight._data) or (bias is not None and on_gpu(bias._data)):
-        return None  # Its products take the weights as they are.
+        return None  # The GPU needs no packed copy.
     matrix, offsets, ops = weight._data, None if bias is None else bias._data, backend.active.ops
     kept: _Packed | None = vars(owner).get("_packed")
     if kept is None or kept.weight is not matrix or kept.bias is not offsets or kept.ops is not ops:
         if offsets is not None and offsets.shape != matrix.shape[:1]:
-            return None  # The plain product says what is wrong.
+            return None  # The unpacked path reports the error.
         kept = _Packed(matrix, offsets, ops, ops.pack_linear(matrix, offsets))
         vars(owner)["_packed"] = kept
     return kept.layer
 
 
 class Linear(Module):
-    """`x @ weight.T + bias`: (..., in) gives (..., out), and `weight` is (out, in)."""
+    """Computes `x @ weight.T + bias`, from shape (..., in) to (..., out). `weight` is (out, in)."""
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         self.in_features = whole_number("Linear: in_features", in_features)
@@ -68,7 +69,7 @@ class Linear(Module):
 
 
 def is_plain(layer: object, kind: type[Module]) -> bool:
-    """Whether `layer` computes just what `kind` does, so that a fused kernel may stand for it."""
+    """Say whether `layer` is an unmodified `kind`, so that a fused kernel can replace it."""
     forward: Any = getattr(layer, "forward", None)
     return (
         getattr(forward, "__func__", None) is kind._defined_forward
@@ -83,7 +84,7 @@ def apply_linear(
     activation: str = "identity",
     residual: Tensor | None = None,
 ) -> Tensor:
-    """`activation(layer(x)) + residual`; in one kernel, unless the user has replaced the layer."""
+    """Compute `activation(layer(x)) + residual`, in one kernel if `layer` is a plain Linear."""
     if isinstance(layer, Linear) and is_plain(layer, Linear):
         return layer._fused(x, activation, residual)
     y = layer(x) if activation == "identity" else layer(x)._activated(activation)
@@ -91,6 +92,8 @@ def apply_linear(
 
 
 class Activation(Module):
+    """The base class of the element-wise activations. `_name` is the backend's name for one."""
+
     _name: str
 
     def forward(self, x: Any) -> Tensor:
@@ -98,34 +101,38 @@ class Activation(Module):
 
 
 class Identity(Module):
+    """Returns its input as a tensor."""
+
     def forward(self, x: Any) -> Tensor:
         return as_tensor(x, "identity")
 
 
 class ReLU(Activation):
-    """`max(x, 0)`."""
+    """Computes `max(x, 0)`."""
 
     _name = "relu"
 
 
 class Sigmoid(Activation):
-    """`1 / (1 + exp(-x))`."""
+    """Computes `1 / (1 + exp(-x))`."""
 
     _name = "sigmoid"
 
 
 class Tanh(Activation):
+    """Computes `tanh(x)`."""
+
     _name = "tanh"
 
 
 class SiLU(Activation):
-    """`x * sigmoid(x)`."""
+    """Computes `x * sigmoid(x)`."""
 
     _name = "silu"
 
 
 class GELU(Activation):
-    """x times the normal distribution function at x; or its form with tanh."""
+    """Computes `x * Phi(x)`, where Phi is the normal CDF, or its tanh approximation."""
 
     def __init__(self, approximate: str = "none") -> None:
         if approximate not in ("none", "tanh"):
@@ -134,7 +141,7 @@ class GELU(Activation):
 
 
 class Softmax(Module):
-    """`exp(x) / sum(exp(x))` along `dim`."""
+    """Computes `exp(x) / sum(exp(x))` along `dim`."""
 
     def __init__(self, dim: int = -1) -> None:
         self.dim = dim
@@ -144,7 +151,7 @@ class Softmax(Module):
 
 
 def activation_name(layer: object, ndim: int) -> str | None:
-    """The backend's name for what `layer` does to an input with so many axes, if it has one."""
+    """Return the backend's name for an activation layer, or None if it cannot be fused."""
     if isinstance(layer, Activation) and is_plain(layer, Activation):
         return layer._name
     if isinstance(layer, Softmax) and is_plain(layer, Softmax) and layer.dim in (-1, ndim - 1):
@@ -153,7 +160,7 @@ def activation_name(layer: object, ndim: int) -> str | None:
 
 
 class LayerNorm(Module):
-    """`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last axis."""
+    """Computes `(x - mean) / sqrt(variance + eps) * weight + bias` over the last axis."""
 
     def __init__(self, normalized_shape: Any, eps: float = 1e-5) -> None:
         if isinstance(normalized_shape, tuple | list) and len(normalized_shape) == 1:
@@ -169,7 +176,7 @@ class LayerNorm(Module):
 
 
 class Embedding(Module):
-    """`weight[ids]`: (...) gives (..., embedding_dim).
+    """Looks up `weight[ids]`, from shape (...) to (..., embedding_dim).
 
     Float ids are truncated toward zero, and negative ones count from the end.
     """
@@ -230,5 +237,5 @@ class Sequential(Module):
         return Sequential(*self._layers[index]) if isinstance(index, slice) else self._layers[index]
 
     def _members(self) -> Iterator[tuple[str, Any]]:
-        """Layers go by their place alone, as in PyTorch."""
+        """Name each layer by its index alone, as PyTorch does."""
         return ((name.removeprefix("_layers."), value) for name, value in super()._members())

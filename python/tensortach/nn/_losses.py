@@ -1,4 +1,4 @@
-"""The two losses. Each finds its gradient in the pass that finds its value."""
+"""Defines the losses. Each computes its gradient in the same pass as its value."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ from tensortach.nn._variable import floats
 
 
 def cross_entropy(logits: Any, target: Any, *, ignore_index: int = -100) -> Tensor:
-    """The mean of `-log(softmax(logits)[target])`, for logits of shape (..., classes).
+    """Return the mean of `-log(softmax(logits)[target])`, for logits of shape (..., classes).
 
     `target` has a class for each row, or probabilities in the shape of `logits`. Rows whose class
     is `ignore_index` are left out.
@@ -47,7 +47,7 @@ def cross_entropy(logits: Any, target: Any, *, ignore_index: int = -100) -> Tens
 
 
 def mse_loss(output: Any, target: Any) -> Tensor:
-    """The mean of `(output - target) ** 2`. The shapes must be equal."""
+    """Return the mean of `(output - target) ** 2`. The shapes must be equal."""
     name = "mse_loss"
     output, target = on_one_device(name, (output, target))
     if output.shape != target.shape:

@@ -1,4 +1,4 @@
-"""The base of every layer and model."""
+"""Defines Module, the base class of every layer and model."""
 
 from __future__ import annotations
 
@@ -29,13 +29,14 @@ def _is_parameter(value: object) -> bool:
 
 
 class Module:
-    """Subclass it, set layers and `Parameter`s as attributes, and write `forward`.
+    """The base class of layers and models.
 
-    Those inside lists, tuples and dicts are found too.
+    Subclass it, set layers and `Parameter`s as attributes, and write `forward`. Layers and
+    parameters inside lists, tuples and dicts are found too.
     """
 
     training = True
-    # `forward` as the class was defined, since a user may patch the class.
+    # The class's original `forward`, kept to detect that a user has patched it.
     _defined_forward: ClassVar[object]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -63,12 +64,12 @@ class Module:
         super().__setattr__(name, value)
 
     def modules(self) -> Iterator[Module]:
-        """This module and all inside it, each once."""
+        """Yield this module and every module inside it, each once."""
         inner = (value for _, value in self._walk() if isinstance(value, Module))
         return iter({id(module): module for module in (self, *inner)}.values())
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
-        """A shared parameter comes once, under its first name."""
+        """Yield each name and parameter. A shared parameter appears once, under its first name."""
         first: dict[int, tuple[str, Tensor]] = {}
         for name, parameter in self._state().items():
             first.setdefault(id(parameter), (name, parameter))
@@ -125,11 +126,11 @@ class Module:
         return self
 
     def state_dict(self) -> dict[str, Tensor]:
-        """The parameters by name, detached, on the same memory."""
+        """Return the parameters by name, detached but sharing their memory."""
         return {name: parameter.detach() for name, parameter in self._state().items()}
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
-        """Copy in tensors or arrays, ours or PyTorch's. After an error nothing has changed."""
+        """Copy in our tensors, PyTorch's, or arrays. After an error nothing has changed."""
         parameters = self._state()
         missing = [name for name in parameters if name not in state]
         unexpected = [name for name in state if name not in parameters]
@@ -173,7 +174,7 @@ class Module:
         return type(self).__name__ + "(" + lines.replace("\n", "\n  ") + "\n)"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Packed copies belong to this process and its backend."""
+        """Leave out packed weights, which are specific to this process and its backend."""
         return {name: value for name, value in vars(self).items() if name != "_packed"}
 
     def _drop_packed(self) -> None:
@@ -206,7 +207,7 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _checked_values(name: str, values: Any, parameter: Tensor) -> Array:
-    """A copy, since the values may be the memory of another parameter that is about to change."""
+    """Return a checked copy, since `values` may be another parameter that is about to change."""
     with np.errstate(over="ignore"):
         array = as_array(values, name).astype(np.float32)
     if array.shape != parameter.shape:

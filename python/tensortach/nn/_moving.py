@@ -1,4 +1,4 @@
-"""Moving a module's tensors to another device, in place."""
+"""Moves a module's tensors to another device, in place."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,9 +13,9 @@ from tensortach.nn._tensor import Tensor
 
 
 def move_in_place(tensors: Iterable[Tensor], device: Device) -> None:
-    """With their gradients. Every copy is made before any tensor changes.
+    """Move tensors and their gradients. All copies are made before any tensor changes.
 
-    Tensors on the same values, transposed or not, stay so.
+    Tensors that share their values, transposed or not, still share them afterwards.
     """
     owners = [owner for tensor in tensors for owner in (tensor, tensor._grad) if owner is not None]
     copies: dict[object, tuple[Array, Writes]] = {}

@@ -1,4 +1,4 @@
-"""SGD and AdamW, with PyTorch's defaults and arithmetic."""
+"""Defines SGD and AdamW, with PyTorch's defaults and arithmetic."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -30,9 +30,10 @@ def _scaled(values: FloatArray, factor: float) -> FloatArray:
 
 
 class Optimizer:
-    """`params` is tensors, or groups such as `{"params": tensors, "lr": 0.1}`.
+    """The base class of the optimizers.
 
-    The settings in `param_groups` may change between steps.
+    `params` is a list of tensors, or of groups such as `{"params": tensors, "lr": 0.1}`. The
+    settings in `param_groups` may change between steps.
     """
 
     def __init__(self, params: Iterable[Any], **defaults: Any) -> None:
@@ -66,12 +67,12 @@ class Optimizer:
                     parameter.grad.zero_()
 
     def step(self) -> None:
-        """Update each parameter that has a gradient; or none, if a gradient is not finite."""
+        """Update each parameter that has a gradient. If any gradient is not finite, update none."""
         work = []
         for group in self.param_groups:
             self._check_settings(group)
             work += [(tensor, group) for tensor in group["params"] if tensor.grad is not None]
-        # One wait for the GPU serves all of its gradients.
+        # Check all the GPU's gradients at once, so that there is only one synchronization.
         on_the_gpu = [tensor.grad._data for tensor, _ in work if on_gpu(tensor._data)]
         gpu_is_finite = not on_the_gpu or all_finite(on_the_gpu)
         for parameter, group in work:
@@ -96,7 +97,7 @@ class Optimizer:
             )
 
     def _prepare_state(self, parameter: Tensor, group: Group) -> None:
-        """Before any update, since memory may run out. It follows a parameter that has moved."""
+        """Allocate the state on the parameter's device. It may fail, so it precedes any update."""
         state, device = self._state.setdefault(parameter, {}), parameter.device
         for name in self._state_names(group):
             known = state.get(name)
@@ -126,7 +127,11 @@ class Optimizer:
 
 
 class SGD(Optimizer):
-    """`velocity = momentum * velocity + grad + weight_decay * p`, then `p -= lr * velocity`."""
+    """Stochastic gradient descent with optional momentum.
+
+    Each step computes `velocity = momentum * velocity + grad + weight_decay * p`, then `p -= lr *
+    velocity`.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The one source of random numbers for factories, initial weights and dropout."""
+"""Holds the random number generator behind tensor factories, initial weights and dropout."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _generator: np.random.Generator | None = None
 
 
 def manual_seed(seed: int) -> None:
-    """Fix the random tensors, initial weights and dropout masks that follow."""
+    """Seed the random tensors, initial weights and dropout masks that follow."""
     global _generator
     _generator = np.random.default_rng(whole_number("manual_seed: seed", seed, -(2**63)) % 2**64)
 
@@ -28,7 +28,7 @@ def generator() -> np.random.Generator:
 
 
 def uniform(shape: tuple[int, ...], device: Device) -> Array:
-    """Drawn on the device, so the two give different values."""
+    """Draw values in [0, 1) on the device. The CPU and the GPU give different values."""
     if device == "cpu":
         return generator().random(shape, np.float32)
     return cast(Array, elementwise.uniform(shape, int(generator().integers(2**63))))

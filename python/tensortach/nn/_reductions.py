@@ -1,4 +1,4 @@
-"""The methods of a tensor that reduce it along its axes."""
+"""Defines the tensor methods that reduce along axes."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Extremes(NamedTuple):
+    """The result of `max(dim)` or `min(dim)`."""
+
     values: Tensor
     indices: Tensor
 
@@ -34,7 +36,7 @@ class Reductions(Views):
         return self._reduced("max", dim, keepdim)
 
     def max(self, dim: int | None = None, keepdim: bool = False) -> Any:
-        """The largest value; along `dim`, the pair of values and indices."""
+        """Return the largest value. With `dim`, return the values and their indices along it."""
         return self.amax(None, keepdim) if dim is None else self._extremes("max", dim, keepdim)
 
     def min(self, dim: int | None = None, keepdim: bool = False) -> Any:
@@ -43,25 +45,25 @@ class Reductions(Views):
         return self._extremes("min", dim, keepdim)
 
     def argmax(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._extreme_places("argmax", dim, keepdim)
+        return self._extreme_indices("argmax", dim, keepdim)
 
     def argmin(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._extreme_places("argmin", dim, keepdim)
+        return self._extreme_indices("argmin", dim, keepdim)
 
     def all(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._truth("all", dim, keepdim)
+        return self._logical_reduction("all", dim, keepdim)
 
     def any(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        return self._truth("any", dim, keepdim)
+        return self._logical_reduction("any", dim, keepdim)
 
-    def _truth(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
+    def _logical_reduction(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
         axis = None if dim is None else axis_of(name, dim, self.shape)
         return self._wrap(result_array(getattr(np, name)(self._data, axis, keepdims=keepdim)))
 
     def _reduced(self, name: str, dim: Dims, keepdim: bool) -> Tensor:
         return derive(name, _arithmetic.reduction(name, self._data, dim, keepdim), self)
 
-    def _extreme_places(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
+    def _extreme_indices(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
         axis = None if dim is None else axis_of(name, dim, self.shape)
         if not (self.numel() if axis is None else self.shape[axis]):
             raise InputError(f"{name}: shape {self.shape} has no values along dim {dim}")
@@ -69,7 +71,7 @@ class Reductions(Views):
         return self._wrap(places.astype(np.int64, copy=False))
 
     def _extremes(self, name: str, dim: int, keepdim: bool) -> Extremes:
-        places = self._extreme_places(f"arg{name}", dim, keepdim=True)
+        places = self._extreme_indices(f"arg{name}", dim, keepdim=True)
         key = list(np.indices(places.shape, sparse=True))
         key[dim] = places._data
         values = self[tuple(key)]

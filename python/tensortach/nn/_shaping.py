@@ -1,4 +1,4 @@
-"""Rearranging and selecting the values of arrays, each operation with its derivatives."""
+"""Implements reshaping and indexing on plain arrays, with their derivatives."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -55,7 +55,7 @@ def transfer(x: Array, device: Device) -> Rule:
 
 
 def numpy_key(key: Any) -> tuple[Any, ...]:
-    """The index, with copies of its arrays. It always selects an array, never a scalar."""
+    """Convert an index for NumPy, copying its arrays. It then selects an array, never a scalar."""
     parts = tuple(map(_key_part, key if isinstance(key, tuple) else (key,)))
     return parts if any(part is ... for part in parts) else (*parts, ...)
 
@@ -71,9 +71,10 @@ def _key_part(part: Any) -> Any:
 
 
 def narrowed(x: Array, key: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
-    """A view of `x` at the key's integers, and the rest of the key.
+    """Apply the key's integers to `x`, and return that view with the rest of the key.
 
-    PyTorch takes integers first. NumPy counts them as arrays, and so transposes `x[0, :, ids]`.
+    PyTorch applies integers first. NumPy treats them as index arrays, and so would transpose `x[0,
+    :, ids]`.
     """
     if not any(isinstance(part, ARRAY_TYPES) for part in key):
         return x, key
@@ -101,7 +102,7 @@ def index(x: Array, key: tuple[Any, ...]) -> Rule:
         whole = zeros(shape, device_of(grad))
         if any(isinstance(part, ARRAY_TYPES) for part in key):
             view, rest = narrowed(whole, key)
-            np.add.at(view, rest, grad)  # An array may name a place twice.
+            np.add.at(view, rest, grad)  # An index array may repeat a position.
         else:
             whole[key] = grad
         return whole

@@ -1,4 +1,4 @@
-"""The tensor that users hold: PyTorch's names over the rules in `_arithmetic` and `_shaping`."""
+"""Defines Tensor, which gives PyTorch's names to the functions in `_arithmetic` and `_shaping`."""
 
 from __future__ import annotations
 
@@ -28,20 +28,20 @@ _Operator = Callable[["Tensor", Any], "Tensor"]
 
 
 def as_tensor(values: Any, name: str, beside: Tensor | None = None) -> Tensor:
-    """Lists and NumPy's arrays go to the device of `beside`."""
+    """Convert to a Tensor. Lists and NumPy arrays are copied to the device of `beside`."""
     if isinstance(values, Tensor):
         return values
     return wrap(as_array(values, name, None if beside is None else beside._data))
 
 
 def _as_tensors(name: str, given: Sequence[Any]) -> list[Tensor]:
-    """Lists and NumPy's arrays go to the GPU if any of the tensors is there."""
+    """Convert to Tensors. Lists and NumPy arrays are copied to the GPU if any tensor is there."""
     beside = next((x for x in given if isinstance(x, Tensor) and on_gpu(x._data)), None)
     return [as_tensor(values, name, beside) for values in given]
 
 
 def on_one_device(name: str, given: Sequence[Any]) -> list[Tensor]:
-    """As `_as_tensors`, where single numbers go along too, and any other mix is refused."""
+    """Convert to Tensors on one device. Scalars are moved, and any other mix is refused."""
     tensors = _as_tensors(name, given)
     if not any(on_gpu(tensor._data) for tensor in tensors):
         return tensors
@@ -51,14 +51,14 @@ def on_one_device(name: str, given: Sequence[Any]) -> list[Tensor]:
 
 
 def wrap(array: Array, writes: Writes | None = None) -> Tensor:
-    """A tensor on an array that needs no check."""
+    """Make a Tensor that shares `array`, without checking or converting it."""
     tensor = Tensor.__new__(Tensor)
     tensor._data, tensor._writes = array, writes or Writes()
     return tensor
 
 
 def _operators(op: BinaryOp) -> tuple[_Operator, ...]:
-    """The methods for `tensor + other`, `other + tensor` and `tensor += other`, or their like."""
+    """Make an operator's three methods, as in `a + b`, `b + a` and `a += b`."""
 
     def plain(self: Tensor, other: Any) -> Tensor:
         other = as_tensor(other, op, self)
@@ -314,7 +314,7 @@ class Tensor(Reductions):
         return variance.masked_fill(variance == 0, 0).sqrt()
 
     def copy_(self, values: Any) -> Tensor:
-        """The values may be on either device."""
+        """Overwrite this tensor with `values`, which may be on either device."""
         if is_tensor(values):
             values = as_tensor(values, "copy_").to(self.device)
         self[...] = values
@@ -330,7 +330,7 @@ class Tensor(Reductions):
         return self
 
     def detach(self) -> Tensor:
-        """The same memory, outside any graph."""
+        """Return a tensor that shares this memory and is outside any graph."""
         return wrap(self._data, self._writes)
 
     def clone(self) -> Tensor:
@@ -340,9 +340,9 @@ class Tensor(Reductions):
         return self if self._data.flags.c_contiguous else self.clone()
 
     def to(self, device: Any, *, non_blocking: bool = False) -> Tensor:
-        """A copy on "cpu" or "cuda", or on another tensor's device; itself if it is there already.
+        """Return this tensor on "cpu", "cuda" or another tensor's device, copying it if needed.
 
-        Gradients flow back through it. `non_blocking` is taken for PyTorch's sake, and ignored.
+        Gradients flow back through the copy. `non_blocking` is accepted as in PyTorch, and ignored.
         """
         target = device.device if isinstance(device, Tensor) else parse_device(device)
         if target == self.device:
@@ -377,17 +377,17 @@ class Parameter(Tensor):
 
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:
-    """`a` where the condition holds, and `b` elsewhere. All three broadcast."""
+    """Take `a` where the condition holds, and `b` elsewhere. All three broadcast."""
     condition, a, b = _as_tensors("where", (condition, a, b))
     return derive("where", _arithmetic.where(condition._data, a._data, b._data), a, b)
 
 
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
-    """Join along an axis that the tensors have."""
+    """Concatenate tensors along an existing axis."""
     parts = on_one_device("cat", list(tensors))
     return derive("cat", _shaping.concatenate([part._data for part in parts], dim), *parts)
 
 
 def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
-    """Join along a new axis."""
+    """Stack tensors along a new axis."""
     return cat([tensor.unsqueeze(dim) for tensor in on_one_device("stack", list(tensors))], dim)

@@ -1,4 +1,4 @@
-"""Attention and the Transformer. Parameters have the names of PyTorch's encoder layers."""
+"""Defines attention and the Transformer. Parameters are named as in PyTorch's encoder layers."""
 
 from typing import Any
 
@@ -26,9 +26,10 @@ from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
 
 
 class MultiheadAttention(Module):
-    """`softmax(q @ k.T / sqrt(head width)) @ v` for each head, between two projections.
+    """Multi-head attention, with input and output projections.
 
-    Inputs are (batch, length, embed_dim). Memory is linear in the lengths.
+    Each head computes `softmax(q @ k.T / sqrt(head width)) @ v`. Inputs are (batch, length,
+    embed_dim). Memory is linear in the lengths.
     """
 
     def __init__(
@@ -56,10 +57,10 @@ class MultiheadAttention(Module):
         *,
         is_causal: bool = False,
     ) -> tuple[Tensor, None]:
-        """The output, and None where PyTorch has the weights, which are never formed.
+        """Return the output, and None in place of the attention weights, which are never formed.
 
-        `key` defaults to `query`, and `value` to `key`. `key_padding_mask` is bool of shape
-        (batch, keys), true at the keys to ignore. Under `is_causal`, query i sees keys 0 to i.
+        `key` defaults to `query`, and `value` to `key`. `key_padding_mask` is bool of shape (batch,
+        keys), true at the keys to ignore. Under `is_causal`, query i sees keys 0 to i.
         """
         key = query if key is None else key
         value = key if value is None else value
@@ -72,7 +73,7 @@ class MultiheadAttention(Module):
         return output if self.batch_first else output.transpose(0, 1), None
 
     def _mixed(self, sources: list[Tensor], causal: bool, padding_mask: Any) -> Tensor:
-        """All but the output projection. Self-attention projects in one product."""
+        """Compute attention up to the output projection. Self-attention projects in one product."""
         weight, bias, width = self.in_proj_weight, self.in_proj_bias, self.embed_dim
         if len(sources) == 1:
             packed = packed_if_frozen(self, weight, bias)
@@ -100,7 +101,7 @@ class MultiheadAttention(Module):
 
 
 class TransformerBlock(Module):
-    """`x += attention(norm1(x))`, then `x += linear2(gelu(linear1(norm2(x))))`."""
+    """Computes `x += attention(norm1(x))`, then `x += linear2(gelu(linear1(norm2(x))))`."""
 
     def __init__(self, dim: int, num_heads: int, ffn_dim: int, dropout: float) -> None:
         self.self_attn = MultiheadAttention(dim, num_heads)
@@ -149,11 +150,11 @@ def _as_frozen(block: Any, dim: int) -> FrozenBlock | None:
 
 
 class Transformer(Module):
-    """Tokens of shape (batch, length) give logits of shape (batch, length, vocab_size).
+    """Maps tokens of shape (batch, length) to logits of shape (batch, length, vocab_size).
 
-    Token and learned position embeddings, pre-norm blocks with a GELU feed-forward, a final norm
-    and an untied head. Under `causal` a position sees only itself and those before it. `dropout`
-    acts on each block's two branches.
+    It has token and learned position embeddings, pre-norm blocks with a GELU feed-forward, a final
+    norm and an untied head. Under `causal` a position sees only itself and those before it.
+    `dropout` acts on each block's two branches.
     """
 
     def __init__(
@@ -183,7 +184,7 @@ class Transformer(Module):
         self.head = Linear(dim, vocab_size)
 
     def forward(self, tokens: Any, padding_mask: Any = None) -> Tensor:
-        """`padding_mask` is bool in the shape of `tokens`, true at the positions to ignore."""
+        """Return the logits. `padding_mask` is bool like `tokens`, true at positions to ignore."""
         tokens = as_tensor(tokens, "Transformer", getattr(self.token_embedding, "weight", None))
         if tokens.ndim != 2:
             raise InputError(f"Transformer: tokens must be (batch, length), not {tokens.shape}")

@@ -1,4 +1,4 @@
-"""The part of a tensor that is no mathematics: its memory, its gradient, its place in a graph."""
+"""Defines Tensor's base class, which holds its memory, its gradient and its autograd node."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _DTYPE_OF_KIND: dict[str, Any] = {"f": np.float32, "i": np.int64, "u": np.int64,
 
 
 def is_tensor(values: Any) -> bool:
-    """Ours or PyTorch's: it has a device of its own, as a list or a NumPy array has not."""
+    """Say whether `values` is our tensor or PyTorch's. Unlike a list or array, it has a device."""
     return hasattr(values, "detach")
 
 
@@ -33,9 +33,10 @@ def as_array(
     beside: Array | None = None,
     dtype: npt.DTypeLike | None = None,
 ) -> Array:
-    """`values` as aligned float32, int64 or bool; copied only if it is none of these.
+    """Return `values` as an aligned array of float32, int64 or bool, copying only if needed.
 
-    Lists and NumPy's arrays go to the device of `beside`. Tensors and single numbers stay.
+    Lists and NumPy arrays are copied to the device of `beside`. Tensors and scalars stay where they
+    are. Values on the host are converted to `dtype` first, if it is given.
     """
     if isinstance(values, Variable):
         return values._data
@@ -54,7 +55,7 @@ def as_array(
 
 
 def on_device_of(beside: Array, values: Any, name: str) -> Array:
-    """As `as_array`, where a single number goes along too, and a tensor elsewhere is refused."""
+    """Convert to an array on the device of `beside`. A tensor on the other device is refused."""
     array = as_array(values, name, beside)
     if type(array) is type(beside):
         return array
@@ -95,7 +96,7 @@ def floats(array: Array) -> FloatArray:
 
 
 class Variable:
-    # NumPy's operators then leave `array * tensor` to the tensor.
+    # This makes NumPy defer to the tensor in `array * tensor`.
     __array_priority__ = 1000
 
     _data: Array
@@ -144,7 +145,7 @@ class Variable:
     @data.setter
     def data(self, values: Any) -> None:
         array = on_device_of(self._data, values, "data")
-        if array is self._data:  # The end of `tensor.data -= step`.
+        if array is self._data:  # `tensor.data -= step` ends with this assignment.
             self._writes.count += 1
             return
         if self._is_frozen:
@@ -190,7 +191,7 @@ class Variable:
 
     @property
     def grad(self) -> Tensor | None:
-        """The sum of what `backward` has found for this leaf, or None."""
+        """The gradient that `backward` has accumulated in this leaf, or None."""
         return self._grad
 
     @grad.setter
@@ -249,7 +250,7 @@ class Variable:
         return int(self.item())
 
     def __index__(self) -> int:
-        # Not one value in a list, as PyTorch allows: NumPy would drop the axis of `array[ids]`.
+        # PyTorch also allows shape (1,), but NumPy would then drop the axis of `array[ids]`.
         if self.ndim or self.dtype != np.int64:
             raise TypeError(f"a tensor of {self.dtype} and shape {self.shape} is not an index")
         return int(self._data.item())
@@ -317,7 +318,7 @@ class Variable:
         return self._data
 
     def _for_writing(self, name: str) -> Array:
-        """The memory, about to change: a graph that has saved it will refuse to run."""
+        """Return the array for writing, and count the write so that stale graphs refuse to run."""
         if not self._data.flags.writeable:
             raise InputError(
                 f"{name}: the tensor is read-only: its module is frozen, or it comes from "
@@ -332,7 +333,7 @@ class Variable:
         )
 
     def _freeze(self, values: Array) -> None:
-        # New memory, which no earlier view reaches.
+        # Copy the values, so that earlier views cannot change them.
         self._data = immutable_copy(values)
         self._writes = Writes()
         if not self._is_frozen:

@@ -1,4 +1,4 @@
-"""The methods of a tensor that rearrange, select and assign its values."""
+"""Defines the tensor methods that reshape, index and assign."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class Views(Variable):
         return self.T
 
     def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-        """Views of that size along `dim`, the last perhaps shorter; or of each size in a list."""
+        """Split along `dim` into views of one size (the last may be shorter) or of listed sizes."""
         axis = axis_of("split", dim, self.shape)
         length = self.shape[axis]
         if isinstance(split_size, Sequence):

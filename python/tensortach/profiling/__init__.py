@@ -1,4 +1,4 @@
-"""Where a program's time and memory go."""
+"""Measures where a program's time and memory go."""
 
 from tensortach.profiling.memory import MemoryTracker
 from tensortach.profiling.profiler import Profiler, get_profiler

@@ -1,4 +1,4 @@
-"""A profile as JSON, in the format that csrc/profiler/json.c writes too."""
+"""Writes and reads a profile as JSON, in the same format as csrc/profiler/json.c."""
 
 import json
 import os
@@ -14,12 +14,12 @@ from tensortach.profiling.limits import checked_name, checked_ns
 
 FORMAT = "tensortach.profile"
 VERSION = 1
-# More than the largest profile: every path, with every bucket in use.
+# This is more than the largest possible profile, with every path and bucket in use.
 _MAX_FILE_BYTES = 256 << 20
 
 
 def to_json(paths: Sequence[PathSummary], drops: Drops) -> str:
-    """The tree is a flat list with depths, since JSON readers refuse deep nesting."""
+    """Serialize a profile. The tree is a flat list with depths, as readers refuse deep nesting."""
     tree = [
         {
             **vars(path.stats()),
@@ -37,12 +37,12 @@ def to_json(paths: Sequence[PathSummary], drops: Drops) -> str:
 
 
 def json_lines(rows: Sequence[object]) -> str:
-    """A JSON list with a line for each row."""
+    """Serialize a list with one row on each line."""
     return "[" + ",".join("\n" + json.dumps(row, allow_nan=False) for row in rows) + "]"
 
 
 def read(source: StrPath) -> tuple[list[PathTally], Drops]:
-    """A profile from JSON text or a file, checked whole."""
+    """Read and validate a profile from JSON text or from a file."""
     is_text = isinstance(source, str) and source.lstrip().startswith("{")
     label = "the text" if is_text else os.fspath(source)
     try:
@@ -71,14 +71,14 @@ def profile_in(document: Any) -> tuple[list[PathTally], Drops]:
         raise ValueError(f"it has version {document['version']!r}, and only {VERSION} is known")
     tallies: list[PathTally] = []
     for row in document["tree"]:
-        tallies.append(_tally_in(row, most_depth=tallies[-1].depth + 1 if tallies else 0))
+        tallies.append(_tally_in(row, max_depth=tallies[-1].depth + 1 if tallies else 0))
     return tallies, Drops(*(_count(document["dropped"][key], key) for key in Drops._fields))
 
 
-def _tally_in(row: Any, most_depth: int) -> PathTally:
+def _tally_in(row: Any, max_depth: int) -> PathTally:
     tally = PathTally(
         name=checked_name(row["name"]),
-        depth=_count(row["depth"], "depth", most_depth),
+        depth=_count(row["depth"], "depth", max_depth),
         calls=_count(row["calls"], "calls"),
         total_ns=min(checked_ns(row["total_s"], most_seconds=MAX_SUM / 1e9), MAX_SUM),
         min_ns=checked_ns(row["min_s"]),

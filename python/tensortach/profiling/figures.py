@@ -1,4 +1,4 @@
-"""From tallies to the figures that reports show: the twin of csrc/profiler/summary.c."""
+"""Computes the reports' statistics from the recorded counters, as csrc/profiler/summary.c does."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from tensortach.backend.recording.protocol import PathTally, bucket_middle
 
 @dataclass(frozen=True)
 class RegionStats:
-    """The figures of a name or a call path. `stats.calls` and `stats["calls"]` are the same.
+    """The statistics of a name or a call path. `stats.calls` and `stats["calls"]` are the same.
 
-    A call within a region of the same name adds nothing to the name's `total_s`. `self_s` is the
-    total less that of the regions within. `flops` and `bytes` are sums, and only kernels have any.
-    `gpu_s` is the GPU's time for the kernels that were queued within.
+    A call inside a region of the same name adds nothing to the name's `total_s`. `self_s` is the
+    total minus that of the child regions. `flops` and `bytes` are sums, and only kernels have any.
+    `gpu_s` is the GPU's time for the kernels that were queued inside the region.
     """
 
     name: str
@@ -45,6 +45,8 @@ class RegionNode(RegionStats):
 
 
 class PathSummary(NamedTuple):
+    """A path's counters, and the times that depend on the paths around it."""
+
     tally: PathTally
     self_ns: int
     gpu_ns: int
@@ -58,7 +60,7 @@ class PathSummary(NamedTuple):
 
 
 def summarize(tallies: Sequence[PathTally]) -> list[PathSummary]:
-    """Depth first, without the paths that have no call in or below them."""
+    """Summarize each path, depth first. Paths with no call in or below them are left out."""
     self_ns = [tally.total_ns for tally in tallies]
     is_used = [tally.calls > 0 for tally in tallies]
     gpu_ns = [tally.total_ns * tally.is_on_gpu for tally in tallies]
@@ -101,6 +103,7 @@ def has_concurrent_calls(paths: Sequence[PathSummary]) -> bool:
 
 
 def by_name(paths: Iterable[PathSummary]) -> list[RegionStats]:
+    """Combine the paths of each name, and sort the results by name."""
     groups = defaultdict(list)
     for path in paths:
         if path.tally.calls:
@@ -139,7 +142,7 @@ def _stats_of(paths: Sequence[PathSummary]) -> RegionStats:
     return RegionStats(
         name=tallies[0].name,
         calls=calls,
-        # While the outermost call is still open, the own times say more.
+        # While the outermost call is still open, the sum of the self times is larger.
         total_s=max(outermost_ns, self_ns) / 1e9,
         # The minimum is larger only if the total has saturated.
         avg_s=max(sum(tally.total_ns for tally in tallies) / calls, low) / 1e9,
@@ -155,7 +158,7 @@ def _stats_of(paths: Sequence[PathSummary]) -> RegionStats:
 
 
 def _percentile_ns(histogram: Counter[int], percent: int, low: int, high: int) -> int:
-    """By nearest rank. The two extreme ranks are known exactly."""
+    """Estimate a percentile by nearest rank. The first and last ranks are exact."""
     calls = histogram.total()
     rank = -(-calls * percent // 100)
     if rank == calls:

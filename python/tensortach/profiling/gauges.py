@@ -1,4 +1,4 @@
-"""The places where memory is counted. Each keeps one peak for the whole process."""
+"""Reads the process's memory from each source that counts it. Each source keeps one peak."""
 
 import contextlib
 import ctypes
@@ -19,16 +19,16 @@ _SAMPLE_INTERVAL_S = 0.001
 
 
 class Gauge(Protocol):
-    """Made when the first tracker starts, and closed when the last one stops."""
+    """A source of readings, which is open from the first tracker's start to the last one's stop."""
 
     def read(self) -> tuple[int, int]:
-        """The bytes held now, and the most that were held since the last reading."""
+        """Return the bytes held now, and the peak since the last reading."""
 
     def close(self) -> None: ...
 
 
 class EngineGauge:
-    """tensortach's own allocator."""
+    """Reads tensortach's own allocator."""
 
     def read(self) -> tuple[int, int]:
         return implementation().memory_in_use(), implementation().reset_memory_peak()
@@ -38,7 +38,7 @@ class EngineGauge:
 
 
 class GpuGauge:
-    """tensortach's pool on the GPU. Reading it does not load the driver."""
+    """Reads tensortach's GPU memory pool, without loading the driver."""
 
     def read(self) -> tuple[int, int]:
         return active.gpu_memory()
@@ -48,7 +48,7 @@ class GpuGauge:
 
 
 class PythonGauge:
-    """Python objects and NumPy arrays."""
+    """Reads the memory of Python objects and NumPy arrays from tracemalloc."""
 
     def __init__(self) -> None:
         self._was_tracing = tracemalloc.is_tracing()
@@ -66,14 +66,14 @@ class PythonGauge:
         if not self._was_tracing:
             tracemalloc.stop()
             return
-        # tracemalloc's peak cannot be set, but an array that is never touched takes no memory
-        # and raises it to where the readings found it.
+        # Restore the user's peak. tracemalloc has no call to set it, so allocate an array of the
+        # right size. It is never touched, and so takes no real memory.
         with contextlib.suppress(MemoryError):
             np.empty(max(0, self._highest - tracemalloc.get_traced_memory()[0]), np.uint8)
 
 
-class KernelGauge:
-    """The resident set, whose peak Linux keeps."""
+class ProcGauge:
+    """Reads the resident set and its peak from Linux's /proc."""
 
     def __init__(self) -> None:
         self.read()
@@ -88,7 +88,7 @@ class KernelGauge:
 
 
 class SampledGauge:
-    """The resident set where the system has no peak to reset. It may miss a brief one."""
+    """Samples the resident set where the system has no peak to reset. It may miss a brief peak."""
 
     def __init__(self) -> None:
         self._process = importlib.import_module("psutil").Process()
@@ -121,7 +121,7 @@ class SampledGauge:
 
 def resident_gauge() -> Gauge:
     try:
-        return KernelGauge()
+        return ProcGauge()
     except (OSError, KeyError):
         return SampledGauge()
 

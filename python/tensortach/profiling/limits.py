@@ -1,4 +1,4 @@
-"""The names and times that a profile can hold."""
+"""Checks region names and times against the limits of a profile."""
 
 from numbers import Real
 

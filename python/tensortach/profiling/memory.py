@@ -1,4 +1,4 @@
-"""The most memory that a stretch of a program held."""
+"""Defines MemoryTracker, which measures the peak memory of a part of a program."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class MemoryReport(Part):
 
 
 class _Window:
-    """What one tracker has seen, in bytes above its start."""
+    """One tracker's readings, in bytes above its start. Pickles refer to it by this name."""
 
     def __init__(self, start: dict[str, int], resident_is_sampled: bool) -> None:
         self.start = start
@@ -51,13 +51,13 @@ class _Window:
         self.parts = {name: Part(current_bytes=0, peak_bytes=0) for name in _PARTS}
         self.checkpoints: list[Checkpoint] = []
 
-    def fold(self, name: str, held: int, peak: int) -> None:
+    def update(self, name: str, held: int, peak: int) -> None:
         part = self.parts[name]
         part["current_bytes"] = held - self.start[name]
         part["peak_bytes"] = max(part["peak_bytes"], max(held, peak) - self.start[name])
 
-    def headline(self) -> Part:
-        """The largest part. They overlap and peak at different moments, so a sum is false."""
+    def overall(self) -> Part:
+        """Return the largest part. The parts overlap, so their sum would be wrong."""
         return Part(
             current_bytes=max((part["current_bytes"] for part in self.parts.values()), key=abs),
             peak_bytes=max(part["peak_bytes"] for part in self.parts.values()),
@@ -65,7 +65,7 @@ class _Window:
 
 
 class _Meter:
-    """A reading resets the whole process's peaks, so each is folded into every open window."""
+    """Reads the gauges for all running trackers, since a reading resets the process's peaks."""
 
     def __init__(self) -> None:
         # Re-entrant, since the garbage collector may close a forgotten tracker at any moment.
@@ -83,7 +83,7 @@ class _Meter:
                     "resident": resident,
                     "gpu": GpuGauge(),
                 }
-            # Before the reading that resets the peak, or what is returned would count as one.
+            # Do this before the reading that resets the peak, or the freed memory would count.
             return_freed_memory()
             window = _Window(self.read(), isinstance(self.gauges["resident"], SampledGauge))
             self.windows.append(window)
@@ -94,7 +94,7 @@ class _Meter:
             readings = {name: gauge.read() for name, gauge in self.gauges.items()}
             for window in self.windows.copy():
                 for name, (held, peak) in readings.items():
-                    window.fold(name, held, peak)
+                    window.update(name, held, peak)
             return {name: held for name, (held, _) in readings.items()}
 
     def close(self, window: _Window) -> None:
@@ -106,7 +106,7 @@ class _Meter:
                 self.gauges.popitem()[1].close()
 
     def start_child(self) -> None:
-        """Other threads do not survive a fork: neither the lock's holder nor the sampler."""
+        """Replace the lock and the sampler after a fork, which their threads do not survive."""
         self.lock = threading.RLock()
         if isinstance(self.gauges.get("resident"), SampledGauge):
             self.gauges["resident"] = SampledGauge()
@@ -118,11 +118,11 @@ if hasattr(os, "register_at_fork"):
 
 
 class MemoryTracker:
-    """The peak of the whole process's memory between `start()` and `stop()`, or in a `with` block.
+    """Measures the process's peak memory between `start()` and `stop()`, or in a `with` block.
 
     It watches tensortach's allocator and its GPU pool, Python and NumPy objects, and the resident
-    set, where other libraries' tensors show. Trackers nest. Python allocates more slowly while one
-    runs.
+    set, which includes other libraries' tensors. Trackers can nest. Python allocates more slowly
+    while one runs.
     """
 
     def __init__(self) -> None:
@@ -130,7 +130,7 @@ class MemoryTracker:
         self._close: weakref.finalize[[_Window], MemoryTracker] | None = None
 
     def start(self) -> MemoryTracker:
-        """Begin afresh from what is held now."""
+        """Start measuring, with the memory that is held now as the baseline."""
         if self._is_running():
             raise InputError("this MemoryTracker is already running")
         self._window = _meter.open()
@@ -138,28 +138,28 @@ class MemoryTracker:
         return self
 
     def stop(self) -> int:
-        """Freeze the figures, and return the peak."""
+        """Stop measuring, and return the peak in bytes."""
         self._require_running("stop it")
         self.__exit__()
         return self.peak()
 
     def peak(self) -> int:
-        """The most bytes held above the start: the largest of the report's parts."""
-        return self._current_window().headline()["peak_bytes"]
+        """Return the peak in bytes above the baseline: the largest of the report's parts."""
+        return self._current_window().overall()["peak_bytes"]
 
     def checkpoint(self, name: str) -> None:
-        """Note under `name` the bytes held now, and the peak so far."""
+        """Record the bytes held now, and the peak so far, under `name`."""
         self._require_running("set a checkpoint")
         window = self._current_window()
-        window.checkpoints.append({"name": name, **window.headline()})
+        window.checkpoints.append({"name": name, **window.overall()})
 
     def report(self) -> MemoryReport:
-        """The peak and the bytes still held, in all and by part, and the checkpoints."""
+        """Return the peak and the bytes still held, overall and by part, and the checkpoints."""
         window = self._current_window()
         return {
             "format": FORMAT,
             "version": VERSION,
-            **window.headline(),
+            **window.overall(),
             "parts": {name: part.copy() for name, part in window.parts.items()},
             "resident_is_sampled": window.resident_is_sampled,
             "checkpoints": [checkpoint.copy() for checkpoint in window.checkpoints],

@@ -1,4 +1,4 @@
-"""A profile or a memory report as a table for a notebook, with a bar behind each name."""
+"""Renders a profile or a memory report as a notebook table, with a bar behind each name."""
 
 from collections.abc import Iterable, Sequence
 
@@ -23,8 +23,8 @@ ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)}
 def table_html(
     headings: Sequence[str], rows: Iterable[tuple[Sequence[str], float]], caption: str = ""
 ) -> str:
-    """A row is its cells, the name first, and the share of the width that its bar takes."""
-    import jinja2  # Here, so that importing tensortach stays quick.
+    """Render a table. Each row is its cells, name first, and the length of its bar from 0 to 1."""
+    import jinja2  # Imported here to keep `import tensortach` quick.
 
     rows = list(rows)
     if len(rows) > _MOST_ROWS:

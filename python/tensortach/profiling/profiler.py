@@ -1,4 +1,4 @@
-"""The Profiler that users hold."""
+"""Defines the public Profiler class, and the global profiler."""
 
 from __future__ import annotations
 
@@ -53,28 +53,28 @@ class Profiler:
 
     @property
     def dropped(self) -> dict[str, int]:
-        """What went beyond a limit: `too_deep`, `too_many_paths` and `trace_events`."""
+        """The number of calls or events lost to each limit: depth, paths and the trace's size."""
         return self._drops()._asdict()
 
     def record(self, name: str, seconds: float) -> None:
-        """Count a call that was timed elsewhere, where a Timer would put it."""
+        """Count a call that was timed elsewhere, as a child of the innermost open region."""
         self._recorder.record(checked_name(name), checked_ns(seconds))
 
     def get(self, name: str) -> RegionStats | None:
-        """The figures of a name, summed over its call paths; None if it has no call."""
+        """Return a name's statistics, summed over its call paths, or None if it has no call."""
         found = by_name(path for path in self._paths() if path.tally.name == name)
         return found[0] if found else None
 
     def tree(self) -> tuple[RegionNode, ...]:
-        """The outermost regions, each with its `children`."""
+        """Return the outermost regions, each with its `children`."""
         return as_tree(self._paths())
 
     def reset(self) -> None:
-        """Forget every figure, and the trace. Open regions stay open."""
+        """Clear all statistics and the trace. Open regions stay open."""
         self._recorder.reset()
 
     def merge(self, other: Profiler | StrPath) -> None:
-        """Add another profile's figures, from a Profiler, its JSON text or a file of that."""
+        """Add the statistics of another Profiler, or of its JSON as text or in a file."""
         if isinstance(other, Profiler):
             self._recorder.add([path.tally for path in other._paths()], other._drops())
         else:
@@ -100,7 +100,7 @@ class Profiler:
         write_atomically(path, text.encode())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy has the figures but not the trace, so a worker can return its profiler."""
+        """Pickle the statistics but not the trace, so that a worker can return its profiler."""
         return _restore, (self.enabled, self._kernels, self._trace_events, self.to_json())
 
     def _repr_html_(self) -> str:
@@ -126,6 +126,6 @@ _shared: dict[str, Profiler] = {}
 
 
 def get_profiler() -> Profiler:
-    """The profiler of `Timer("name")` and of a bare `@timeit`. It starts enabled."""
+    """Return the global profiler, which `Timer("name")` and `@timeit` use. It starts enabled."""
     # Made at first use; setdefault gives threads that race here the same one.
     return _shared.get("global") or _shared.setdefault("global", Profiler())

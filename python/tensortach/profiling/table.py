@@ -1,4 +1,4 @@
-"""The call tree as a table, like that of csrc/profiler/print.c."""
+"""Formats the call tree as a table, as csrc/profiler/print.c does."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,7 @@ _COUNTS = (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3))
 
 
 def table_lines(paths: Sequence[PathSummary], drops: Drops) -> Iterator[str]:
-    """A name is never cut: one that leaves no room for its figures gets a line of its own."""
+    """Yield the table's lines. A name that is too long for its column gets a line of its own."""
     headings = _headings(paths)
     widths = [_WIDTHS[heading] + 1 for heading in headings[1:]]
     room = _COLUMNS - sum(widths)
@@ -27,7 +27,7 @@ def table_lines(paths: Sequence[PathSummary], drops: Drops) -> Iterator[str]:
 
 
 def table_for_notebook(paths: Sequence[PathSummary], drops: Drops) -> str:
-    """It has room for the time outside a region's children too."""
+    """Render the table as HTML, with an extra column for the self time."""
     rows = (([*cells, _scaled(self_s, _TIMES)], share) for cells, share, self_s in _rows(paths))
     return table_html([*_headings(paths), "self"], rows, "; ".join(_notes(paths, drops)))
 
@@ -37,7 +37,7 @@ def _headings(paths: Sequence[PathSummary]) -> list[str]:
 
 
 def _rows(paths: Sequence[PathSummary]) -> Iterator[tuple[Sequence[str], float, float]]:
-    """Each path's cells, its share of the whole, and its own seconds."""
+    """Yield each path's cells, its share of the whole, and its self time in seconds."""
     host_s, gpu_s = summed_seconds(paths)
     for path in paths:
         stats, whole_s = path.stats(), gpu_s if path.tally.is_on_gpu else host_s
@@ -55,7 +55,7 @@ def _rows(paths: Sequence[PathSummary]) -> Iterator[tuple[Sequence[str], float, 
 
 
 def _scaled(value: float, units: Sequence[tuple[str, float]]) -> str:
-    """Three digits, in the first unit that the value reaches."""
+    """Format a value with three digits, in the largest unit that it reaches."""
     name, step = next((unit for unit in units if value >= 0.9995 * unit[1]), units[-1])
     number = value / step
     return f"{number:.{(number < 9.995) + (number < 99.95)}f}{name}" if value else "0"

@@ -1,4 +1,4 @@
-"""The two ways to name a region: a `with` block and a decorator."""
+"""Defines Timer and @timeit, the two ways to mark a region."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from tensortach.backend.recording import Intermittent, implementation
+from tensortach.backend.recording import PausableRegion, implementation
 from tensortach.backend.recording.protocol import Recorder
 from tensortach.profiling.limits import checked_name
 from tensortach.profiling.profiler import Profiler, get_profiler
@@ -92,7 +92,7 @@ _NewTimer = Callable[[], Timer]
 
 
 def _wrapper_for(function: object) -> Callable[[Any, _NewTimer], Callable[..., Any]]:
-    # An object, such as an ASGI application, is of the kind that its __call__ is.
+    # A callable object, such as an ASGI application, is classified by its __call__.
     for body in (function, type(function).__call__):
         if inspect.iscoroutinefunction(body):
             return _timed_coroutine
@@ -122,12 +122,12 @@ def _timed_coroutine(function: Any, new_timer: _NewTimer) -> Callable[..., Any]:
 def _timed_generator(function: Any, new_timer: _NewTimer) -> Callable[..., Any]:
     def timed(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
         inner = function(*arguments, **keywords)
-        stretch = Intermittent(new_timer())
+        region = PausableRegion(new_timer())
         advance, given = inner.send, None
         try:
             while True:
                 try:
-                    with stretch:
+                    with region:
                         items = [advance(given)]
                 except StopIteration as end:
                     return end.value
@@ -137,7 +137,7 @@ def _timed_generator(function: Any, new_timer: _NewTimer) -> Callable[..., Any]:
                 except BaseException as error:
                     advance, given = inner.throw, error
         finally:
-            stretch.finish()
+            region.finish()
 
     return timed
 
@@ -145,12 +145,12 @@ def _timed_generator(function: Any, new_timer: _NewTimer) -> Callable[..., Any]:
 def _timed_async_generator(function: Any, new_timer: _NewTimer) -> Callable[..., Any]:
     async def timed(*arguments: Any, **keywords: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*arguments, **keywords)
-        stretch = Intermittent(new_timer(), may_overlap=True)
+        region = PausableRegion(new_timer(), may_overlap=True)
         advance, given = inner.asend, None
         try:
             while True:
                 try:
-                    with stretch:
+                    with region:
                         items = [await advance(given)]
                 except StopAsyncIteration:
                     return
@@ -159,6 +159,6 @@ def _timed_async_generator(function: Any, new_timer: _NewTimer) -> Callable[...,
                 except BaseException as error:
                     advance, given = inner.athrow, error
         finally:
-            stretch.finish()
+            region.finish()
 
     return timed

@@ -1,4 +1,4 @@
-"""Events in Chrome's trace format, which Perfetto opens."""
+"""Writes events in Chrome's trace format, which Perfetto opens."""
 
 import json
 import os
@@ -25,7 +25,7 @@ def trace_json(events: Sequence[Event], dropped_events: int) -> str:
 
 
 def _trace_rows(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
-    """Viewers need a track's events to nest, so a thread's overlapping tasks get more tracks."""
+    """Yield the trace's rows. A track's events must nest, so overlapping tasks get extra tracks."""
     process = os.getpid()
     lanes: dict[int, list[list[_Open]]] = defaultdict(list)
     tracks = {(thread, 0): thread for *_, thread in events}
@@ -55,7 +55,7 @@ def _track_name(process: int, track: int, name: str) -> dict[str, Any]:
 
 
 def _place(lanes: list[list[_Open]], event: _Open, start_ns: int) -> int:
-    """Puts the event in the lane of its nearest open ancestor, or else in an empty one."""
+    """Put the event in its nearest open ancestor's lane, or an empty one. Return the lane."""
     best, best_depth = len(lanes), -1
     for index, lane in enumerate(lanes):
         while lane and lane[-1].end_ns <= start_ns:

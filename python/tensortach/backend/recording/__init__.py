@@ -1,4 +1,4 @@
-"""Region recording, on the C profiler or in pure Python."""
+"""Records regions with the C profiler, or in pure Python where the extension is absent."""
 
 import importlib
 from contextlib import AbstractContextManager, nullcontext
@@ -8,14 +8,14 @@ from typing import cast
 from tensortach import backend
 from tensortach.backend.recording.protocol import Implementation, Timer
 
-__all__ = ["Intermittent", "implementation", "intermittent_kernel", "kernel_region"]
+__all__ = ["PausableRegion", "implementation", "kernel_region", "pausable_kernel_region"]
 
 _UNWATCHED = nullcontext()
 
 
 @cache
 def implementation() -> Implementation:
-    """Chosen at first use, since the backends import this package before one of them is chosen."""
+    """Return the recorder's module. It is chosen at first use, once the backend is known."""
     name = "_core" if backend.HAS_C_BACKEND else "recording.pure"
     return cast(Implementation, importlib.import_module(f"tensortach.backend.{name}"))
 
@@ -25,8 +25,8 @@ def kernel_region(name: str, flops: int, bytes_moved: int) -> AbstractContextMan
     return implementation().kernel_timer(name, flops, bytes_moved) or _UNWATCHED
 
 
-class Intermittent:
-    """One call that runs in stretches, each a `with` block. `finish` records their sum."""
+class PausableRegion:
+    """Times one call that runs in several intervals, each a `with` block, until `finish`."""
 
     __slots__ = ("_may_overlap", "_timer")
 
@@ -47,10 +47,10 @@ class Intermittent:
             self._timer.__exit__()
 
 
-_UNWATCHED_STRETCHES = Intermittent(None)
+_UNWATCHED_INTERVALS = PausableRegion(None)
 
 
-def intermittent_kernel(name: str, flops: int, bytes_moved: int) -> Intermittent:
-    """Like `kernel_region`, for a kernel that takes turns with others."""
+def pausable_kernel_region(name: str, flops: int, bytes_moved: int) -> PausableRegion:
+    """Like `kernel_region`, for a kernel that is paused and resumed while others run."""
     timer = implementation().kernel_timer(name, flops, bytes_moved)
-    return Intermittent(timer) if timer else _UNWATCHED_STRETCHES
+    return PausableRegion(timer) if timer else _UNWATCHED_INTERVALS

@@ -1,4 +1,4 @@
-"""What a region recorder offers. The compiled one and the pure-Python one answer alike."""
+"""Defines the interface that the compiled recorder and the pure-Python one both implement."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -18,7 +18,7 @@ _Self = TypeVar("_Self")
 
 
 def bucket_of(ns: int) -> int:
-    """A histogram has sixteen buckets to each power of two."""
+    """Return a duration's histogram bucket. There are sixteen for each power of two."""
     shift = max(0, ns.bit_length() - 5)
     return min(shift * 16 + (ns >> shift), BUCKETS - 1)
 
@@ -28,7 +28,7 @@ def bucket_middle(bucket: int) -> int:
 
 
 class PathTally(NamedTuple):
-    """One call path. In a list, its parent is the nearest one before it with a lesser depth."""
+    """The counters of one call path. In a list, its parent is the last one with a smaller depth."""
 
     name: str
     depth: int
@@ -46,6 +46,8 @@ class PathTally(NamedTuple):
 
 
 class Drops(NamedTuple):
+    """The number of calls or events that were lost to each limit."""
+
     too_deep: int
     too_many_paths: int
     trace_events: int
@@ -56,7 +58,7 @@ Event = tuple[tuple[str, ...], int, int, int]
 
 
 class Recorder(Protocol):
-    """Holds a call tree and a trace. It trusts its arguments, and a forked child finds it empty."""
+    """Holds a call tree and a trace. It does not check arguments. In a forked child it is empty."""
 
     enabled: bool
 
@@ -81,9 +83,9 @@ class Recorder(Protocol):
 class Timer(Protocol):
     """A region of the current thread or asyncio task.
 
-    The public subclass says what the arguments mean: `_arguments(...)` gives the recorder and the
-    name. As a short cut, an implementation may take `_recorder` from a first argument, or from
-    `_global_profiler()`, which never changes.
+    The public subclass interprets the constructor's arguments: its `_arguments(...)` returns the
+    recorder and the name. As a fast path, an implementation may instead read `_recorder` from the
+    first argument, or from `_global_profiler()`, which never changes.
     """
 
     @property
@@ -99,10 +101,10 @@ class Timer(Protocol):
         """Stop, unless already stopped."""
 
     def _resume(self, may_overlap: bool, /) -> None:
-        """Start, or go on. `may_overlap` says that other regions may start or end meanwhile."""
+        """Start or resume. `may_overlap` says that other regions may start or end meanwhile."""
 
     def _pause(self) -> None:
-        """Stop the clock, and give the caller back the open regions that it had at `_resume`."""
+        """Stop the clock, and restore the regions that the caller had open at `_resume`."""
 
 
 class Implementation(Protocol):
@@ -113,15 +115,15 @@ class Implementation(Protocol):
     def Timer(self) -> type[Timer]: ...
 
     def kernel_timer(self, name: str, flops: int, bytes_moved: int, /) -> Any:
-        """A Timer for the profiler of the innermost open region; None if nobody is watching."""
+        """Return a kernel's Timer, or None if there is no open region and no NVTX tool."""
 
     def has_nvtx(self) -> bool: ...
 
     def memory_in_use(self) -> int:
-        """The bytes that the C library holds."""
+        """Return the bytes that the C library holds."""
 
     def empty_result_cache(self) -> None:
         """Return the memory that the C library keeps for future results to the system."""
 
     def reset_memory_peak(self) -> int:
-        """The most bytes that the C library held since the last call."""
+        """Return the C library's peak bytes since the last call, and reset that peak."""

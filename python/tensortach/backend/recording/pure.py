@@ -1,4 +1,4 @@
-"""The recorder that needs no compiler. protocol.py says what each part does."""
+"""Implements the recorder of protocol.py in pure Python."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _Self = TypeVar("_Self", bound="Timer")
 
 
 class _Frame:
-    """An open region. It is closed in place, so regions may end in any order and context."""
+    """An open region. Closing only marks it, so regions may end in any order and on any thread."""
 
     __slots__ = ("is_counted", "name", "outer", "path", "recursion_root", "same_name", "tree")
 
@@ -69,7 +69,7 @@ class _Frame:
     def close(self) -> None:
         _open_frames.discard(self)
         self.same_name = None
-        # Or regions that overlap in turn would make an endless chain.
+        # Skip closed frames, or a series of overlapping regions would form an endless chain.
         self.outer = _first_open(self.outer)
 
 
@@ -96,7 +96,7 @@ def _path_here(tree: Tree, name: str) -> Path:
 
 
 def _start_child() -> None:
-    """What the parent has counted, or has open, is the parent's to report."""
+    """Clear the profilers in a forked child. The parent reports what ran or was open before."""
     for frame in list(_open_frames):
         frame.is_counted = False
     for recorder in _recorders:
@@ -145,7 +145,7 @@ class Timer:
     _name = ""
     _cost = (0, 0)
     _frame: _Frame | None = None
-    # The caller's while this runs, and this region's own while it is paused.
+    # The caller's open frames while this runs, and this region's own while it is paused.
     _other_frames: _Frame | None = None
     _end_range: Callable[[], object] | None = None
     _is_open = False
@@ -168,12 +168,12 @@ class Timer:
     def start(self: _Self) -> _Self:
         """Open the region, and return the timer."""
         self._open()
-        self._begin_stretch(may_overlap=True)
+        self._begin_interval(may_overlap=True)
         return self
 
     def stop(self) -> float:
         """Record the region, and return its seconds."""
-        self._end_stretch()
+        self._end_interval()
         if not self._is_open:
             raise InputError(
                 f"the timer {self._name!r} is not running: start it before you stop it"
@@ -188,7 +188,7 @@ class Timer:
 
     def __enter__(self: _Self) -> _Self:
         self._open()
-        self._begin_stretch(bool(attached_tool()) and block_may_overlap(sys._getframe(1)))
+        self._begin_interval(bool(attached_tool()) and block_may_overlap(sys._getframe(1)))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -202,10 +202,10 @@ class Timer:
         else:
             self._open()
         self._other_frames = callers_frames
-        self._begin_stretch(may_overlap)
+        self._begin_interval(may_overlap)
 
     def _pause(self) -> None:
-        self._end_stretch()
+        self._end_interval()
         own_frames = _head.get()
         _head.set(self._other_frames)
         self._other_frames = own_frames
@@ -221,18 +221,18 @@ class Timer:
         elif (outer := _innermost()) and outer.tree.reports_kernels:
             self._frame = _Frame(outer.tree, self._name, outer.tree.child(outer.path, self._name))
 
-    def _begin_stretch(self, may_overlap: bool) -> None:
+    def _begin_interval(self, may_overlap: bool) -> None:
         if tool := attached_tool():
             self._end_range = open_range(tool, self._name, may_overlap)
         self._start_ns = perf_counter_ns()
 
-    def _end_stretch(self) -> None:
+    def _end_interval(self) -> None:
         if self._start_ns is None:
             return
         ns = perf_counter_ns() - self._start_ns
         self._elapsed_ns += ns
         if self._frame and self._frame.is_counted:
-            self._frame.tree.trace_stretch(self._frame.path, self._start_ns, ns)
+            self._frame.tree.trace_interval(self._frame.path, self._start_ns, ns)
         if self._end_range:
             self._end_range()
         self._start_ns = self._end_range = None

@@ -1,4 +1,4 @@
-"""NVTX ranges without the extension, through the `nvtx` package."""
+"""Emits NVTX ranges through the `nvtx` package, where the extension is absent."""
 
 import importlib
 import os
@@ -17,14 +17,14 @@ def has_nvtx() -> bool:
 
 @cache
 def attached_tool() -> ModuleType | None:
-    """The package is imported only under a tool, which announces itself by this variable."""
+    """Return the `nvtx` package if a tool such as Nsight Systems is attached, or else None."""
     if os.environ.get("NVTX_INJECTION64_PATH") and has_nvtx():
         return importlib.import_module("nvtx")
     return None
 
 
 def open_range(nvtx: ModuleType, name: str, may_overlap: bool) -> Callable[[], object]:
-    """Returns what ends the range. Stack ranges show nested, but only the others may overlap."""
+    """Open a range and return the function that ends it. Only start/end ranges may overlap."""
     if may_overlap:
         return partial(nvtx.end_range, nvtx.start_range(name, domain=_DOMAIN))
     nvtx.push_range(name, domain=_DOMAIN)

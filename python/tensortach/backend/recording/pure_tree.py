@@ -1,4 +1,4 @@
-"""The call tree and the trace in pure Python: the readable twin of csrc/profiler/."""
+"""Implements the call tree and the trace in pure Python, mirroring csrc/profiler/."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from tensortach.backend.recording.protocol import (
 
 
 class Path:
+    """A node of the call tree: a region's name under its parent, with its counters."""
+
     def __init__(self, names: tuple[str, ...], drop_reason: str | None = None) -> None:
         self.names = names
         # Set only in the paths that stand for all regions beyond a limit.
@@ -96,7 +98,7 @@ class Tree:
             path.add(1, ns, ns, ns, flops, bytes_moved)
             path.histogram[bucket_of(ns)] += 1
 
-    def trace_stretch(self, path: Path, start_ns: int, ns: int) -> None:
+    def trace_interval(self, path: Path, start_ns: int, ns: int) -> None:
         if not self.trace_capacity or path.drop_reason:
             return
         with self.lock:
