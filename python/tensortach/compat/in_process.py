@@ -1,5 +1,6 @@
 """Loads a model on one runtime in the caller's process, as the imitated tools do."""
 
+import logging
 import os
 import shutil
 import tempfile
@@ -68,5 +69,7 @@ def open_session(model: Model, rows: Rows, batch_size: int, runtime: str, setup:
         if isinstance(error, UnsupportedModelError):
             raise UnsupportedModelError(f"{runtime} cannot run {model.name}: {error}") from error
         raise
+    for note in model.notes:
+        logging.getLogger("tensortach.models").info(note)
     weakref.finalize(session, shutil.rmtree, folder, ignore_errors=True)
     return session

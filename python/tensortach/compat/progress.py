@@ -1,4 +1,4 @@
-"""Progress that the caller asked for: a bar on a terminal, and a few lines in a log."""
+"""Shows progress as a bar on a terminal, and as a few lines in a log."""
 
 import sys
 import time
@@ -7,13 +7,13 @@ from contextlib import contextmanager
 
 from tensortach.report.progress import progress_on_terminal
 
-# Drawing between calls costs them their caches.
+# Drawing is rare, because it evicts the timed code from the caches.
 _BAR_GAP_S, _LINE_GAP_S = 0.1, 5.0
 
 
 @contextmanager
 def counting_steps(label: str, total: int | None, shown: bool) -> Iterator[Callable[[], None]]:
-    """Gives the function to call after each step."""
+    """Yields the function to call after each step."""
     if not shown or sys.stderr is None:
         yield lambda: None
         return

@@ -137,8 +137,8 @@ def leaves(result: Any) -> Iterator[Any]:
         result = list(result.values())
     elif dataclasses.is_dataclass(result):
         result = [getattr(result, field.name) for field in dataclasses.fields(result)]
-    is_nest = isinstance(result, list | tuple) and not all(map(np.isscalar, result))
-    if is_nest:
+    is_container = isinstance(result, list | tuple) and not all(map(np.isscalar, result))
+    if is_container:
         for part in result:
             yield from leaves(part)
     elif result is not None:

@@ -207,7 +207,7 @@ def _compared_with(model: onnx.ModelProto, name: str) -> float | None:
     """Returns a constant that the graph compares this input with, such as a sampling rate."""
     tensors, aliases = constants(model.graph), {name}
     for node in model.graph.node:
-        if node.op_type in KEEPS_VALUES and aliases.intersection(node.input[:1]):
+        if node.op_type in (*KEEPS_VALUES, "Gather") and aliases.intersection(node.input[:1]):
             aliases.update(node.output)
         elif node.op_type == "Equal" and aliases.intersection(node.input):
             for other in tensors.keys() & node.input:

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -130,15 +131,17 @@ class OnnxRuntimeSession(Session):
 
 
 def _subtract_bodies(events: list[dict[str, Any]]) -> None:
-    """Reduces each If or Loop to its self time, since the nodes inside have their own events."""
-    enclosing: list[tuple[float, dict[str, Any]]] = []
-    for event in sorted(events, key=lambda event: (event["ts"], -event["dur"])):
-        while enclosing and enclosing[-1][0] <= event["ts"]:
-            enclosing.pop()
-        if enclosing:
-            enclosing[-1][1]["dur"] = max(0, enclosing[-1][1]["dur"] - event["dur"])
+    """Reduces each If or Loop to its self time, since the nodes inside have their own events.
+
+    The gaps between those nodes are subtracted too: they are mostly the profiler's own work.
+    """
+    spans = sorted((event["ts"], event["ts"] + event["dur"]) for event in events)
+    for event in events:
         if event["args"]["op_name"] in CONTROL_FLOW:
-            enclosing.append((event["ts"] + event["dur"], event))
+            own = event["ts"], event["ts"] + event["dur"]
+            within = spans[bisect_left(spans, (own[0], 0)) : bisect_left(spans, (own[1], 0))]
+            if body := [span for span in within if span != own and span[1] <= own[1]]:
+                event["dur"] -= max(end for _, end in body) - body[0][0]
 
 
 def _providers(setup: Setup, tensorrt: bool) -> list[tuple[str, dict[str, Any]]]:

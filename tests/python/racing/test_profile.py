@@ -71,6 +71,7 @@ def test_each_torch_operator_has_its_own_flops(build, flops):
     assert {name: found[name]["flops"] for name in flops} == flops
 
 
+@pytest.mark.timed
 def test_a_loop_has_only_its_self_time():
     found, _ = checked_profile(loop(), batch_size=64)
     assert (found["MatMul"]["count"], found["MatMul"]["flops"]) == (8, 8 * 2 * 64 * 256 * 256)
@@ -87,7 +88,7 @@ def test_self_times_of_nested_branches():
     ]
     events = [{"args": {"op_name": name}, "ts": start, "dur": dur} for name, start, dur in spans]
     _subtract_bodies(events)
-    assert [event["dur"] for event in events] == [50, 10, 10, 30, 5]
+    assert [event["dur"] for event in events] == [50, 10, 10, 25, 5]
 
 
 @pytest.mark.parametrize("runtime", ["tensortach", "onnxruntime", "openvino", "torch"])
@@ -101,6 +102,7 @@ def test_products_that_openvino_runs_inside_a_loop_are_credited_to_no_other_oper
     assert {operator["flops"] for operator in found.values()} == {None}
 
 
+@pytest.mark.timed
 def test_a_rate_above_the_peak_has_a_note():
     """The runtime folds the product of two weights at load, so its FLOPs take no time."""
     source = graph_model(["w = MatMul(a, b)", "y = MatMul(x, w)"], a=(4, 8192), b=(8192, 512))

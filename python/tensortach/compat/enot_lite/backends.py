@@ -31,7 +31,7 @@ __all__ = [
 
 
 class Backend:
-    """A model on one runtime. It is loaded, and calibrated for int8, on the input that it gets."""
+    """Runs a model on one runtime. It loads, and calibrates for int8, on its first input."""
 
     _runtime: ClassVar[str] = "onnxruntime"
     _precision: ClassVar[str] = "float32"
@@ -58,7 +58,7 @@ class Backend:
         self._function: Callable[..., Any]
 
     def run(self, output_names: Any = None, input_feed: Any = None) -> list[Array]:
-        """All outputs, for `run(inputs)` or, as in ONNX Runtime, `run(None, inputs)`."""
+        """Return all outputs, for `run(inputs)` or, as in ONNX Runtime, `run(None, inputs)`."""
         if input_feed is None:
             input_feed = output_names
         elif output_names is not None:
@@ -79,7 +79,7 @@ class Backend:
         return self.run(named or (inputs[0] if len(inputs) == 1 else inputs))
 
     def _bind(self, given: Any) -> Any:
-        """Get the call ready. Returns `given`, or its converted arrays if it needed converting."""
+        """Prepares the call. Returns `given`, or its converted arrays if it needed converting."""
         rows = rows_for(self._model, given, "onnx_input")
         feed = rows.batch(len(rows))
         if (shapes := [array.shape for array in feed.values()]) != self._shapes:
@@ -125,7 +125,7 @@ class OrtOpenvinoInt8Backend(Backend):
 
 
 class TensortachCpu(Backend):
-    """Our engine, for an ONNX file that holds an MLP."""
+    """Our engine on the CPU."""
 
     _runtime = "tensortach"
 

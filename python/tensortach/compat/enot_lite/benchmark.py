@@ -1,4 +1,4 @@
-"""One model on several backends, one after the other."""
+"""`Benchmark` times one model on several backends, one after the other."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
@@ -54,7 +54,7 @@ class BackendBenchmark:
         self._number = whole_number("number", number)
 
     def benchmark(self, backend_runner: BackendRunner) -> tuple[float, float]:
-        """A call's mean time and its deviation between the groups, in milliseconds."""
+        """Return a call's mean time and its deviation between the groups, in milliseconds."""
         with getattr(backend_runner, "_running", nullcontext)():
             run = AwaitedCall(backend_runner.run)
             time_calls(run.function, (), self._warmup)
@@ -64,7 +64,7 @@ class BackendBenchmark:
 
 
 class Benchmark:
-    """An ONNX model, a PyTorch module, or both, on each of `backends`.
+    """Times an ONNX model, a PyTorch module, or both, on each of `backends`.
 
     `backends` is one of `Backends`, or lists names and classes of `tensortach.bench.backend` and
     names registered with `FACTORY`. `batch_size` must be that of the inputs, or None for 1.
@@ -117,7 +117,7 @@ class Benchmark:
         self._failures: dict[str, str] = {}
 
     def run(self) -> None:
-        """A backend that fails gets None, and the others go on. Ctrl-C keeps the finished ones."""
+        """Time each backend. One that fails gets None, and Ctrl-C keeps the finished results."""
         self._results, self._failures = {}, {}
         for name in self._names:
             try:
@@ -131,12 +131,12 @@ class Benchmark:
 
     @property
     def results(self) -> dict[str, Result | None]:
-        """By backend: samples a second, then ms a sample, ms a batch, and its deviation."""
+        """For each backend: samples/s, ms per sample, ms per batch, and the last's deviation."""
         return dict(self._results)
 
     @property
     def failures(self) -> dict[str, str]:
-        """Why each result that is None is so."""
+        """The reason for each result that is None."""
         return dict(self._failures)
 
     def print_results(self) -> None:
@@ -164,7 +164,7 @@ class Benchmark:
         return name not in BUILT_IN or self._given[f"{_side_of(name)}_model"] is not None
 
     def _has_plain_torch_runners(self) -> bool:
-        """Only they are known to hand the input to the model as it is."""
+        """Returns whether the default runners are used, which pass the input on unchanged."""
         runners = self._given["torch_cpu_runner"], self._given["torch_cuda_runner"]
         return runners == (TorchCpuRunner, TorchCudaRunner)
 

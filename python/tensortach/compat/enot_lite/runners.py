@@ -1,4 +1,4 @@
-"""A backend with its model and input, as one call to time; and the factory that makes them."""
+"""Runners, which join a backend and its input into one call to time, and their factory."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -31,14 +31,14 @@ THREAD_COUNTS = ("inter_op_num_threads", "intra_op_num_threads", "openvino_num_t
 
 
 class BackendRunner(ABC):
-    """What `BackendBenchmark` times."""
+    """The base class of the runners that `BackendBenchmark` times."""
 
     @abstractmethod
     def run(self) -> None:
-        """One inference."""
+        """Run one inference."""
 
     def _running(self) -> AbstractContextManager[object]:
-        """Entered once around all the timed calls, so that none of them pays for it."""
+        """Returns a context that is entered once around all timed calls, and is not timed."""
         return nullcontext()
 
 
@@ -60,7 +60,7 @@ class EnotBackendRunner(BackendRunner):
 
 
 class _TorchRunner(BackendRunner):
-    """In eval mode, without gradients. A model on another device is copied, not moved."""
+    """Runs a module in eval mode without gradients. A module on another device is copied."""
 
     _device: str
     _threads: int | None = None
@@ -74,7 +74,7 @@ class _TorchRunner(BackendRunner):
         self._is_spread: bool | None = None
 
     def torch_run(self, model: Any, inputs: Any) -> Any:
-        """`model(inputs)`, or with a tuple or dict spread out if the model needs that."""
+        """Call `model(inputs)`, or unpack a tuple or dict as arguments if that fails."""
         if self._is_spread is None:
             self._is_spread, result = first_call(model, trial := copied(inputs))
             self._needs_copies = differs(trial, inputs)
@@ -149,7 +149,7 @@ class BackendRunnerFactory:
         self._builders: dict[str, Callable[..., Any]] = {}
 
     def register_builder(self, backend_name: str, builder: Callable[..., Any]) -> None:
-        """`builder` is a callable, or a class whose instance is one. It replaces an earlier one."""
+        """Add or replace a backend. `builder` is a callable, or a class of callable objects."""
         if not callable(builder):
             raise InputError(f"the builder of {backend_name!r} must be callable")
         self._builders[backend_name] = builder

@@ -1,4 +1,4 @@
-"""The keys and strings of `benchmark`'s result, which programs parse."""
+"""Formats `benchmark`'s result. Programs parse these keys and strings, so they are fixed."""
 
 import contextlib
 import platform

@@ -1,4 +1,4 @@
-"""Benchmarks over a data set as JSON: run and save, load, and run again."""
+"""Saves a benchmark's result as JSON, loads it, and runs it again."""
 
 import contextlib
 import json
@@ -62,7 +62,7 @@ def save_benchmark_results(
 
 
 def load_benchmark_info(load: StrPath) -> BenchmarkInfo:
-    """From a JSON file, or from JSON text. Unknown keys are ignored."""
+    """Load a result from a JSON file, or from JSON text. Unknown keys are ignored."""
     if not (load and isinstance(load, str | os.PathLike)):
         raise InputError(f"load must be a file's path or JSON text, not {load!r:.50}")
     name = os.fspath(load)

@@ -21,7 +21,7 @@ _Count = Annotated[int, Field(ge=0)]
 
 
 class Framework(str, Enum):
-    """Files of all of these load. deepsparse, keras and tensorflow_v1 do not run."""
+    """The frameworks that a saved result may name. Only the first five can be run."""
 
     unknown = "unknown"
     onnx = "onnx"
@@ -34,7 +34,7 @@ class Framework(str, Enum):
 
 
 class _Model(BaseModel):
-    """With the two methods of pydantic 1 that programs write their results with."""
+    """A pydantic model that keeps pydantic 1's `dict` and `json` methods."""
 
     def dict(self, **options: Any) -> builtins.dict[str, Any]:
         return self.model_dump(**options)
@@ -85,7 +85,10 @@ class BatchBenchmarkResult(_Model):
 
 
 class BenchmarkResult(_Model):
-    """`batch_times_median_90` is the median of the fastest 90%; `batch_times_p90` a percentile."""
+    """The summary of a benchmark's batches, with times in seconds.
+
+    `batch_times_median_90` is the median of the fastest 90%; `batch_times_p90` is a percentile.
+    """
 
     results: list[BatchBenchmarkResult] = []
     batch_times_mean: _Positive
@@ -108,7 +111,7 @@ class BenchmarkResult(_Model):
     def from_results(
         cls, results: Iterable[BatchBenchmarkResult | float], batch_size: int | None = None
     ) -> BenchmarkResult:
-        """From timed batches, or from their seconds and one `batch_size`."""
+        """Summarize timed batches, given as results or as seconds with one `batch_size`."""
         batches = []
         for result in results:
             if isinstance(result, BatchBenchmarkResult):
@@ -149,7 +152,7 @@ class BenchmarkConfig(_Model):
 
 
 class BenchmarkInfo(_Model):
-    """What a saved file holds."""
+    """The contents of a saved result file."""
 
     framework: Framework
     package_versions: builtins.dict[str, str | None]

@@ -1,4 +1,4 @@
-"""What every benchmark over a data set does: batches, warm-up, progress and the summary."""
+"""The base class of benchmarks over a data set: batching, warm-up, progress and the summary."""
 
 import math
 import os
@@ -43,7 +43,7 @@ class BenchmarkRunner(ABC):
         *args: Any,
         **kwargs: Any,
     ) -> BenchmarkResult:
-        """The summary of `run_iter`. Further arguments go to `run_batch`."""
+        """Run the benchmark and return its summary. Further arguments go to `run_batch`."""
         batches = self.run_iter(data, desc, show_progress, load_data_kwargs, *args, **kwargs)
         return BenchmarkResult.from_results(list(batches), self.batch_size)
 
@@ -56,7 +56,7 @@ class BenchmarkRunner(ABC):
         *args: Any,
         **kwargs: Any,
     ) -> Iterator[BatchBenchmarkResult]:
-        """Each batch's result after the warm-up: `iterations` of them, or one pass for 0."""
+        """Yield each batch's result after the warm-up: `iterations` of them, or one pass for 0."""
         iterations = whole_number("iterations", self.iterations, 0)
         warm_ups = whole_number("warmup_iterations", self.warmup_iterations, 0)
         options = load_data_kwargs or {}
@@ -64,7 +64,9 @@ class BenchmarkRunner(ABC):
         if iterations:
             total: int | None = warm_ups + iterations
             passes = (
-                cycle(loaded) if isinstance(data, Iterator) else self._on(loaded, data, options)
+                cycle(loaded)
+                if isinstance(data, Iterator)
+                else self._repeated_passes(loaded, data, options)
             )
             batches: Iterator[Any] = islice(passes, total)
         else:
@@ -82,7 +84,7 @@ class BenchmarkRunner(ABC):
             raise InputError("data gave no batch")
 
     def load_data(self, data: Any, **kwargs: Any) -> Iterable[Any]:
-        """Full batches, as dicts of arrays by input name; from 100 generated samples for None.
+        """Return full batches, as dicts of arrays by input name. None generates 100 samples.
 
         There are `total_iterations` of them, by default the warm-up's and the timed ones; 0 is one
         pass. The other keywords are `batch_size`, and `shapes` as in `race`.
@@ -165,23 +167,27 @@ class BenchmarkRunner(ABC):
     def warmup_iterations(self) -> int: ...
 
     def _load_for(self, data: Any, shapes: Shapes | None) -> Model:
-        """A subclass's model may be anything. Where it tells nothing, the data's shapes stand."""
+        """Loads the model. If it is of a kind that we cannot read, the data sets the shapes."""
         model = self.model
         if isinstance(model, str | os.PathLike):
-            tells = os.path.exists(expanded(model))  # noqa: PTH110
+            is_readable = os.path.exists(expanded(model))  # noqa: PTH110
         else:
-            tells = callable(model) or is_instance(model, "onnx", "ModelProto")
-        return load_model(located(model) if tells or data is None else _any_model, data, shapes)
+            is_readable = callable(model) or is_instance(model, "onnx", "ModelProto")
+        return load_model(
+            located(model) if is_readable or data is None else _any_model, data, shapes
+        )
 
-    def _on(self, loaded: Iterable[Any], data: Any, options: Mapping[str, Any]) -> Iterator[Any]:
-        """Pass after pass, with none of them kept in memory."""
+    def _repeated_passes(
+        self, loaded: Iterable[Any], data: Any, options: Mapping[str, Any]
+    ) -> Iterator[Any]:
+        """Yields the batches of one pass after another, keeping none in memory."""
         while first := list(islice(rest := iter(loaded), 1)):
             yield from chain(first, rest)
             loaded = self.load_data(data, **options)
 
 
 class _Batches:
-    """Going round the samples, so that every batch is full."""
+    """Yields full batches, starting again from the first sample when the data runs out."""
 
     def __init__(self, loaded_model: Model, size: int, total: int) -> None:
         check_batch_fits(loaded_model.rows, size)
@@ -208,13 +214,13 @@ def _any_model(*inputs: Any, **named: Any) -> None:
 
 
 def _is_labelled(data: Any) -> bool:
-    """Whether it may be pairs of an input and a label, as most PyTorch data sets are."""
+    """Returns whether the data may be (input, label) pairs, as most PyTorch data sets are."""
     is_pairs = isinstance(data, dict) and list(data) == ["arr_0", "arr_1"]
     return is_pairs and isinstance(data["arr_1"], list) and np.ndim(data["arr_1"][0]) == 0
 
 
 def _stacked(data: Any) -> Any:
-    """A list, generator or PyTorch data set of samples, as rows of each of their parts."""
+    """Turns a list, generator or PyTorch data set of samples into one list for each input."""
     if is_instance(data, "torch.utils.data", "DataLoader"):
         data = data.dataset
     if isinstance(data, Iterator) or is_instance(data, "torch.utils.data", "Dataset"):

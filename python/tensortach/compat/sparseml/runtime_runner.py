@@ -71,7 +71,7 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
         self._settings: Settings | None = None
 
     def run_batch(self, batch: Any, *args: Any, **kwargs: Any) -> BatchBenchmarkResult:
-        """Only the runtime's call is timed. A batch of a new shape loads the model for it."""
+        """Time the runtime's call on one batch. A new shape first reloads the model, untimed."""
         if args or kwargs:
             raise InputError("the built-in runtimes take their options in framework_args")
         if self._session is None or _layout_of(batch) != self._layout:
@@ -114,7 +114,7 @@ class RuntimeBenchmarkRunner(BenchmarkRunner):
 
     @property
     def inference_provider(self) -> FrameworkInferenceProviderInfo:
-        """After a run, its `properties` are what the runtime says that it used."""
+        """The provider. After a run, its `properties` are the runtime's reported settings."""
         return FrameworkInferenceProviderInfo(
             name=self._provider,
             description=f"{self._runtime} on the {self.device.upper()}",
@@ -182,7 +182,7 @@ def _provider_and_device(provider: str | None, device: str | None) -> tuple[str,
 
 
 def _runtime_for(framework: str | None, provider: str) -> str | None:
-    """None leaves the choice to the model."""
+    """Returns the runtime's name, or None for the model's own."""
     name = "unknown" if framework is None else str(getattr(framework, "value", framework)).lower()
     if name != "unknown" and name not in _RUNTIME_OF:
         lack = "tensortach cannot run the" if name in Framework.__members__ else "unknown"

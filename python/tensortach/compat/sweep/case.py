@@ -1,4 +1,4 @@
-"""One row of a sweep, and the measurements that it is made of."""
+"""Measures one case of a sweep: one model size, batch size and precision."""
 
 import copy
 import math
@@ -31,7 +31,7 @@ _RUNS = 5
 def make_synthetic_data(
     n_samples: int, n_features: int, n_classes: int, seed: int = 42
 ) -> tuple[FloatArray, npt.NDArray[np.int32]]:
-    """Standard normal float32 rows, and int32 labels that are drawn apart from them."""
+    """Return standard normal float32 samples, and random int32 labels unrelated to them."""
     shape = whole_number("n_samples", n_samples), whole_number("n_features", n_features)
     classes = whole_number("n_classes", n_classes)
     generator = np.random.default_rng(whole_number("seed", seed, 0))
@@ -42,7 +42,7 @@ def make_synthetic_data(
 def measure_inference_latency_per_sample(
     model: MLP, X: npt.ArrayLike, precision: str = "float32", runs: int = 5
 ) -> float:
-    """The mean seconds of `runs` warm forward passes over all of `X`, divided by its rows."""
+    """Return the mean seconds per sample, over `runs` warm forward passes of all of `X`."""
     runs = whole_number("runs", runs)
     call = _forward(model, X, precision)
     BlockTimer(*call, BlockOptions()).warm_up()
@@ -52,7 +52,7 @@ def measure_inference_latency_per_sample(
 def measure_batch_throughput(
     model: MLP, X: npt.ArrayLike, precision: str = "float32", runs: int = 5
 ) -> float:
-    """Samples a second: the reciprocal of `measure_inference_latency_per_sample`."""
+    """Return samples per second: the reciprocal of `measure_inference_latency_per_sample`."""
     return 1 / measure_inference_latency_per_sample(model, X, precision, runs)
 
 
@@ -92,7 +92,7 @@ class Case:
         return "x".join(map(str, self.layer_sizes))
 
     def check(self, names: Sequence[str] = ("layer_sizes", "precision_mode", "batch_size")) -> None:
-        """`names` are what the caller calls the sizes, the precision and the batch size."""
+        """Checks the arguments. Errors call the sizes, precision and batch size by `names`."""
         one_of("precision", self.precision, PRECISIONS, f"{names[1]}: ")
         whole_number(names[2], self.batch_size)
         whole_number("n_samples", self.n_samples)
@@ -108,10 +108,10 @@ class Case:
         model = MLP(self.layer_sizes, self.activations, self.seed)
         sizes, spare = model.layer_sizes, copy.deepcopy(model)
         x, y = make_synthetic_data(self.n_samples, sizes[0], sizes[-1], self.seed)
-        # The untimed passes repeat one epoch on a copy, whose weights a rate of 0 keeps sound.
+        # The untimed passes repeat one epoch on a copy, at a learning rate of 0 to stay finite.
         epoch = partial(spare.fit, x, y, 1, 0.0, self.batch_size, seed=self.seed)
         usage = usage_of_calls(epoch, (), math.inf)
-        # Second, so that the first row is not charged with what the process sets up once.
+        # This comes second, so that the process's one-time set-up is not counted.
         with MemoryTracker() as memory:
             epoch()
         _, epoch_s = measure_training_time_per_epoch(
@@ -151,7 +151,7 @@ class Case:
         return row
 
     def measure_to_send(self, enable_profiling: bool) -> tuple[Row, bytes | None]:
-        """The row and its profile's contents, since a cluster's hosts may share no folder."""
+        """Returns the row and its profile's bytes, since a cluster's hosts may share no folder."""
         with tempfile.TemporaryDirectory(prefix="tensortach-") as folder:
             report = Path(folder, "profile.json") if enable_profiling else None
             row = self.measure(report)

@@ -33,7 +33,7 @@ def benchmark_one_setup(
     seed: int = 42,
     enable_profiling: bool = False,
 ) -> Row:
-    """One row of a sweep. Its profile goes under benchmarks/profiles/."""
+    """Measure one case, and return its row. Its profile goes under benchmarks/profiles/."""
     case = Case(layer_sizes, activations, precision_mode, batch_size, n_samples, epochs, seed)
     case.check()
     name = f"{case.name}_n{n_samples}_e{epochs}_seed{seed}.json"
@@ -53,10 +53,11 @@ def run_benchmarks(
     *,
     scheduler: object = None,
 ) -> tuple[Path, list[Row]]:
-    """A row for each model, batch size and precision; and their CSV file, under benchmarks/.
+    """Measure each model, batch size and precision. Return the CSV file's path and the rows.
 
-    The file is saved after each row. A row that fails is left out, with a RuntimeWarning.
-    With `scheduler`, a Dask scheduler's address or a `Client`, its cluster measures the rows.
+    The file goes under benchmarks/, and is saved after each row. A row that fails is left out, with
+    a RuntimeWarning. With `scheduler`, a Dask scheduler's address or a `Client`, its cluster
+    measures the rows.
     """
     lists = batch_sizes, precision_modes, model_sizes
     sweep = Sweep(*lists, activations, output_csv, n_samples, epochs, seed, scheduler)
@@ -67,7 +68,7 @@ def run_benchmarks(
 
 
 class Sweep:
-    """Making one checks every argument."""
+    """A sweep and its results so far. The constructor checks every argument."""
 
     def __init__(
         self,
@@ -122,7 +123,7 @@ class Sweep:
             raise InputError(f"no row of the sweep ran: {self.failures[0]}")
 
     def section(self) -> Section:
-        """For a report. It is read from the CSV text, so it is what `report` would make of that."""
+        """Returns the report's section, made from the CSV text just as `report` would make it."""
         # Here, since workers import this module and must stay light.
         from tensortach.report.sections.sweep import sweep_section
         from tensortach.results.readers import sweep as sweep_reader
