@@ -15,13 +15,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 from tensortach.base.arrays import Array
 from tensortach.graph.index_map import IndexMap
 from tensortach.graph.sizes import Dim, Shape
 
 
+@final
 @dataclass(eq=False, repr=False, slots=True)
 class Value:
     """A tensor: the result of `op`, the constant `data`, or else an input of the graph.
@@ -62,6 +63,7 @@ class Value:
         return f"<{self.dtype} {list(self.shape)}>"
 
 
+@final
 @dataclass(eq=False, repr=False, slots=True)
 class Op:
     """An operation. An optional input or weight is None when absent, and weights are constants."""

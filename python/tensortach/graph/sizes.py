@@ -139,6 +139,11 @@ def axes_of(size: Dim) -> set[str]:
     return names
 
 
+def variable_part(size: Dim) -> Dim:
+    """`size` without its constant term."""
+    return size - terms_of(size).get((), 0)
+
+
 def product(sizes: Iterable[Dim]) -> Dim:
     total: Dim = 1
     for size in sizes:

@@ -88,12 +88,13 @@ class Core:
 
     def require(self, smaller: Dim, larger: Dim, reason: str) -> None:
         """Makes sure that `smaller <= larger`: now if that can be decided, or else in each call."""
-        if sizes.at_most(smaller, larger):
+        if self._is_known(smaller, larger):
             return
         if sizes.at_most(larger + 1, smaller):
             raise InputError(reason)
         message = f"node {self.name!r} cannot run at these sizes: {reason}"
-        self.limits.setdefault(larger - smaller, SizeLimit(smaller, larger, message))
+        # This replaces a weaker limit on the same formula.
+        self.limits[sizes.variable_part(larger - smaller)] = SizeLimit(smaller, larger, message)
 
     def require_equal(self, a: Dim, b: Dim, what: str) -> Dim:
         """Makes sure that two sizes are equal, and returns the one with the simpler formula."""
@@ -122,6 +123,8 @@ class Core:
 
     def at_most(self, smaller: Dim, larger: Dim) -> bool:
         """Whether `smaller <= larger`. If only an empty axis could break that, it is ruled out."""
+        if self._is_known(smaller, larger):
+            return True
         if not sizes.at_most(smaller, larger, least=1):
             return False
         names = " or ".join(sorted(sizes.axes_of(larger - smaller)))
@@ -136,6 +139,11 @@ class Core:
     def maximum(self, a: Dim, b: Dim) -> Dim:
         least = self.minimum(a, b)
         return b if least == a else a if least == b else sizes.maximum(a, b)
+
+    def _is_known(self, smaller: Dim, larger: Dim) -> bool:
+        limit = self.limits.get(sizes.variable_part(larger - smaller))
+        margin = limit.larger - limit.smaller if limit else 0
+        return sizes.at_most(smaller, larger) or sizes.at_most(margin, larger - smaller)
 
     def _complexity(self, size: Dim) -> int:
         """Orders sizes: numbers, then free axes as the inputs list them, then formulas."""

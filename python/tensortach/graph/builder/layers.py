@@ -198,8 +198,7 @@ def affine_indices(indices: Array, size: Dim) -> tuple[Dim, list[int]] | None:
         int(indices[corner]) - first if count > 1 else 0
         for corner, count in zip(corners, indices.shape, strict=True)
     ]
-    grid = np.indices(indices.shape, sparse=True)
-    line = first + sum(step * places for step, places in zip(steps, grid, strict=True))
+    line = first + np.tensordot(np.array(steps, int), np.indices(indices.shape), 1)
     if (indices != line).any() or indices.min() < 0 <= indices.max():
         return None
     return (size + first if first < 0 else first), steps
@@ -209,4 +208,4 @@ def _as_matrix(x: Value) -> Array | None:
     data = x.constant
     if data is None or sizes.product(x.shape[:-2]) != 1 or not data.size:
         return None
-    return data[(0,) * (data.ndim - 2)]
+    return data.reshape(data.shape[-2:])

@@ -1,7 +1,7 @@
 """The operations that only show or place values: views, reshapes and assembled tensors."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -238,6 +238,8 @@ def _view_of_array(data: Array, index: IndexMap) -> Array:
         places = np.moveaxis(np.indices(shape.tolist()), 0, -1) @ steps + start
         flat = places @ np.cumprod([1, *data.shape[:0:-1]])[::-1][: data.ndim]
         return np.asarray(data.ravel()[flat], object)
-    first = data[(*(slice(at, None) for at in start), ...)]
+    corner: tuple[Any, ...] = (*(slice(at, None) for at in start), ...)
     strides = steps @ np.array(data.strides, int)
-    return np.lib.stride_tricks.as_strided(first, shape.tolist(), strides.tolist(), writeable=False)
+    return np.lib.stride_tricks.as_strided(
+        data[corner], shape.tolist(), strides.tolist(), writeable=False
+    )

@@ -91,7 +91,7 @@ def _as_activation(b: Builder, form: _Form) -> Value | None:
         factor = form.gain.coef[1] / gain.coef[1]
         offset = form.plain(0) - factor * plain(0)
         if _close(form.gain, gain * factor) and _close(form.plain, plain * factor + offset):
-            shift, slope = u.coef.tolist()
+            shift, slope = float(u.coef[0]), float(u.coef[1])
             if not shift and abs(slope - 1) < _CONSTANT_TOLERANCE:
                 slope, factor = 1.0, factor * slope
             y = b.elementwise(name, b.add(b.mul(form.z, slope), shift))

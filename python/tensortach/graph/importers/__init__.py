@@ -1,0 +1,1 @@
+"""Importers, each of which turns a source's model into a Program."""

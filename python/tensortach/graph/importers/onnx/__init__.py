@@ -1,0 +1,45 @@
+"""Imports an ONNX model. docs/operators.md lists what it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tensortach.backend.program import Program
+from tensortach.base.errors import UnsupportedModelError
+from tensortach.graph.builder import AxisIsBound, Builder
+from tensortach.graph.importers.onnx.inputs import declare_inputs
+from tensortach.graph.importers.onnx.state_pairs import suggest_state
+from tensortach.graph.importers.onnx.support import with_unsupported_operators
+from tensortach.graph.importers.onnx.walk import Walk
+from tensortach.graph.passes import to_program
+from tensortach.graph.sizes import Dim
+
+if TYPE_CHECKING:
+    import onnx
+
+__all__ = ["import_onnx", "suggest_state"]
+
+
+def import_onnx(
+    model: onnx.ModelProto,
+    *,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    state: Mapping[str, str] | None = None,
+) -> Program:
+    """The model as a Program.
+
+    `shapes` fixes inputs' axes, `constants` turns inputs into constants, and `state` maps outputs
+    to the inputs that they feed. An axis that the model forces to equal another size takes it.
+    """
+    bound: dict[str, Dim] = {}
+    while True:
+        b = Builder()
+        inputs = declare_inputs(b, model, shapes or {}, constants or {}, bound)
+        try:
+            return to_program(b, Walk(b, model).outputs(inputs), state)
+        except AxisIsBound as found:
+            bound[found.axis] = found.size
+        except UnsupportedModelError as refusal:
+            raise with_unsupported_operators(model, refusal) from None
