@@ -76,6 +76,8 @@ def is_number(cell: str) -> bool:
 
 
 def parse(cell: str, mark: str) -> float | None:
+    if cell.isascii() and cell.replace(mark, "", 1).isdigit():  # The usual case, quickly.
+        return float(cell.replace(mark, "."))
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     if re.search(r"\d\s+(?!\d{3}\b)[-+\d]", text):  # Several numbers, not groups of three digits.
         return None

@@ -1,5 +1,6 @@
 """`tensortach compare`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -28,8 +29,16 @@ def compare_command(
     from tensortach.results.units import parse_threshold
 
     out = output.Output([base, new], html=html, as_json=as_json, as_markdown=as_markdown, unit=unit)
-    comparison = compare_named(base, new, parse_threshold(threshold))
-    out.deliver(
-        comparison, print_comparison, lambda: [comparison_section(comparison, unit)], to_markdown
-    )
+    # A large file becomes millions of objects with no cycles. Scanning them is a third of the time.
+    gc.disable()
+    try:
+        comparison = compare_named(base, new, parse_threshold(threshold))
+        out.deliver(
+            comparison,
+            print_comparison,
+            lambda: [comparison_section(comparison, unit)],
+            to_markdown,
+        )
+    finally:
+        gc.enable()
     raise typer.Exit(exit_status(comparison, strict))

@@ -69,7 +69,7 @@ def judge(
 
 
 def _has_interval(base: Timing, new: Timing) -> bool:
-    return min(len(base.process_s), len(new.process_s)) > 1
+    return len(base.process_s) > 1 and len(new.process_s) > 1
 
 
 def _drift(base: Timing, new: Timing) -> float | None:

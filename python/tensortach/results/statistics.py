@@ -112,7 +112,7 @@ def unpaired_ratio(
 
 
 def median(samples_s: Sequence[float]) -> float:
-    return max(float(_middle(list(samples_s))), _SHORTEST_S)
+    return max(float(_middle(samples_s)), _SHORTEST_S)
 
 
 def geometric_mean(samples_s: Sequence[float]) -> float:

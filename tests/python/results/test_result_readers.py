@@ -1,6 +1,7 @@
 """Every kind of file that `compare` reads, as its tool wrote it and as people save it."""
 
 import copy
+import cProfile
 import csv
 import io
 import json
@@ -244,6 +245,22 @@ def test_sweeps_on_other_hosts_or_other_data_are_not_comparable(read):
     moved = here.replace("host-1", "host-2", 1)
     assert verdicts(read(here), read(moved)) == ["not comparable"] * 2 + ["same"] * 2
     assert set(verdicts(read(SWEEP), read(SWEEP.replace("2048", "64")))) == {"not comparable"}
+
+
+def test_comparing_sweeps_takes_few_steps_a_row_however_many_rows(exit_status):
+    """Calls are counted in place of time. Laying the table out with rich took 3,600 a row."""
+
+    def calls(rows):
+        header, row, _ = SWEEP.splitlines()
+        lines = [header, *(row.replace("x32x", f"x{width}x") for width in range(rows))]
+        Path("sweep.csv").write_text("\n".join(lines))
+        with cProfile.Profile() as profile:
+            assert exit_status("compare", "sweep.csv", "sweep.csv") == 0
+        return sum(entry.callcount for entry in profile.getstats())
+
+    _, few, some, many = map(calls, (1, 1000, 2000, 3000))
+    assert many - some == pytest.approx(some - few, rel=0.05)
+    assert (many - some) / 1000 < 800
 
 
 def with_row(**fields):

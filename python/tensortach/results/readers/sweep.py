@@ -1,4 +1,4 @@
-"""The sweep's CSV, also after a spreadsheet has saved it. Columns are found by name."""
+"""Reads the sweep's CSV, also after a spreadsheet has saved it. Columns are found by name."""
 
 import csv
 import io
@@ -22,6 +22,7 @@ _CASE = ("layer_sizes", "precision_mode", "batch_size")
 _EPOCH, _LATENCY = "train_time_per_epoch_s", "inference_latency_per_sample_s"
 _RATE = "batch_throughput_samples_per_s"
 _EXTRAS = ("final_train_accuracy", "peak_memory_mb")
+_READ = {*_CASE, _EPOCH, _LATENCY, _RATE, *_EXTRAS, "machine", "n_samples"}
 _LAYERS = re.compile(r"\d+(x\d+)+")
 # The two ways to keep a spreadsheet from evaluating a cell.
 _GUARDED = re.compile(r"""'(.*)|="(.*)\"""", re.DOTALL)
@@ -41,12 +42,13 @@ def read(text: str) -> Run:
         raise InputError(f"it has no column {_EPOCH} or {_LATENCY}")
     if twice := [name for name in (*_CASE, _EPOCH, _LATENCY, _RATE) if names.count(name) > 1]:
         raise InputError(f"it has two columns named {twice[0]}")
-    # With its empty cells, which a spreadsheet adds above a remark beside the table.
+    # This counts the empty cells that a spreadsheet adds above a remark next to the table.
     width = len(next(csv.reader(islice(io.StringIO(text, newline=""), header_line - 1, None))))
+    columns = {name: at for at, name in enumerate(names) if name in _READ}
     lines: list[tuple[int, dict[str, str]]] = []
     for line, cells in sheet.split(text, delimiter):
-        case = dict.fromkeys(names, "") | dict(zip(names, map(_text, cells), strict=False))
-        # Titles, totals, remarks and repeated headers are no rows.
+        case = {name: _text(cells[at]) if at < len(cells) else "" for name, at in columns.items()}
+        # Titles, totals, remarks and repeated headers are not rows.
         is_row = _LAYERS.fullmatch(case[_CASE[0]].lower()) or (
             case[_CASE[1]] and sheet.is_number(case[_CASE[2]])
         )
@@ -75,6 +77,8 @@ def _header(text: str) -> tuple[str, sheet.Line] | None:
 
 
 def _text(cell: str) -> str:
+    if cell.isascii() and not cell.startswith(("'", "=")):
+        return cell.strip()
     text = unicodedata.normalize("NFKC", cell).replace("\u200b", "").strip()
     guarded = _GUARDED.fullmatch(text)
     return guarded[1] or guarded[2] or "" if guarded else text
@@ -106,7 +110,7 @@ def _rows(line: int, case: dict[str, str], mark: str) -> list[Imported]:
     if case.get("n_samples"):
         conditions["n_samples"] = str(round(number("n_samples")))
     rows = []
-    # No verdict rests on these two, so a cell that is no number is passed over.
+    # No verdict rests on these two, so a cell that is not a number is ignored.
     accuracy, mebibytes = (sheet.parse(case.get(column, ""), mark) for column in _EXTRAS)
     for work, time_s in seconds.items():
         name = f"{layers} {precision} b{size} {work}"
