@@ -21,6 +21,7 @@ import math
 import random
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -40,9 +41,9 @@ Call = Callable[[], object]
 
 
 class Workload(NamedTuple):
-    """The calls to time. `error()` compares our result with float64, after the timing."""
+    """Makes each call to time. `error()` compares our result with float64, after the timing."""
 
-    calls: dict[str, Call]
+    makers: dict[str, Callable[[], Call]]
     error: Callable[[], float]
 
 
@@ -77,29 +78,31 @@ def compiled(function: Any) -> Any:
     return torch.compile(function, mode="max-autotune-no-cudagraphs", dynamic=False)
 
 
-def forward(mlp: tt.MLP, batch_size: int, device: str, compiles: bool) -> Workload:
+def forward(mlp: tt.MLP, batch_size: int, device: str) -> Workload:
     x = torch.randn(batch_size, mlp.layer_sizes[0], device=device).half()
     module = torch_copy(mlp, device).half().requires_grad_(False)
     ours_x: Any = x
     y: Any = x.new_empty(batch_size, mlp.layer_sizes[-1])
     if device == "cpu":
         ours_x, y = CudaArray.upload(x.numpy()), CudaArray.upload(y.numpy())
-    calls: dict[str, Call] = {"ours": lambda: mlp(ours_x, "float16", y), "eager": lambda: module(x)}
-    if device == "cuda":
-        calls["our graph"], calls["graph"] = graph_of(calls["ours"]), graph_of(calls["eager"])
-    if compiles:
-        tuned = compiled(module)
-        calls["compile"] = graph_of(lambda: tuned(x))
+    ours, eager = partial(mlp.forward, ours_x, "float16", y), partial(module, x)
+    makers: dict[str, Callable[[], Call]] = {
+        "ours": lambda: ours,
+        "eager": lambda: eager,
+        "graph": lambda: graph_of(eager),
+        "our graph": lambda: graph_of(ours),
+        "compile": lambda: graph_of(partial(compiled(module), x)),
+    }
 
     def error() -> float:
         found = (y if device == "cuda" else torch.from_numpy(y.download()))[-4096:]
         wanted = torch_copy(mlp, device).double().requires_grad_(False)(x[-4096:].double())
         return float((found - wanted).norm() / wanted.norm())
 
-    return Workload(calls, error)
+    return Workload(makers, error)
 
 
-def training(mlp: tt.MLP, batch_size: int, device: str, compiles: bool) -> Workload:
+def training(mlp: tt.MLP, batch_size: int, device: str) -> Workload:
     x, y = (torch.randn(batch_size, mlp.layer_sizes[end], device=device) for end in (0, -1))
     options = TrainOptions(
         "squared_error", "adamw", LEARNING_RATE, 0.0, WEIGHT_DECAY, batch_size, False, 0
@@ -134,23 +137,27 @@ def training(mlp: tt.MLP, batch_size: int, device: str, compiles: bool) -> Workl
         return step
 
     trainers = [trainer]
-    calls: dict[str, Call] = {"ours": lambda: trainer.step(*data), "eager": peer()}
-    if device == "cuda":
-        # A graph replays the step number that it captured, which changes no work.
+
+    def our_graph() -> Call:
+        """The graph replays the step number that it captured, which changes none of the work."""
         stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        captured = CudaMlpTrainer(mlp._layers, options, "float16", stream.cuda_stream)
-        trainers.append(captured)
-        calls["our graph"] = graph_of(lambda: captured.step(*data), stream)
-        calls["graph"] = graph_of(peer())
-    if compiles:
-        calls["compile"] = graph_of(peer(compiled))
+        trainers.append(CudaMlpTrainer(mlp._layers, options, "float16", stream.cuda_stream))
+        return graph_of(partial(trainers[-1].step, *data), stream)
+
+    makers: dict[str, Callable[[], Call]] = {
+        "ours": lambda: partial(trainer.step, *data),
+        "eager": peer,
+        "graph": lambda: graph_of(peer()),
+        "our graph": our_graph,
+        "compile": lambda: graph_of(peer(compiled)),
+    }
 
     def error() -> float:
         # Steps after a loss that is not finite do nothing, and so take no time.
         is_finite = all(math.isfinite(each.score().loss) for each in trainers)
         return first_error if is_finite else math.nan
 
-    return Workload(calls, error)
+    return Workload(makers, error)
 
 
 def seconds_per_call(call: Call, count: int) -> float:
@@ -184,13 +191,19 @@ def run(row: Row, rehearses: bool, compiles: bool) -> str:
     mlp = tt.MLP(sizes, ["relu"] * (len(sizes) - 2) + ["identity"]).to("cuda")
     prepare = forward if row.work == "forward" else training
     if rehearses:
-        workload = prepare(mlp, min(row.batch_size, 5), "cpu", False)
-        for call in workload.calls.values():
-            call()
+        workload = prepare(mlp, min(row.batch_size, 5), "cpu")
+        for name in ("ours", "eager"):
+            workload.makers[name]()()
         print(f"| {row.work} | {row.shape} | error {(error := workload.error()):.3%} |")
         return "undecided" if error <= MAX_ERROR else "wrong"
-    workload = prepare(mlp, row.batch_size, "cuda", compiles)
-    return report(row, take_turns(workload.calls), workload.error())
+    workload, calls = prepare(mlp, row.batch_size, "cuda"), {}
+    for name, make in workload.makers.items():
+        if compiles or name != "compile":
+            calls[name] = make()
+            # This first figure survives in the log if a later capture or compilation fails.
+            seconds = min(seconds_per_call(calls[name], 10) for _ in range(3))
+            print(f"{row.work} {row.shape}, {name}: about {seconds * 1e6:.1f} us", file=sys.stderr)
+    return report(row, take_turns(calls), workload.error())
 
 
 def main(arguments: list[str]) -> int:
