@@ -1,4 +1,4 @@
-// Each function takes its CudaArrays in the order of its C namesake, outputs last.
+// Each function takes its CudaArrays in the order of the C function, outputs last.
 #include "tensortach/cuda_ops.h"
 
 #include <string>
@@ -15,7 +15,7 @@ using SgdStep = std::tuple<double, double, double>;
 
 enum class Layout { any_strides, last_axis_whole, row_major };
 
-// An empty array has no address, and the library takes null for a mistake.
+// An empty array has no address, and the library treats null as an error.
 template <typename T> T *items_of(handle array) {
     static T never_read;
     T *items = values_of<T>(array);
@@ -67,7 +67,7 @@ DeviceView strided(handle array) { return {array, Layout::any_strides, true}; }
 DeviceView sliced(handle array) { return {array, Layout::last_axis_whole, true}; }
 DeviceView out(handle array) { return {array, Layout::any_strides, false}; }
 
-// Without the GIL, since a launch waits once the stream's queue is full.
+// The call releases the GIL, since a launch waits once the stream's queue is full.
 template <typename Function, typename... Arguments>
 void run(Function function, const Arguments &...arguments) {
     const KernelScope scope;

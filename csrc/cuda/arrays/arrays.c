@@ -7,7 +7,8 @@ enum { FOLD_RUN = 32 };
 
 static size_t runs_of(size_t length, size_t run) { return length / run + (length % run != 0); }
 
-/* Along the axis that is so many from the last, once it is broadcast to `length`. */
+/* Finds the array's stride along the axis `from_last` places before its last, when that axis is
+ * broadcast to `length`. */
 static tach_status stride_of(const tach_array *array, size_t from_last, size_t length,
                              int64_t *stride) {
     *stride = 0;
@@ -20,7 +21,7 @@ static tach_status stride_of(const tach_array *array, size_t from_last, size_t l
                      array->shape[axis], length);
 }
 
-/* Axes that follow one another in every operand become one. */
+/* Adds an axis, and merges it with the previous one if they are contiguous in every operand. */
 static tach_status add_axis(tach_array_map_parameters *map, size_t length, const int64_t *strides) {
     bool continues = map->rank > 0;
     for (size_t k = 0; continues && k < TACH_MAP_OPERANDS; k++) {

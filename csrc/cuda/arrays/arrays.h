@@ -1,5 +1,5 @@
-/* What Python's tensors need beyond cuda_ops.h, on the legacy default stream. The caller answers
- * for the pointers, and for the offsets of a gather or a scatter. */
+/* The array operations that Python's tensors need beyond cuda_ops.h. They run on the legacy default
+ * stream. The caller must check the pointers, and the offsets of a gather or a scatter. */
 #ifndef TACH_CUDA_ARRAYS_H
 #define TACH_CUDA_ARRAYS_H
 
@@ -8,7 +8,8 @@
 
 enum { TACH_ARRAY_MAX_RANK = 64 };
 
-/* Strides count values. With `is_number` only `real` and `whole` count. */
+/* An array or a scalar. Strides are in elements. With `is_number`, only `real` and `whole` are
+ * read. */
 typedef struct {
     bool is_number;
     float real;
@@ -24,10 +25,11 @@ typedef struct {
 tach_status tach_cuda_array_map(tach_array_map_op op, bool in_floats,
                                 const tach_array arrays[TACH_MAP_OPERANDS]);
 
-/* Over the whole length, which only a sum allows to be 0. `parts` and `places` are not read. */
+/* Reduces over the whole length, which may be 0 only for a sum. `parts` and `places` are not read.
+ */
 tach_status tach_cuda_array_fold(tach_array_fold_parameters fold);
 
-/* For each of `count` values, at least one, the sum of those before it; and the sum of all. */
+/* Computes the exclusive prefix sums of `count` values, at least one, and their total. */
 tach_status tach_cuda_array_scan(const void *values, tach_value_type type, size_t count,
                                  int64_t *sums_before, int64_t *total);
 

@@ -1,5 +1,5 @@
-// Copies, comparisons, integers and indexing, for any type and strides. Memory bounds them all, so
-// one kernel serves every operation through branches that a whole grid takes alike.
+// Copies, comparisons, integers and indexing, for any type and strides. All are memory-bound, so
+// one kernel serves every operation, with branches that are uniform over the grid.
 #include "cuda/kernels/arrays.h"
 #include "cuda/kernels/common.cuh"
 
@@ -67,7 +67,7 @@ TACH_DEVICE float arithmetic(tach_array_map_op op, float a, float b) {
     }
 }
 
-// Unsigned, so that an overflow wraps.
+// The arithmetic is unsigned, so that an overflow wraps around.
 TACH_DEVICE int64_t arithmetic(tach_array_map_op op, int64_t a, int64_t b) {
     uint64_t x = uint64_t(a), y = uint64_t(b), product = 1;
     switch (op) {
@@ -85,7 +85,7 @@ TACH_DEVICE int64_t arithmetic(tach_array_map_op op, int64_t a, int64_t b) {
     }
 }
 
-// SplitMix64, whose values can be had in any order.
+// This is SplitMix64, whose values can be computed in any order.
 TACH_DEVICE float uniform(uint64_t seed, uint64_t place) {
     uint64_t bits = seed + (place + 1) * 0x9e3779b97f4a7c15u;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
@@ -153,7 +153,7 @@ TACH_KERNEL(tach_array_map, tach_array_map_parameters, 256, 4) {
     }
 }
 
-// A NaN is the extreme, and of equals the first.
+// A NaN wins over any number, and of equal values the first one wins.
 template <typename T> TACH_DEVICE bool beats(tach_array_fold_op op, T x, T best, bool is_earlier) {
     if (x == best || (x != x && best != best)) return is_earlier;
     return x != x || (op == TACH_FOLD_MAX ? x > best : x < best);

@@ -8,8 +8,8 @@
 
 typedef enum { TACH_FLOAT32S, TACH_FLOAT16S, TACH_INT64S, TACH_BOOLS } tach_value_type;
 
-/* What becomes of y, given the operands a, b and c, at place i in row-major order. The rules of
- * arithmetic are NumPy's, under its names. */
+/* The operations that compute y from the operands a, b and c, at row-major index i. They have
+ * NumPy's names and follow its rules. */
 #define TACH_MAP_OPS(X)                                                                            \
     X(copy)                                                                                        \
     X(add)                                                                                         \
@@ -46,7 +46,7 @@ typedef enum { TACH_MAP_OPS(TACH_MAP_OP_) } tach_array_map_op;
 
 enum { TACH_MAP_RANK = 8, TACH_MAP_OPERANDS = 4 };
 
-/* Without `values` it is one number, given both ways. */
+/* An operand without `values` is a scalar, which is given both as a float and as an integer. */
 typedef struct {
     void *values;
     tach_value_type type;
@@ -66,7 +66,7 @@ typedef struct {
 
 typedef enum { TACH_FOLD_SUM, TACH_FOLD_MAX, TACH_FOLD_MIN } tach_array_fold_op;
 
-/* (outer, length, inner) becomes (outer, parts, inner); part j takes j, j + parts and so on. */
+/* Reduces (outer, length, inner) to (outer, parts, inner). Part j takes j, j + parts and so on. */
 typedef struct {
     tach_array_fold_op op;
     tach_value_type type, result_type;

@@ -1,6 +1,6 @@
 // Multi-head attention, a tile of scores at a time. A block owns 64 rows and 64 columns of one
-// head's result, so nothing is added atomically; the blocks of a wider head each work the scores
-// out.
+// head's result, so no atomics are needed. If a head is wider, each of its blocks recomputes the
+// scores.
 #include "cuda/kernels/attention.h"
 #include "cuda/kernels/tiles.cuh"
 
@@ -24,12 +24,12 @@ TACH_DEVICE size_t row_start(const Job &p, const Place &place, const tach_sequen
     return place.sequence * of.batch_stride + row * of.row_stride + place.head * p.head_width;
 }
 
-// Of a query, in log_sum_exp and mean_grads.
+// Returns a query's index in log_sum_exp and mean_grads.
 TACH_DEVICE size_t query_index(const Job &p, const Place &place, size_t query) {
     return (place.sequence * p.heads + place.head) * p.queries + query;
 }
 
-// The end of the keys that any of the block's queries sees.
+// Returns the end of the range of keys that the block's queries attend to.
 TACH_DEVICE size_t keys_in_sight(const Job &p, const Place &place) {
     return p.causal ? min(p.keys, place.row + tile_extent(p.queries, place.row)) : p.keys;
 }
@@ -44,7 +44,7 @@ TACH_DEVICE Pairs pairs_at(const Job &p, size_t query, size_t key) {
     return {query, key, tile_extent(p.queries, query), tile_extent(p.keys, key)};
 }
 
-// Bit 4r + c tells whether the patch's query r sees its key c.
+// Bit 4r + c of the result tells whether the patch's query r attends to its key c.
 TACH_DEVICE unsigned sight_of(const Job &p, const Place &place, const Pairs &pairs) {
     unsigned sight = 0;
     FOR_FOUR(c) {
@@ -72,10 +72,10 @@ TACH_DEVICE void pair_up(Patch &dots, const Job &p, const Place &place, const Pa
     multiply_tile(dots, left, right, p.head_width);
 }
 
-// Rounded by itself, so that both passes subtract from the same bits.
+// The product is rounded on its own, so that the forward and backward passes get the same bits.
 TACH_DEVICE float score(const Job &p, float dot) { return fmaf(dot, p.scale, 0.0f); }
 
-// The block's columns of the rows from `row` on.
+// Returns the block's columns of the rows from `row` on.
 TACH_DEVICE Operand own_columns(const Job &p, const Place &place, const tach_sequences &of,
                                 size_t row) {
     return {of.values,     row_start(p, place, of, row) + place.column, 1,
@@ -94,7 +94,7 @@ TACH_DEVICE void store_result(const Job &p, const Place &place, const tach_seque
     }
 }
 
-// The softmax runs along: what has been summed shrinks whenever a higher score turns up.
+// This is an online softmax: the sums so far are rescaled whenever a higher score appears.
 TACH_KERNEL(tach_attend, Job, TACH_TILE_THREADS, 2) {
     const Place place = own_place(p, p.queries, tiles_in(p.head_width), true);
     Patch y = {};
@@ -149,7 +149,8 @@ TACH_DEVICE float of_own_query(const Job &p, const Place &place, const Pairs &pa
     return query < p.queries ? values[query_index(p, place, query)] : 0.0f;
 }
 
-// The weights again, and their gradients. Both start as zeros, and stay so where a key is not seen.
+// Recomputes the attention weights, and their gradients. Both start as zeros, and stay so where a
+// key is masked.
 TACH_DEVICE unsigned recall(Patch &weights, Patch &grads, const Job &p, const Place &place,
                             const Pairs &pairs) {
     pair_up(weights, p, place, pairs, p.query, p.key);
@@ -166,7 +167,7 @@ TACH_DEVICE unsigned recall(Patch &weights, Patch &grads, const Job &p, const Pl
     return sight;
 }
 
-// The weights, and the gradients of the dot products.
+// Recomputes the attention weights, and the gradients of the dot products.
 TACH_DEVICE void recall_dot_grads(Patch &weights, Patch &grads, const Job &p, const Place &place,
                                   const Pairs &pairs) {
     const unsigned sight = recall(weights, grads, p, place, pairs);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* (batch, length, width), without gaps in the last axis. */
+/* An array of shape (batch, length, width), contiguous in its last axis. */
 typedef struct {
     float *values;
     size_t batch_stride, row_stride;
@@ -17,7 +17,7 @@ typedef struct {
     bool causal;
     const bool *padding;
     tach_sequences query, key, value;
-    tach_sequences y; /* going backward, its gradient */
+    tach_sequences y; /* in the backward pass, its gradient */
     tach_sequences query_grad, key_grad, value_grad;
     /* Both are (batch, heads, queries). */
     float *log_sum_exp;

@@ -14,7 +14,7 @@ TACH_DEVICE size_t grid_size() { return size_t(gridDim.x) * blockDim.x; }
 // Unlike fmaxf, it keeps a NaN.
 TACH_DEVICE float larger(float a, float b) { return a > b || a != a ? a : b; }
 
-// Over each group of `lanes` neighbours; every lane gets the result.
+// Reduces over each group of `lanes` adjacent lanes. Every lane gets the result.
 template <unsigned lanes = warp_lanes, typename T> TACH_DEVICE T warp_sum(T value) {
 #pragma unroll
     for (unsigned mask = lanes / 2; mask; mask /= 2) value += shuffle_xor(value, mask);
@@ -37,7 +37,7 @@ TACH_DEVICE float gelu_tanh_gate(float x) {
     return sigmoid(x * (1.5957691f + 0.071354816f * x * x));
 }
 
-// Any activation but softmax, which needs a whole row.
+// Applies any activation but softmax, which needs a whole row.
 TACH_DEVICE float activate(tach_activation activation, float x) {
     switch (activation) {
     case TACH_RELU: return x < 0.0f ? 0.0f : x;
@@ -50,7 +50,8 @@ TACH_DEVICE float activate(tach_activation activation, float x) {
     }
 }
 
-// The derivative. `saved` is the input for the two GELUs and SiLU, and the output for the others.
+// Returns the derivative. `saved` is the input for the two GELUs and SiLU, and the output for the
+// others.
 TACH_DEVICE float activation_slope(tach_activation activation, float saved) {
     const float x = saved;
     switch (activation) {
@@ -60,7 +61,7 @@ TACH_DEVICE float activation_slope(tach_activation activation, float saved) {
     case TACH_GELU: return normal_cdf(x) + x * 0.39894228f * expf(-0.5f * x * x);
     case TACH_GELU_TANH: {
         const float gate = gelu_tanh_gate(x), bell = gate * (1.0f - gate);
-        // Far out the cubic overflows, where the bell has long been zero.
+        // For large |x| the cubic overflows, but the sigmoid's derivative is zero there.
         return gate + x * bell * (bell == 0.0f ? 0.0f : 1.5957691f + 0.21406445f * x * x);
     }
     case TACH_SILU: {

@@ -1,4 +1,4 @@
-// Between float32 and half.
+// Conversions between float32 and half.
 #include "cuda/kernels/common.cuh"
 #include "cuda/kernels/convert.h"
 

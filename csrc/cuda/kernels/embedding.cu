@@ -1,5 +1,5 @@
-// Looking rows up, and summing their gradients in a fixed order. The rows of an id are summed
-// within each chunk first, so that a frequent id does not keep one block busy for long.
+// The embedding lookup, and its gradient, which is summed in a fixed order. The rows of an id are
+// summed within each chunk first, so that a frequent id does not keep one block busy for long.
 #include "cuda/kernels/embedding.h"
 #include "cuda/kernels/rows.cuh"
 
@@ -11,7 +11,7 @@ TACH_KERNEL(tach_look_up, tach_embedding_parameters, TACH_ROW_THREADS, 6) {
     FOR_OWN_COLUMNS(c, row) y[c] = id < p.table_rows ? p.table[id * row.width + c] : NAN;
 }
 
-// A block to each chunk.
+// Each block takes one chunk.
 TACH_KERNEL(tach_link_ids, tach_embedding_backward_parameters, TACH_ID_CHUNK, 4) {
     const size_t first = size_t(blockIdx.x) * TACH_ID_CHUNK;
     const unsigned count = unsigned(min(size_t(TACH_ID_CHUNK), p.count - first));
@@ -42,8 +42,8 @@ TACH_KERNEL(tach_sum_linked_rows, tach_embedding_backward_parameters, 256, 6) {
     }
 }
 
-// Each block owns some rows of the table, and goes through the chunks in order. Within a chunk the
-// rows that lead have different ids, so their order does not matter.
+// Each block owns some rows of the table, and goes through the chunks in order. Within a chunk only
+// each id's first row is added, so their order does not matter.
 TACH_KERNEL(tach_add_chunk_sums, tach_embedding_backward_parameters, TACH_ID_CHUNK, 4) {
     unsigned *found = shared_memory<unsigned>(), *places = found + 1;
     const size_t width = p.width;

@@ -15,7 +15,7 @@ typedef struct {
     float *y;
 } tach_embedding_parameters;
 
-/* Going backward, the ids are taken in chunks of this many. */
+/* The backward pass takes the ids in chunks of this many. */
 enum { TACH_ID_CHUNK = 256 };
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
     const int64_t *ids;
     const float *grad;
     tach_id_link *links; /* one for each id */
-    float *chunk_sums;   /* as grad; only the rows that lead are used */
+    float *chunk_sums;   /* shaped as grad; only an id's first row is used */
     float *table_grad;   /* starts as zeros */
 } tach_embedding_backward_parameters;
 

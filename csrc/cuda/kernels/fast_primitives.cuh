@@ -1,10 +1,11 @@
-// Instructions that only save time. As with primitives.cuh, the emulator has a twin of this header.
+// Faster forms of common operations. As with primitives.cuh, the emulator has its own version of
+// this header.
 #ifndef TACH_CUDA_FAST_PRIMITIVES_CUH
 #define TACH_CUDA_FAST_PRIMITIVES_CUH
 
 #include "cuda/kernels/primitives.cuh"
 
-// Both are within two units of the last place, and take subnormal numbers for zero.
+// Both are accurate to 2 ulp, and flush subnormal numbers to zero.
 TACH_DEVICE float fast_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;

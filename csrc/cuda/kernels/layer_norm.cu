@@ -2,7 +2,8 @@
 #include "cuda/kernels/layer_norm.h"
 #include "cuda/kernels/rows.cuh"
 
-// In two passes, and from the first value, so that a large mean does not swallow the variance.
+// Computes the mean and the variance in two passes, relative to the row's first value, so that a
+// large mean causes no cancellation.
 TACH_DEVICE tach_row_moments moments_of(const Row &row, const float *x, float eps) {
     const float anchor = row.width ? x[0] : 0.0f, count = float(row.width);
     float sum = 0.0f, squares = 0.0f;
@@ -16,7 +17,8 @@ TACH_DEVICE float normalized(float x, tach_row_moments moments) {
     return (x - moments.mean) * moments.inverse_deviation;
 }
 
-// Rounded by itself: fused into the subtraction of its own mean, it would not cancel.
+// The product is rounded on its own. Fused into the subtraction of its mean, it would not cancel
+// exactly.
 TACH_DEVICE float weighted(float grad, float weight) { return fmaf(grad, weight, 0.0f); }
 
 TACH_KERNEL(tach_layer_norm_rows, tach_layer_norm_parameters, TACH_ROW_THREADS, 6) {

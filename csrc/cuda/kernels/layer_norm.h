@@ -4,7 +4,7 @@
 
 #include "cuda/kernels/rows.h"
 
-/* The gradients of weight and bias are first summed over bands of so many rows. */
+/* The gradients of weight and bias are first summed over bands of this many rows. */
 enum { TACH_NORM_BAND_ROWS = 32 };
 
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
     float eps;
     const float *x, *weight, *bias, *grad;
     float *result;                  /* y, or x's gradient */
-    tach_row_moments *moments;      /* of each row, going backward */
+    tach_row_moments *moments;      /* of each row, in the backward pass */
     float *weight_sums, *bias_sums; /* (bands, width) */
 } tach_layer_norm_parameters;
 

@@ -1,4 +1,4 @@
-// Operations on single values, with broadcasting and strides.
+// Elementwise operations, with broadcasting and strides.
 #include "cuda/kernels/map.h"
 #include "cuda/kernels/values.cuh"
 
@@ -20,7 +20,7 @@ TACH_DEVICE float binary(unsigned op, float a, float b) {
     }
 }
 
-// powf may be a few bits off, so the usual exponents go round it.
+// powf may be a few ulp off, so the common exponents avoid it.
 TACH_DEVICE float power(float x, float exponent) {
     if (exponent == 1.0f) return x;
     if (exponent == 2.0f) return x * x;
@@ -29,7 +29,7 @@ TACH_DEVICE float power(float x, float exponent) {
     return powf(x, exponent);
 }
 
-// ReLU stops even a gradient that is not finite.
+// Where ReLU's output is zero, so is its gradient, even if the incoming one is not finite.
 TACH_DEVICE float activate_backward(tach_activation activation, float saved, float grad) {
     if (activation == TACH_RELU) return saved > 0.0f ? grad : 0.0f;
     return grad * activation_slope(activation, saved);
@@ -52,7 +52,7 @@ struct Offsets {
     size_t a, b, y;
 };
 
-// Of item `index` in a row-major walk over the first `rank` axes.
+// Returns the offsets of element `index`, counted in row-major order over the first `rank` axes.
 TACH_DEVICE Offsets offsets_of(const tach_map_parameters &p, size_t rank, size_t index) {
     Offsets offsets = {0, 0, 0};
 #pragma unroll 1
@@ -92,8 +92,8 @@ template <unsigned count> TACH_DEVICE void map(const tach_map_parameters &p) {
 TACH_KERNEL(tach_map_singles, tach_map_parameters, 256, 6) { map<1>(p); }
 TACH_KERNEL(tach_map_fours, tach_map_parameters, 256, 6) { map<4>(p); }
 
-// A copy where a has no gaps along the last axis but one, and y none along the last. A block turns
-// one tile in shared memory, whose odd pitch spreads a column over the banks.
+// Copies a to y, where a is contiguous along the second to last axis and y along the last. A block
+// transposes one tile in shared memory, whose odd pitch avoids bank conflicts.
 TACH_KERNEL(tach_transpose, tach_map_parameters, TACH_TRANSPOSE_THREADS, 6) {
     constexpr unsigned side = TACH_TRANSPOSE_TILE, pitch = side + 1;
     constexpr unsigned step = TACH_TRANSPOSE_THREADS / side;

@@ -57,7 +57,7 @@ TACH_DEVICE void apply_curve(Sums (&sums)[tiles][blocks], unsigned used, unsigne
     });
 }
 
-// Any but softmax. A hidden layer's ReLU is left to `rounded`.
+// Applies any activation but softmax. A hidden layer's ReLU is applied by `rounded` instead.
 template <unsigned tiles, unsigned blocks>
 TACH_DEVICE void activate_values(Sums (&sums)[tiles][blocks], unsigned used,
                                  const tach_fused_step &step) {
@@ -68,9 +68,9 @@ TACH_DEVICE void activate_values(Sums (&sums)[tiles][blocks], unsigned used,
     }
 }
 
-// What softmax knows of a row so far: its peak, and the total of exp(x - peak) over this lane's
-// values. Padding has a bias of minus infinity, and adds nothing. A NaN misses the peak, and
-// reaches the whole row through the total.
+// A row's running softmax state: its maximum `peak`, and the total of exp(x - peak) over this
+// lane's values. Padding has a bias of minus infinity, and adds nothing. The maximum ignores a NaN,
+// which reaches the whole row through the total.
 struct alignas(8) Spread {
     float peak, total;
 };

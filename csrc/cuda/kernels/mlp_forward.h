@@ -33,7 +33,8 @@ enum {
 
 typedef enum { TACH_TO_NEXT_LAYER, TACH_TO_Y, TACH_TO_NOWHERE } tach_step_destination;
 
-/* A softmax in slices has two rounds of steps: one measures the rows, and the other stores them. */
+/* A softmax in slices has two rounds of steps: the first finds each row's maximum and total, and
+ * the second stores the results. */
 typedef struct __attribute__((aligned(TACH_FUSED_UNIT_BYTES))) {
     uint32_t data;
     uint32_t first_output;
@@ -45,7 +46,7 @@ typedef struct __attribute__((aligned(TACH_FUSED_UNIT_BYTES))) {
 } tach_fused_step;
 
 typedef struct {
-    tach_fused_step first_step; /* a copy, which saves a small batch a trip to memory */
+    tach_fused_step first_step; /* a copy, which saves a small batch one dependent load */
     const void *model;
     const void *x;
     void *y;

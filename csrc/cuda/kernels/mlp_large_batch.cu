@@ -5,8 +5,8 @@
 constexpr unsigned tiles = TACH_LARGE_BATCH_ROWS / tile_rows;
 constexpr unsigned prefetch_distance = 4; // groups
 
-// Adds the products of `used` groups, from `first_group` on. There is straight code for each count
-// of blocks, so that the weights are fetched well ahead of the instructions that take them.
+// Adds the products of `used` groups, from `first_group` on. The code is unrolled for each count of
+// blocks, so that the weights are loaded well before the instructions that use them.
 template <unsigned blocks, bool from_bias, unsigned most_blocks, unsigned halves>
 TACH_DEVICE void multiply(Sums (&sums)[tiles][most_blocks], const Operand (&inputs)[tiles][halves],
                           const uint4 *model, const tach_fused_step &step, unsigned first_group,
@@ -33,7 +33,8 @@ TACH_DEVICE void multiply(Sums (&sums)[tiles][most_blocks], const Operand (&inpu
     }
 }
 
-// Asks L2 for a group that this warp will soon load: of these rows, or else of its next ones.
+// Prefetches into L2 a group that this warp will soon load: of these rows, or else of its next
+// ones.
 TACH_DEVICE void prefetch(const tach_fused_parameters &p, size_t first_row, size_t row_step,
                           unsigned group) {
     const unsigned groups = p.first_step.groups;
@@ -48,7 +49,8 @@ TACH_DEVICE void prefetch(const tach_fused_parameters &p, size_t first_row, size
                    group * TACH_FUSED_GROUP * x_bytes(p));
 }
 
-// It may have any number of inputs. The next group is on its way while one is multiplied.
+// The first layer may have any number of inputs. Each group is loaded while the previous one is
+// multiplied.
 template <unsigned blocks>
 TACH_DEVICE void first_layer(const tach_fused_parameters &p, const uint4 *model, size_t first_row,
                              size_t row_step, Sums (&sums)[tiles][blocks]) {
@@ -82,7 +84,7 @@ TACH_DEVICE void round_all(const Sums (&sums)[tiles][blocks], Operand (&hidden)[
     }
 }
 
-// Without slices nothing outlives its step, which frees many registers.
+// Without slices, no value lives beyond its step, which saves many registers.
 template <bool has_slices, unsigned blocks>
 TACH_DEVICE void run_rows(const tach_fused_parameters &p, const uint4 *model, size_t first_row,
                           size_t row_step, Sums (&sums)[tiles][blocks]) {
@@ -117,7 +119,8 @@ TACH_DEVICE void run_rows(const tach_fused_parameters &p, const uint4 *model, si
     }
 }
 
-// Many loads are under way at once, since nothing else can start before the last is back.
+// Copies the model to shared memory. Many loads are in flight at once, since nothing else can start
+// before the last one ends.
 template <unsigned threads> TACH_DEVICE const uint4 *stage(const tach_fused_parameters &p) {
     constexpr unsigned at_once = 16;
     uint4 *copy = shared_memory<uint4>();
@@ -140,12 +143,12 @@ template <unsigned threads> TACH_DEVICE const uint4 *stage(const tach_fused_para
 
 template <unsigned width, unsigned threads, bool has_slices>
 TACH_DEVICE void run(const tach_fused_parameters &p) {
-    // Rows are dealt to the blocks in turn, so that a short last round still uses them all. The
-    // shuffle shows the compiler that a warp's lanes agree.
+    // Rows go to the blocks round-robin, so that a short last round still uses them all. The
+    // shuffle tells the compiler that the value is uniform over the warp.
     const unsigned warp = shuffle(threadIdx.x / warp_lanes, 0) * gridDim.x + blockIdx.x;
     const size_t row_step = size_t(gridDim.x) * (threads / warp_lanes * TACH_LARGE_BATCH_ROWS);
     const size_t start = size_t(warp) * TACH_LARGE_BATCH_ROWS;
-    // As if in a round before the first, so that x arrives while the model does.
+    // Prefetch the first rows of x now, so that they arrive while the model is copied.
 #pragma unroll 1
     for (unsigned i = min(prefetch_distance, p.first_step.groups); i; i--) {
         prefetch(p, start, 0, p.first_step.groups - i);

@@ -8,7 +8,7 @@ constexpr unsigned round_groups = TACH_FUSED_WIDTH / TACH_FUSED_GROUP;
 static_assert(warps * TACH_FUSED_BLOCK == TACH_FUSED_WIDTH);
 
 struct Exchange {
-    // Two sides, written in turn, so that one barrier serves for each.
+    // The inputs are double-buffered, so that each exchange needs only one barrier.
     Operand inputs[2][2 * round_groups][warp_lanes];
     Spread spreads[warps][2][warp_lanes];
 };
@@ -27,7 +27,7 @@ TACH_DEVICE void share_x(const tach_fused_parameters &p, size_t first_row, unsig
     inputs[2 * warp + 1][lane_index()] = operand_of(runs[0], runs[1], 1);
 }
 
-// `own` has what this warp has measured of the rows.
+// `own` is the softmax state of this warp's part of the rows.
 TACH_DEVICE void softmax(Sums (&sums)[1][1], unsigned used, const tach_fused_step &step,
                          Spread (&own)[2], Exchange &exchange) {
     if (step.measures) {
@@ -63,7 +63,7 @@ TACH_KERNEL(tach_mlp_small_batch, tach_fused_parameters, TACH_FUSED_THREADS, 2) 
 #pragma unroll 1
         for (unsigned group = 0; group < step.groups; group += round_groups) {
             const unsigned halves = has_block ? 2 * (step.groups - group) : 0;
-            // All are asked for at once, and before the barrier.
+            // All the loads are issued at once, before the barrier.
             uint4 weights[2 * round_groups];
 #pragma unroll
             for (unsigned half = 0; half < 2 * round_groups; half++) {

@@ -17,7 +17,7 @@ struct Sums {
     }
 };
 
-// The same in half: 16 inputs of a tile.
+// A lane's part of 16 inputs of a tile, in half precision.
 struct alignas(16) Operand {
     uint32_t pairs[4];
 };
@@ -27,7 +27,7 @@ TACH_DEVICE unsigned place_in_row() { return lane_index() % 4; }
 // A lane's rows are numbered through the tiles, two in each.
 TACH_DEVICE unsigned row_of_lane(unsigned number) { return lane_index() / 4 + 8 * number; }
 
-// Of the `most` rows from `first_row` on, those that the batch has.
+// Returns how many of the `most` rows from `first_row` on are within the batch.
 TACH_DEVICE unsigned rows_from(const tach_fused_parameters &p, size_t first_row, unsigned most) {
     return p.rows - first_row < most ? unsigned(p.rows - first_row) : most;
 }
@@ -39,7 +39,7 @@ TACH_DEVICE Sums bias_of(const uint4 *model, const tach_fused_step &step, unsign
     return {{{low.x, low.y, low.z, low.w}, {high.x, high.y, high.z, high.w}}};
 }
 
-// This lane's weights for the first block, and the first half of the first group.
+// Returns this lane's weights for the first block, and the first half of the first group.
 TACH_DEVICE const uint4 *weights_of(const uint4 *model, const tach_fused_step &step,
                                     unsigned blocks) {
     return model + step.data + TACH_FUSED_BIAS_UNITS * blocks + lane_index();
@@ -60,7 +60,8 @@ template <bool with_relu> TACH_DEVICE Operand rounded(const Sums &sums) {
     return operand;
 }
 
-// Eight values of x as halves, of which `count` are within the row; the others are zeros.
+// Loads eight values of x as halves. Only `count` of them are within the row, and the others are
+// zeros.
 TACH_DEVICE uint4 load_run(const uint16_t *x, int count) {
     return count > 0 ? *reinterpret_cast<const uint4 *>(x) : uint4{};
 }
@@ -131,7 +132,7 @@ TACH_DEVICE void load_group(const tach_fused_parameters &p, Reader<rows> &reader
     load_group_as<float, false>(reader, runs);
 }
 
-// One half of a group, from the runs of a tile's two rows.
+// Builds the operand for one half of a group from the runs of a tile's two rows.
 TACH_DEVICE Operand operand_of(uint4 upper, uint4 lower, unsigned half) {
     if (half) return {{upper.z, lower.z, upper.w, lower.w}};
     return {{upper.x, lower.x, upper.y, lower.y}};

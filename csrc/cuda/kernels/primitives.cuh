@@ -1,5 +1,5 @@
-// What the kernels need of the hardware, beyond plain C++. The emulator in tests/gpu/ has a header
-// of the same name, so a kernel that keeps to these also runs on the CPU, under its checks.
+// The hardware features that the kernels use beyond plain C++. The emulator in tests/gpu/ has a
+// header of the same name, so a kernel that keeps to these also runs on the CPU, under its checks.
 // All 32 lanes of a warp must reach a warp function together.
 #ifndef TACH_CUDA_PRIMITIVES_CUH
 #define TACH_CUDA_PRIMITIVES_CUH
@@ -30,7 +30,7 @@ template <typename T> TACH_DEVICE T shuffle_xor(T value, unsigned lane_mask) {
     return __shfl_xor_sync(0xffffffffu, value, int(lane_mask));
 }
 
-// Two halves travel as one word, the first in its low bits. Beyond +-65,504 they become infinite.
+// Packs two halves into one word, the first in its low bits. Beyond +-65,504 they become infinite.
 TACH_DEVICE uint32_t pack_halves(float first, float second) {
     uint32_t pair;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));

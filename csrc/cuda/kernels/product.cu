@@ -1,4 +1,5 @@
-// Our own product, and the epilogue for what cuBLASLt leaves undone. Neither does softmax.
+// Our own matrix product, and the part of an epilogue that cuBLASLt does not fuse. Neither does
+// softmax.
 #include "cuda/kernels/product.h"
 #include "cuda/kernels/tiles.cuh"
 

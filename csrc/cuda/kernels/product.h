@@ -1,4 +1,4 @@
-/* A product, as cuda/product/product.h and product.cu take it. Strides count values. */
+/* Describes a matrix product for cuda/product/product.h and product.cu. Strides are in elements. */
 #ifndef TACH_CUDA_KERNELS_PRODUCT_H
 #define TACH_CUDA_KERNELS_PRODUCT_H
 
@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     size_t rows, columns, depth;
-    size_t batch;               /* so many products, whose results follow one another; 0 means 1 */
+    size_t batch;               /* the number of products, with contiguous results; 0 means 1 */
     bool half_inputs;           /* a and b; otherwise float32 */
     bool half_output;           /* y, bias and residual; it needs half_inputs */
     tach_cuda_matrix a;         /* (rows, depth) */

@@ -4,7 +4,7 @@
 
 #include "tensortach/ops.h"
 
-/* A thread takes at most TACH_REDUCE_RUN values in turn, which also keeps its sum from drifting. */
+/* A thread adds at most TACH_REDUCE_RUN values, which also bounds its rounding error. */
 enum { TACH_REDUCE_THREADS = 256, TACH_REDUCE_RUN = 32 };
 
 /* A team of `along` by `across` threads, both powers of two, reduces one piece of `across` columns.

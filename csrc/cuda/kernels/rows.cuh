@@ -1,5 +1,5 @@
-// A team of threads on one row. It passes over the row several times, which the cache makes cheap.
-// Every thread of the block must reach a function that combines.
+// Helpers for kernels in which a team of threads works on one row. The team reads the row several
+// times, which the cache makes cheap. Every thread of the block must reach each reduction.
 #ifndef TACH_CUDA_ROWS_CUH
 #define TACH_CUDA_ROWS_CUH
 

@@ -1,4 +1,4 @@
-/* How the kernels that work on whole rows share them out: a team of threads to each. */
+/* Kernels that work on whole rows give each row to a team of threads. */
 #ifndef TACH_CUDA_KERNELS_ROWS_H
 #define TACH_CUDA_KERNELS_ROWS_H
 

@@ -36,8 +36,8 @@ struct Operand {
     bool half;
 };
 
-// Neighbouring threads read along whichever axis has no gaps. Lines are filled up to a multiple
-// of 4.
+// Copies an operand to shared memory. Adjacent threads read along whichever axis is contiguous.
+// Lines are padded to a multiple of 4.
 TACH_DEVICE void stage(float *lines, const Operand &operand, size_t first, unsigned depth) {
     constexpr unsigned turns = tile_side * tile_depth / TACH_TILE_THREADS;
     const bool along_depth = operand.depth_stride == 1;
@@ -73,7 +73,7 @@ TACH_DEVICE void accumulate(Patch &sums, const float *left, unsigned rows, const
     }
 }
 
-// sums += left * right. Those past the operands' counts mean nothing.
+// sums += left * right. Sums beyond the operands' counts are garbage.
 TACH_DEVICE void multiply_tile(Patch &sums, const Operand &left, const Operand &right,
                                size_t depth) {
     float *left_lines = shared_memory<float>(), *right_lines = left_lines + operand_values;

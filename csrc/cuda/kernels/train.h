@@ -8,7 +8,7 @@ enum {
     TACH_TRAIN_THREADS = 256,
     TACH_TRAIN_SUM_THREADS = 128,
     TACH_TRAIN_LOSS_LANES = 16, /* for a row, layer by layer */
-    TACH_TILE = 16,             /* a tile has so many rows and columns */
+    TACH_TILE = 16,             /* a tile's rows, and its columns */
     TACH_TILE_VALUES = 256,
     TACH_TILE_BYTES = 512,
     TACH_TRAIN_SCRATCH_BYTES = 256 /* of shared memory, for a block's sums */
@@ -47,8 +47,8 @@ typedef struct {
 typedef struct {
     unsigned inputs, outputs, input_tiles, output_tiles;
     tach_activation activation;
-    /* Places in a band, which is the tiles of 16 rows. `saved` holds what the activation's gradient
-     * needs, and `grad` the gradient before the activation. */
+    /* These are offsets in a band, which is all the tiles of 16 rows. `saved` holds what the
+     * activation's gradient needs, and `grad` the gradient before the activation. */
     unsigned input, output, saved, grad;
     unsigned first_piece; /* of the model's pieces of gradient, each a warp's work */
     size_t weights, bias; /* in the parameters */
@@ -87,7 +87,7 @@ typedef struct {
     float *parameters, *means, *squares;
 } tach_train_update;
 
-/* With no slabs it only packs. */
+/* With no slabs, the kernel only packs the weights. */
 typedef struct {
     tach_train_update update;
     tach_fused_model model;

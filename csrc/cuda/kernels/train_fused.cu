@@ -1,6 +1,6 @@
 // Forward, loss and backward for all layers in one kernel. A block takes a group of up to 128 rows
-// through the layers, and its warps share each layer's product. Padded rows and columns meet zero
-// weights or have zero gradients, so the products need no masks.
+// through the layers, and its warps share each layer's product. Padded rows and columns have zero
+// weights or zero gradients, so the products need no masks.
 //
 // Where a group's tiles fit shared memory, the block also adds its weight gradients to a slab of
 // its own. Otherwise the tiles lie in global memory, and a second kernel makes the slabs.
@@ -57,7 +57,8 @@ TACH_DEVICE const uint4 *weights_of(const uint16_t *copy, const Layer &layer) {
     return reinterpret_cast<const uint4 *>(copy + layer.packed * TACH_TILE_VALUES);
 }
 
-// It applies a ReLU, and no other activation. The last layer's sums go to `outputs` as they are.
+// Runs a layer's product, and applies its activation only if that is ReLU. The last layer's sums go
+// to `outputs` as they are.
 template <typename Tiles>
 TACH_DEVICE void forward(const tach_fused_parameters &p, Tiles tiles, const Layer &layer,
                          float *outputs, bool is_last) {
@@ -102,7 +103,8 @@ TACH_DEVICE void forward(const tach_fused_parameters &p, Tiles tiles, const Laye
     });
 }
 
-// The other activations of single values, in place. Their slopes are kept for the way back.
+// Applies the other elementwise activations in place, and saves their derivatives for the backward
+// pass.
 template <typename Tiles>
 TACH_DEVICE void activate_tiles(Tiles tiles, unsigned bands, const Layer &layer) {
     share(bands, layer.output_tiles, [&](unsigned band, unsigned column) {
@@ -175,7 +177,7 @@ TACH_DEVICE void softmax_band_backward(Tiles tiles, unsigned band, const Layer &
     }
 }
 
-// From a layer's gradient to that of the layer before it, but for a softmax there.
+// Propagates a layer's gradient to the previous layer, through any activation there but softmax.
 template <typename Tiles>
 TACH_DEVICE void pass_back(const tach_fused_parameters &p, Tiles tiles, const Layer &layer,
                            const Layer &before) {
@@ -208,8 +210,8 @@ TACH_DEVICE void pass_back(const tach_fused_parameters &p, Tiles tiles, const La
     });
 }
 
-// Piece (row, column) of the inputs' transpose times the gradient. The row after the weights' is
-// the bias's, whose inputs are ones.
+// Computes piece (row, column) of the weight gradient: the transposed inputs times the gradient.
+// The row after the weights' is the bias's, whose inputs are ones.
 template <typename Tiles>
 TACH_DEVICE Piece weight_grads(Tiles tiles, unsigned bands, const Layer &layer, unsigned row,
                                unsigned column) {
@@ -296,7 +298,7 @@ TACH_DEVICE void backward_layers(const tach_fused_parameters &p, Tiles tiles, si
     for (unsigned i = p.model.layer_count; i-- > 0;) {
         const Layer layer = p.model.layers[i];
         if constexpr (Tiles::is_shared) {
-            // A piece always falls to the same warp, so each lane adds to what it wrote itself.
+            // A piece always goes to the same warp, so each lane adds to what it wrote itself.
             share(pairs_of(layer.input_tiles) + 1, pairs_of(layer.output_tiles),
                   [&](unsigned row, unsigned column) {
                       Piece piece = weight_grads(tiles, p.group_bands, layer, row, column);
@@ -369,7 +371,7 @@ TACH_KERNEL(tach_train_off_chip, tach_fused_parameters, TACH_TRAIN_THREADS, 2) {
     train_groups(p, outputs, [&](size_t group) { return global_tiles(p, group); });
 }
 
-// After tach_train_off_chip: a warp for each piece of each slab.
+// This runs after tach_train_off_chip, with a warp for each piece of each slab.
 TACH_KERNEL(tach_train_sum_weight_grads, tach_fused_parameters, TACH_TRAIN_SUM_THREADS, 3) {
     const size_t warp = grid_index() / warp_lanes, slab = warp / p.model.pieces;
     if (slab >= p.slab_count) return;

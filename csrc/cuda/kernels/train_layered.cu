@@ -1,4 +1,4 @@
-// What training layer by layer needs beside the tensor operations.
+// The kernels that layer-by-layer training needs besides the tensor operations.
 #include "cuda/kernels/train_loss.cuh"
 
 TACH_KERNEL(tach_train_gather, tach_gather_parameters, TACH_TRAIN_THREADS, 1) {
@@ -23,7 +23,7 @@ TACH_KERNEL(tach_train_loss, tach_layered_loss_parameters, TACH_TRAIN_THREADS, 1
     leave_block_sums(p.scoring, sums);
 }
 
-// After tach_train_loss, where the gradients are to become halves.
+// Applies the loss scale after tach_train_loss, when the gradients will be rounded to half.
 TACH_KERNEL(tach_train_scale_grads, tach_layered_loss_parameters, TACH_TRAIN_THREADS, 1) {
     float largest = 0;
     for (unsigned i = threadIdx.x; i < p.scoring.blocks; i += blockDim.x) {

@@ -1,4 +1,4 @@
-// Scoring rows, for both ways of training.
+// The loss and accuracy of rows, for both fused and layer-by-layer training.
 #ifndef TACH_CUDA_TRAIN_LOSS_CUH
 #define TACH_CUDA_TRAIN_LOSS_CUH
 
@@ -95,8 +95,8 @@ TACH_DEVICE float score_row(const tach_train_scoring &scoring, size_t row, float
     return largest;
 }
 
-// These two have a barrier, and each its own part of the block's scratch. Between two calls of this
-// one the caller needs another barrier.
+// The next two functions each contain a barrier, and use separate parts of the block's scratch. The
+// caller needs another barrier between two calls of this one.
 TACH_DEVICE float block_largest(float mine) {
     float *of_warps = shared_memory<float>();
     mine = warp_max(mine);
@@ -120,8 +120,9 @@ TACH_DEVICE void leave_block_sums(const tach_train_scoring &scoring, tach_train_
     if (!isfinite(sums.loss)) scoring.tally->diverged = 1;
 }
 
-// The power of two that takes the largest gradient into [8, 16). As halves, the gradients may then
-// grow 4,000 times on their way back, or shrink 100,000 times before they lose a bit.
+// The loss scale: the power of two that brings the largest gradient into [8, 16). As halves, the
+// gradients may then grow 4,000 times in the backward pass, or shrink 100,000 times before they
+// lose a bit.
 struct Scale {
     float applied, undone;
 };

@@ -32,8 +32,8 @@ TACH_DEVICE Tile load_tile(const uint4 *tiles, size_t index) {
     return {{words.x, words.y, words.z, words.w}};
 }
 
-// Two homes for the tiles of a group of bands. `as_b` gives a tile as mma's B, which with the
-// middle words swapped is its transpose as A.
+// The tiles of a group of bands are kept in shared memory or in global memory. `as_b` gives a tile
+// as mma's B, which with the middle words swapped is its transpose as A.
 struct SharedTiles {
     static constexpr bool is_shared = true;
     uint32_t *words;
@@ -103,7 +103,7 @@ TACH_DEVICE void multiply_steps(Piece &piece, unsigned first, A a, B b) {
     }
 }
 
-// The sum of a(i, k) * b(k, j) over k below `depth`.
+// Returns the sum of a(i, k) * b(k, j) over k below `depth`.
 template <typename A, typename B> TACH_DEVICE Piece multiply(unsigned depth, A a, B b) {
     Piece piece;
     unsigned k = 0;
@@ -116,7 +116,7 @@ template <typename A, typename B> TACH_DEVICE Piece multiply(unsigned depth, A a
 
 TACH_DEVICE unsigned pairs_of(unsigned tiles) { return (tiles + 1) / 2; }
 
-// The last layer whose `start` is not past `index`.
+// Finds the last layer whose `start` is not past `index`.
 template <typename T>
 TACH_DEVICE tach_fused_layer layer_with(const tach_fused_model &model, T tach_fused_layer::*start,
                                         T index) {

@@ -1,9 +1,9 @@
-// The end of a step: the batch's score joins the tally, and the optimizer moves the float32 weights
-// and refreshes their half copies.
+// The end of a step: adds the batch's score to the running total, updates the float32 weights, and
+// refreshes their half copies.
 #include "cuda/kernels/train_tiles.cuh"
 #include "cuda/kernels/updates.cuh"
 
-// For one warp.
+// One warp calls this.
 TACH_DEVICE void add_to_tally(const tach_train_scoring &scoring) {
     tach_train_sums sums = {};
 #pragma unroll 4
@@ -32,7 +32,7 @@ TACH_DEVICE bool begin_step(const tach_train_update &update) {
     return false;
 }
 
-// Moves a parameter by the sum of its gradients, and gives its new value.
+// Updates a parameter from the sum of its gradients, and returns its new value.
 TACH_DEVICE float learn(const tach_train_update &update, size_t index, float sum, bool decays) {
     const float grad = sum * update.grad_share, decay = decays ? update.l2 : 0.0f;
     const float rate = update.learning_rate;
@@ -61,7 +61,8 @@ TACH_DEVICE size_t packed_place(unsigned k, unsigned n, unsigned columns) {
     return (size_t(k / TACH_TILE) * columns + n / TACH_TILE) * TACH_TILE_VALUES + lane * 8 + e;
 }
 
-// The sum of a place in all slabs, in a fixed order. Only the first of its sharers gets it.
+// Sums one gradient over all slabs, in a fixed order. Of the threads that share the work, only the
+// first gets the result.
 TACH_DEVICE float sum_of_slabs(const tach_fused_update_parameters &p, size_t place,
                                unsigned sharer) {
     const unsigned count = place < p.model.slab_size ? p.slab_count : 0;

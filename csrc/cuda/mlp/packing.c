@@ -16,7 +16,7 @@ size_t tach_count_fusable(const tach_layer *layers, size_t count) {
         if (weights > TACH_MOST_FUSED_WEIGHTS || (fused && layer->outputs > TACH_FUSED_WIDTH))
             break;
     }
-    /* Slices are cut from a layer whose inputs are in registers, which the first one's are not. */
+    /* A layer can run in slices only if its inputs are in registers, so it cannot be the first. */
     return fused == 1 && layers[count - 1].outputs > TACH_FUSED_WIDTH ? 0 : fused;
 }
 
@@ -31,7 +31,7 @@ static bool needs_two_rounds(const tach_layer *layer) {
 static tach_fused_step step_for(const tach_layer *layer, size_t slice, bool is_last) {
     const size_t first = slice * TACH_FUSED_WIDTH;
     const size_t outputs = tach_min(layer->outputs - first, TACH_FUSED_WIDTH);
-    /* A hidden layer fills the next one's groups. */
+    /* A hidden layer's outputs are padded to the next layer's whole groups. */
     const bool is_one_block = is_last && outputs <= TACH_FUSED_BLOCK;
     return (tach_fused_step){
         .first_output = (uint32_t)first,

@@ -1,4 +1,4 @@
-/* Arithmetic on single values. */
+/* Elementwise arithmetic. */
 #include "cuda/ops/map.h"
 #include "cuda/ops/operands.h"
 #include "ops/region_names.h"

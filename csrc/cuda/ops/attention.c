@@ -36,7 +36,7 @@ static tach_status prepare(const tach_attention_inputs *inputs, const tach_tenso
     return TACH_OK;
 }
 
-/* For a result of so many rows and columns in each head. */
+/* Returns the grid for a result with these rows and columns in each head. */
 static tach_cuda_grid grid_over(const tach_attention_inputs *inputs, size_t rows, size_t columns) {
     const size_t tiles =
         tach_divide_up(rows, TACH_TILE_SIDE) * tach_divide_up(columns, TACH_TILE_SIDE);

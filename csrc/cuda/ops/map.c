@@ -26,7 +26,8 @@ static void swap(size_t *lengths, size_t first, size_t second) {
     lengths[second] = held;
 }
 
-/* Whether this copy is a transposition worth its tiles. If so, it is put in that kernel's order. */
+/* Returns whether this copy is a transposition large enough for the tiled kernel. If so, its axes
+ * are put in that kernel's order. */
 static bool arrange_transposition(tach_map_parameters *map) {
     enum { SHORTEST = TACH_TRANSPOSE_TILE / 4 };
     const size_t last = map->rank - 1;

@@ -4,7 +4,8 @@
 #include "cuda/ops/operands.h"
 #include "cuda/product/product.h"
 
-/* The tensor's matrices for y's leading axes, if cuBLASLt could take them as they lie. */
+/* Describes the tensor as a batch of matrices over y's leading axes, and returns whether cuBLASLt
+ * can take that layout. */
 static bool as_matrices(const tach_tensor *tensor, const tach_tensor *y,
                         tach_cuda_matrix *matrices) {
     const size_t rank = tensor->rank;
@@ -18,7 +19,7 @@ static bool as_matrices(const tach_tensor *tensor, const tach_tensor *y,
     return !tensor->size || (evenly_spaced && order != TACH_SCATTERED);
 }
 
-/* The same, from a row-major copy in `room` where they lie otherwise. */
+/* Describes the tensor likewise, after a row-major copy into `room` if its layout needs one. */
 static tach_status arrange(const tach_tensor *tensor, const tach_tensor *y, tach_cuda_scratch *room,
                            tach_cuda_matrix *matrices) {
     if (as_matrices(tensor, y, matrices)) return TACH_OK;
@@ -41,7 +42,7 @@ static tach_status arrange(const tach_tensor *tensor, const tach_tensor *y, tach
                          room->stream);
 }
 
-/* `product` brings the epilogue. */
+/* The caller fills in the epilogue of `product`, and this fills in the rest. */
 static tach_status multiply(tach_cuda_product product, const tach_tensor *a, const tach_tensor *b,
                             const tach_tensor *y, tach_cuda_stream stream) {
     if (!y->size) return TACH_OK;
@@ -54,7 +55,7 @@ static tach_status multiply(tach_cuda_product product, const tach_tensor *a, con
     product.depth = tach_width(a);
     product.batch = y->size / (product.rows * product.columns);
     product.y = y->values;
-    /* A batch against one matrix is one tall product, where its rows follow on. */
+    /* A batch times one matrix is a single tall product, if the batch's rows are evenly spaced. */
     if (!product.b.batch_stride && product.a.batch_stride == product.rows * product.a.row_stride) {
         tach_cuda_product tall = product;
         tall.rows *= tall.batch;

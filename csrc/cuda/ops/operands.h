@@ -1,5 +1,5 @@
-/* What every public operation does after the CPU's checks and TACH_CUDA_ENTER: refuse memory that a
- * kernel could not use. */
+/* Checks that refuse memory which a kernel could not use. Every public operation makes them after
+ * the CPU's checks and TACH_CUDA_ENTER. */
 #ifndef TACH_CUDA_OPS_OPERANDS_H
 #define TACH_CUDA_OPS_OPERANDS_H
 

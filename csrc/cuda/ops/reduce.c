@@ -1,4 +1,4 @@
-/* Reductions over any axes, a run of neighbouring ones at a time. */
+/* Reductions over any axes. Each pass reduces one run of adjacent axes. */
 #include "cuda/ops/reduce.h"
 
 #include "cuda/kernels/reduce.h"

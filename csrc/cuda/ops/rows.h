@@ -1,4 +1,4 @@
-/* The launch of a kernel that works on whole rows. */
+/* Chooses the launch sizes of kernels that work on whole rows. */
 #ifndef TACH_CUDA_OPS_ROWS_H
 #define TACH_CUDA_OPS_ROWS_H
 
@@ -13,14 +13,14 @@ static inline unsigned tach_cuda_team_for(size_t wanted, unsigned most) {
     return team;
 }
 
-/* A team beyond one warp needs barriers, so it waits for rows that repay them. */
+/* A team of more than one warp needs barriers, so only wide rows get one. */
 static inline tach_rows tach_cuda_rows(size_t count, size_t width) {
     const unsigned team = width <= 512 ? tach_cuda_team_for(width / 4, 32)
                                        : tach_cuda_team_for(width / 8, TACH_ROW_THREADS);
     return (tach_rows){width ? count : 0, width, team};
 }
 
-/* Along the last axis. */
+/* A tensor's rows lie along its last axis. */
 static inline tach_rows tach_cuda_rows_of(const tach_tensor *tensor) {
     const size_t width = tach_width(tensor);
     return tach_cuda_rows(width ? tensor->size / width : 0, width);

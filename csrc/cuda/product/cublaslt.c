@@ -1,4 +1,4 @@
-/* Finding and loading cuBLASLt. */
+/* Finds and loads cuBLASLt. */
 #include "cuda/product/cublaslt.h"
 
 #include <dlfcn.h>
@@ -46,8 +46,8 @@ static bool find_functions(void *library) {
     return major == 12 || major == 13;
 }
 
-/* A copy that cannot start, as when it is newer than the driver, is passed over. It stays mapped,
- * since it may have left handlers behind. */
+/* A copy that cannot start, as when it is newer than the driver, is skipped. It stays mapped, since
+ * it may have registered exit handlers. */
 static tach_status search(void) {
     const struct {
         const char *file;

@@ -1,5 +1,6 @@
 /* The part of cuBLASLt that we use. It is declared here and loaded at run time, as the driver is.
- * .ci/slow/cublaslt holds these declarations to the headers and libraries of versions 12 and 13. */
+ * .ci/slow/cublaslt checks these declarations against the headers and libraries of versions 12
+ * and 13. */
 #ifndef TACH_CUDA_CUBLASLT_H
 #define TACH_CUDA_CUBLASLT_H
 
@@ -101,7 +102,7 @@ typedef struct {
 /* Usable once tach_lt_load has found it. */
 extern tach_lt_library tach_lt;
 
-/* Call it within TACH_CUDA_ENTER. To find none is no failure. */
+/* Loads cuBLASLt if there is one; finding none is not an error. Call it within TACH_CUDA_ENTER. */
 tach_status tach_lt_load(bool *found);
 
 tach_status tach_lt_checked(const char *what, tach_lt_status status);

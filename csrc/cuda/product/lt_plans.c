@@ -6,7 +6,7 @@
 enum { SETS = 64, WAYS = 8, RELUS = 128 };
 
 typedef struct {
-    size_t kept; /* ever; the oldest of the last WAYS goes next */
+    size_t kept; /* entries ever added; the oldest one is evicted next */
     tach_lt_problem problems[WAYS];
     tach_lt_plan plans[WAYS];
 } plan_set;
@@ -32,7 +32,8 @@ static plan_set *set_of(const tach_lt_problem *problem) {
     return &sets[hash / (UINT64_MAX / SETS + 1)];
 }
 
-/* Its place among `count` keys, or `count`. An unused place holds zeros, as no key does. */
+/* Returns the key's index among `count` keys, or `count`. An unused slot is all zeros, which no key
+ * is. */
 static size_t place_of(const void *key, const void *keys, size_t count, size_t bytes) {
     size_t place = 0;
     while (place < count && memcmp((const char *)keys + place * bytes, key, bytes) != 0) place++;

@@ -1,4 +1,5 @@
-/* What has been learnt of cuBLASLt's algorithms, for all threads. Old entries give way to new ones.
+/* A cache of the algorithms that cuBLASLt has chosen, shared by all threads. New entries evict old
+ * ones.
  */
 #ifndef TACH_CUDA_LT_PLANS_H
 #define TACH_CUDA_LT_PLANS_H

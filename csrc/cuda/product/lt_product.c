@@ -1,5 +1,5 @@
-/* A product in cuBLASLt's terms. It is column-major, so it gives the transpose of y from that of b,
- * which is its A, and that of a, its B. */
+/* Runs a product through cuBLASLt. That library is column-major, so it computes the transpose of y,
+ * with the transpose of b as its A and the transpose of a as its B. */
 #include "cuda/product/lt_product.h"
 
 #include <math.h>
@@ -11,7 +11,8 @@
 #include "cuda/runtime/region.h"
 #include "tensortach/cuda_ops.h"
 
-/* What NVIDIA recommends for an H100. A call takes from the pool only what its algorithm needs. */
+/* NVIDIA recommends this size for an H100. A call takes from the pool only what its algorithm
+ * needs. */
 #define MOST_WORKSPACE_BYTES ((uint64_t)32 << 20)
 
 static atomic_bool tf32_allowed;
@@ -19,13 +20,14 @@ static atomic_bool tf32_allowed;
 void tach_cuda_set_tf32(bool allowed) { atomic_store(&tf32_allowed, allowed); }
 bool tach_cuda_tf32(void) { return atomic_load(&tf32_allowed); }
 
-/* Of every matrix in the batch. Steps between 16 and 256 would only multiply the plans. */
+/* Returns the alignment of every matrix in the batch. Telling apart those between 16 and 256 would
+ * only add cached plans. */
 static uint64_t alignment_of(const void *values, size_t batch_bytes) {
     const uintptr_t bits = (uintptr_t)values | batch_bytes;
     return bits % 256 == 0 ? 256 : bits % 16 == 0 ? 16 : bits & -bits;
 }
 
-/* False for one that cuBLASLt does not take. */
+/* Returns false for a matrix that cuBLASLt does not take. */
 static bool describe(const tach_cuda_matrix *matrix, size_t rows, size_t columns, size_t batch,
                      bool half, tach_lt_matrix *described) {
     const tach_cuda_order order = tach_cuda_order_of(matrix, rows, columns);
@@ -75,7 +77,7 @@ static bool describe_problem(const tach_cuda_product *p, tach_lt_problem *proble
            describe(&d, p->rows, p->columns, p->batch, p->half_output, &matrices[TACH_LT_D]);
 }
 
-/* Made for each call, since the operation holds the bias's address. C has D's layout. */
+/* These are made for each call, since the operation holds the bias's address. C has D's layout. */
 typedef struct {
     tach_lt_operation operation;
     tach_lt_layout a, b, d;
@@ -145,7 +147,7 @@ static bool declines(tach_lt_status status) {
     return status == TACH_CUBLAS_STATUS_NOT_SUPPORTED || status == TACH_CUBLAS_STATUS_ARCH_MISMATCH;
 }
 
-/* A plan that is declined after all stops being usable. */
+/* If cuBLASLt declines the plan only now, this marks it as unusable. */
 static tach_status run(const tach_cuda_product *product, const descriptors *made, float alpha,
                        tach_lt_plan *plan, tach_cuda_stream stream) {
     const float beta = product->residual ? 1.0f : 0.0f;
@@ -158,7 +160,8 @@ static tach_status run(const tach_cuda_product *product, const descriptors *made
     return plan->usable ? tach_lt_checked("cublasLtMatmul", status) : TACH_OK;
 }
 
-/* Nothing documents what ReLU makes of a NaN, so we look: a factor of NaN makes every sum one. */
+/* NVIDIA does not document what the fused ReLU does with a NaN, so this tries it: with NaN as
+ * alpha, every sum is NaN. */
 static tach_status check_relu_keeps_nan(const tach_cuda_product *product,
                                         const tach_lt_problem *problem, const descriptors *made,
                                         tach_lt_plan *plan, tach_cuda_stream stream) {

@@ -1,4 +1,4 @@
-/* Shares a product and its epilogue between cuBLASLt and our kernels. */
+/* Divides a product and its epilogue between cuBLASLt and our kernels. */
 #include "cuda/product/product.h"
 
 #include "cuda/kernels/softmax.h"
@@ -19,7 +19,7 @@ static tach_status multiply_tiles(const tach_cuda_product *product, tach_cuda_st
     return tach_cuda_launch(&kernel, grid, product, stream);
 }
 
-/* The epilogue alone, on the sums that y holds. */
+/* Applies the epilogue alone, to the sums that y holds. */
 static tach_status finish(const tach_cuda_product *rest, tach_cuda_stream stream) {
     static tach_cuda_kernel singles = TACH_CUDA_KERNEL("product", "tach_finish_singles");
     static tach_cuda_kernel fours = TACH_CUDA_KERNEL("product", "tach_finish_fours");
@@ -33,8 +33,9 @@ static tach_status finish(const tach_cuda_product *rest, tach_cuda_stream stream
     return tach_cuda_launch(&fours, tach_cuda_spread(size / 4), rest, stream);
 }
 
-/* cuBLASLt's GELU is the tanh form, to no stated precision, so it serves only a result in half. Its
- * ReLU takes a wait to vouch for, which a float32 product is too slow to repay. */
+/* cuBLASLt's GELU is the tanh form, to no stated precision, so it serves only a result in half.
+ * Checking that its ReLU keeps a NaN takes a wait, and a float32 product would gain too little from
+ * the fusion. */
 static bool fuses_activation(const tach_cuda_product *product) {
     return (product->activation == TACH_RELU && product->half_inputs) ||
            (product->activation == TACH_GELU_TANH && product->half_output);

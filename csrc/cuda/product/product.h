@@ -11,12 +11,12 @@
  * one of cuBLASLt's algorithms waits for the stream, to learn whether it keeps a NaN. */
 tach_status tach_cuda_multiply(const tach_cuda_product *product, tach_cuda_stream stream);
 
-/* The same, never through cuBLASLt. */
+/* Computes the same, but always with our own kernel. */
 tach_status tach_cuda_multiply_plainly(const tach_cuda_product *product, tach_cuda_stream stream);
 
 typedef enum { TACH_BY_ROWS, TACH_BY_COLUMNS, TACH_SCATTERED } tach_cuda_order;
 
-/* Whether its rows, or else its columns, are without gaps and do not overlap. */
+/* Tells whether the matrix's rows, or else its columns, are contiguous and do not overlap. */
 static inline tach_cuda_order tach_cuda_order_of(const tach_cuda_matrix *matrix, size_t rows,
                                                  size_t columns) {
     if ((columns == 1 || matrix->column_stride == 1) &&

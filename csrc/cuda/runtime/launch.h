@@ -21,7 +21,7 @@ typedef struct {
     size_t shared_bytes;
 } tach_cuda_grid;
 
-/* For a kernel that strides over `items` by the size of its grid. */
+/* Returns the grid for a kernel with a grid-stride loop over `items`. */
 tach_cuda_grid tach_cuda_spread(size_t items);
 
 /* The parameters are copied. A grid of no blocks does nothing. */

@@ -22,7 +22,7 @@ bool tach_fused_takes(const tach_trainer *host) {
     return tach_min(host->layers[0].inputs, host->layers[0].outputs) <= WIDEST_HIDDEN;
 }
 
-/* Gives the tiles of all weights. */
+/* Fills in the layers, and returns the number of tiles of all their weights. */
 static size_t describe_layers(const tach_trainer *host, tach_fused_layer *layers,
                               tach_fused_model *model) {
     size_t packed = 0;
@@ -51,8 +51,9 @@ static size_t describe_layers(const tach_trainer *host, tach_fused_layer *layers
 
 static unsigned take(unsigned *used, unsigned tiles) { return (*used += tiles) - tiles; }
 
-/* Gives the tiles of a band. With `reuses`, a layer's gradient takes the place of the next layer's
- * output, which the backward pass is done with by then. */
+/* Places each layer's tiles in a band, and returns the band's size in tiles. With `reuses`, a
+ * layer's gradient takes the place of the next layer's output, which the backward pass is done with
+ * by then. */
 static unsigned place_tiles(tach_fused_layer *layers, size_t count, bool reuses) {
     unsigned used = layers[0].input_tiles;
     for (size_t i = 0; i < count; i++) {

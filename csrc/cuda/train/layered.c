@@ -1,4 +1,5 @@
-/* A batch layer by layer: any model in float32, and wide ones in mixed precision. */
+/* Runs a batch layer by layer. This serves any model in float32, and wide ones in mixed precision.
+ */
 #include "cuda/product/product.h"
 #include "cuda/train/trainer.h"
 #include "ops/tensor.h"
@@ -26,7 +27,7 @@ typedef struct {
     tach_layered_loss_parameters loss;
 } layered_batch;
 
-/* For a row. The padding keeps each array aligned for cuBLASLt. */
+/* Rows are padded, which keeps each array aligned for cuBLASLt. */
 static size_t padded(size_t width) { return tach_round_up(width, TACH_PANEL_COLUMNS); }
 
 static size_t value_width(const tach_layer *layer) {
@@ -87,7 +88,7 @@ static float *output_in(float *values, const tach_layer *layer, size_t rows) {
     return values + rows * (value_width(layer) - padded(layer->outputs));
 }
 
-/* It leaves the last activation to the loss. */
+/* The last layer's activation is left to the loss kernel. */
 static tach_status forward(layered_batch *batch) {
     const tach_trainer *host = batch->trainer->host;
     tach_cuda_stream stream = batch->trainer->stream;
@@ -122,7 +123,7 @@ static tach_status forward(layered_batch *batch) {
     return TACH_OK;
 }
 
-/* The gradients of a layer's parameters, and of its input unless `x_grad` is NULL. */
+/* Computes the gradients of a layer's parameters, and of its input unless `x_grad` is NULL. */
 static tach_status layer_backward(const layered_batch *batch, const tach_layer *layer,
                                   const void *x, const tach_tensor *grad, void *x_grad) {
     tach_cuda_stream stream = batch->trainer->stream;

@@ -6,7 +6,7 @@
 #include "cuda/train/trainer.h"
 #include "ops/tensor.h"
 
-/* A wait after so many batches bounds the work that follows a stop or a divergence. */
+/* A wait after this many batches bounds the work that follows a stop or a divergence. */
 #define BATCHES_AHEAD ((size_t)32)
 #define EVALUATED_VALUES ((size_t)1 << 24)
 
@@ -25,7 +25,8 @@ static uint64_t flops_of_row(const tach_trainer *host, bool learns) {
     return flops;
 }
 
-/* The batch, and the parameters and the optimizer's arrays, which a step also writes. */
+/* Counts the batch, the parameters and the optimizer's state. A step writes the last two as well.
+ */
 static uint64_t bytes_of_batch(const tach_cuda_trainer *trainer, const tach_dataset *data,
                                bool learns) {
     const tach_trainer *host = trainer->host;
@@ -69,7 +70,7 @@ static tach_status queue_batch(tach_cuda_trainer *trainer, tach_train_batch batc
                             trainer->stream);
 }
 
-/* The accuracy is a share of `rows`, and so is a finite loss. */
+/* The loss and the accuracy are means over `rows`. */
 static tach_status score_of(const tach_cuda_trainer *trainer, const tach_train_tally *tally,
                             size_t rows, const char *other_cause, tach_score *score) {
     *score = (tach_score){tally->sums.loss / (double)rows, tally->sums.right / (double)rows};
@@ -94,7 +95,7 @@ static tach_status check_data(const tach_dataset *data) {
     return tach_cuda_check_pointer(data->targets, "targets");
 }
 
-/* On the host, so that a wrong label is named, and before any step. */
+/* Labels are checked on the host before any step, so that the error can name the wrong one. */
 static tach_status check_labels(const tach_cuda_trainer *trainer, const tach_dataset *data) {
     int64_t *labels = tach_allocate(data->rows, sizeof *labels);
     if (!labels) return TACH_OUT_OF_MEMORY;

@@ -1,4 +1,4 @@
-/* Making a trainer on the GPU, and its memory. */
+/* Creates and frees a trainer on the GPU, and manages its memory. */
 #include "cuda/train/trainer.h"
 
 #include "core/allocator.h"

@@ -1,4 +1,4 @@
-/* What the GPU's trainer holds, and its two ways to run a batch. */
+/* The state of the GPU's trainer, and its two ways to run a batch: fused, or layer by layer. */
 #ifndef TACH_CUDA_TRAINER_H
 #define TACH_CUDA_TRAINER_H
 
@@ -8,7 +8,7 @@
 #include "mlp/trainer.h"
 #include "tensortach/cuda_train.h"
 
-/* On the GPU. */
+/* These counts are kept in the GPU's memory. */
 typedef struct {
     tach_train_tally of_pass, of_steps;
     size_t cancelled_steps;
@@ -35,7 +35,8 @@ static inline size_t tach_parameter_count(const tach_cuda_trainer *trainer) {
     return trainer->host->weight_count + trainer->host->bias_count;
 }
 
-/* Cuts arrays from one block. Without a block it only measures, and the arrays are NULL. */
+/* A bump allocator over one block. Without a block it only adds up the sizes, and the arrays are
+ * NULL. */
 typedef struct {
     char *block;
     size_t bytes; /* SIZE_MAX once they overflow */
@@ -43,15 +44,16 @@ typedef struct {
 
 void *tach_cut(tach_cutter *cutter, size_t count, size_t size);
 
-/* Makes the workspace as large as `cutter` has measured, and starts it again on that. */
+/* Grows the workspace to the size that `cutter` has added up, and resets `cutter` to allocate from
+ * it. */
 tach_status tach_use_workspace(tach_cuda_trainer *trainer, tach_cutter *cutter);
 
 bool tach_fused_takes(const tach_trainer *host);
 tach_status tach_fused_prepare(tach_cuda_trainer *trainer);
 tach_status tach_layered_prepare(tach_cuda_trainer *trainer);
 
-/* Each queues the batch of `update->scoring`, and fills in that one's blocks. If it learns, it ends
- * with the update, which keeps the tally. */
+/* Each queues the batch of `update->scoring`, and sets `update->scoring.blocks`. If `learns`, it
+ * ends with the update kernel, which also adds to the tally. */
 tach_status tach_fused_batch(tach_cuda_trainer *trainer, tach_train_update *update, bool learns);
 tach_status tach_layered_batch(tach_cuda_trainer *trainer, tach_train_update *update, bool learns);
 

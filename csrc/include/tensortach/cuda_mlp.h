@@ -21,7 +21,7 @@ TACH_API tach_status tach_cuda_mlp_create(const tach_layer *layers, size_t count
 TACH_API tach_status tach_cuda_mlp_load(const char *path, tach_precision precision,
                                         tach_cuda_mlp **out);
 
-/* The same, from a model on the CPU, at its precision. Its labels stay with it. */
+/* Copies a model from the CPU, at its precision. Its labels are not copied. */
 TACH_API tach_status tach_cuda_mlp_from_cpu(const tach_mlp *mlp, tach_cuda_mlp **out);
 
 /* Frees the model. It waits for the whole GPU, since any stream may still be reading the weights,

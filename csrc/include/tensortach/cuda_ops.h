@@ -1,8 +1,9 @@
 /* The operations of ops.h on the GPU. Not yet run on a card: see docs/gpu.md.
  *
- * Each has the rules of its namesake there, queues its work on `stream` and returns. Tensors are
- * views (tach_tensor_view) of GPU memory. Ids, labels, padding and losses lie on the GPU too, and
- * host memory in their place is refused. The same call on the same card gives the same bits. */
+ * Each follows the rules of the CPU's function there, queues its work on `stream` and returns.
+ * Tensors are views (tach_tensor_view) of GPU memory. Ids, labels, padding and losses lie on the
+ * GPU too, and host memory in their place is refused. The same call on the same card gives the same
+ * bits. */
 #ifndef TENSORTACH_CUDA_OPS_H
 #define TENSORTACH_CUDA_OPS_H
 
@@ -47,7 +48,8 @@ TACH_API tach_status tach_cuda_reduce(tach_reduction op, const tach_tensor *x, t
  * does them. The path is copied, and has no effect once a copy is loaded. */
 TACH_API tach_status tach_cuda_set_cublaslt_path(const char *path);
 
-/* Loads it if need be. Such as 130100, or 0 where there is none or no GPU. */
+/* Loads cuBLASLt if need be, and returns its version, such as 130100. It is 0 without cuBLASLt or a
+ * GPU. */
 TACH_API size_t tach_cuda_cublaslt_version(void);
 
 /* Lets cuBLASLt round the inputs of float32 products to TF32's 11 bits, for all threads. It is off
@@ -95,7 +97,7 @@ TACH_API tach_status tach_cuda_attention_backward(const tach_attention_inputs *i
                                                   tach_tensor *key_grad, tach_tensor *value_grad,
                                                   tach_cuda_stream stream);
 
-/* A label that is no class makes the loss NaN, and its row of grad. */
+/* A label outside the classes makes the loss NaN, and its row of grad. */
 TACH_API tach_status tach_cuda_cross_entropy(const tach_tensor *logits, const int64_t *labels,
                                              const tach_tensor *probabilities, double *loss,
                                              tach_tensor *grad, tach_cuda_stream stream);

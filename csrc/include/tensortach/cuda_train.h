@@ -27,8 +27,8 @@ TACH_API void tach_cuda_trainer_free(tach_cuda_trainer *trainer);
 TACH_API void tach_cuda_trainer_set_stop(tach_cuda_trainer *trainer,
                                          bool (*should_stop)(void *context), void *context);
 
-/* As their namesakes, with the same order of rows. They wait for the GPU. Whatever fails, a step
- * has reached all layers or none. */
+/* These work as the CPU's functions in train.h do, with the same order of rows. They wait for the
+ * GPU. Whatever fails, a step has reached all layers or none. */
 TACH_API tach_status tach_cuda_trainer_epoch(tach_cuda_trainer *trainer, const tach_dataset *data,
                                              tach_score *score);
 TACH_API tach_status tach_cuda_trainer_evaluate(tach_cuda_trainer *trainer,
@@ -43,8 +43,8 @@ TACH_API tach_status tach_cuda_trainer_step(tach_cuda_trainer *trainer, const ta
  * TACH_DIVERGED. Without any, both means are NaN. */
 TACH_API tach_status tach_cuda_trainer_score(tach_cuda_trainer *trainer, tach_score *score);
 
-/* Waits, and gives today's layers on the host. They belong to the trainer, and change at the next
- * such call. On failure `*out` is NULL. */
+/* Waits, and gives the current layers on the host. They belong to the trainer, and change at the
+ * next such call. On failure `*out` is NULL. */
 TACH_API tach_status tach_cuda_trainer_layers(tach_cuda_trainer *trainer, const tach_layer **out);
 
 #endif

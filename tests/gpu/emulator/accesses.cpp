@@ -1,5 +1,5 @@
-// The kernels are compiled with -fsanitize=thread,alignment for the calls that it plants. This file
-// answers them in the place of the sanitizers' libraries.
+// The kernels are compiled with -fsanitize=thread,alignment for the calls that this inserts. This
+// file implements them, in place of the sanitizers' libraries.
 #include "accesses.h"
 
 #include <cstring>

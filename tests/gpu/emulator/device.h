@@ -19,14 +19,14 @@ constexpr int poison = 0xff;
 
 extern std::recursive_mutex one_call;
 
-// Counts the call, and gives the failure that a test or a lost context has in store for it.
+// Counts the call, and returns the error that a test has asked for, or that a lost context causes.
 CUresult admit(const char *function, bool needs_context);
 
 #define BEGIN_CALL(needs_context)                                                                  \
     const std::lock_guard lock(emulator::one_call);                                                \
     if (const CUresult refusal = emulator::admit(__func__, needs_context)) return refusal
 
-// As on a GPU, every later call fails.
+// Records a fault. As on a GPU, every later call fails.
 [[gnu::format(printf, 1, 2)]] void lose_context(const char *format, ...);
 CUresult context_status();
 

@@ -18,7 +18,7 @@ float decode(uint16_t bits) {
 
 uint16_t half_of(uint32_t pair, unsigned which) { return uint16_t(pair >> (16 * (which % 2))); }
 
-// To a float's digits. The tensor cores of an A100 do so after every eight products.
+// Truncates to a float's precision. The tensor cores of an A100 do so after every eight products.
 double truncated(double sum) {
     return __builtin_bit_cast(double, __builtin_bit_cast(uint64_t, sum) >> 29 << 29);
 }

@@ -74,7 +74,7 @@ void resume(unsigned thread) {
     setcontext(&context);
 }
 
-// Until each of its lanes is done or at the block's barrier.
+// Runs a warp until each of its lanes is done or at the block's barrier.
 void run_warp(unsigned first) {
     Fiber *warp = fibers + first;
     while (true) {
@@ -114,7 +114,7 @@ void run_block(size_t shared_bytes) {
 
 void run_grid(const Kernel &kernel, unsigned blocks, unsigned threads, size_t shared_bytes,
               const void *parameters) {
-    // Static, as everything is that a kernel may read besides device memory.
+    // This is static, since a kernel may read only static data and device memory.
     alignas(16) static char constant_bank[max_parameter_bytes];
     running = &kernel;
     running_parameters = memcpy(constant_bank, parameters, kernel.parameter_bytes);

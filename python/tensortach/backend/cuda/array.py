@@ -38,14 +38,14 @@ def not_on_host(name: str) -> DeviceError:
 
 @functools.cache
 def _module(name: str) -> Any:
-    """One of those that build on this one."""
+    """Import a sibling module at its first use, since the siblings import this one."""
     return importlib.import_module(f"{__package__}.{name}")
 
 
 class CudaArray(NDArrayOperatorsMixin):
-    """It has as much of NumPy's interface as `nn` uses, and never computes on the host.
+    """A GPU array with the part of NumPy's interface that `nn` uses. It never uses the host.
 
-    `strides` count values, and may be negative. The memory lasts as long as `owner` does.
+    `strides` are in elements, and may be negative. The memory lasts as long as `owner` does.
     """
 
     __slots__ = ("address", "dtype", "owner", "shape", "strides", "writeable")
@@ -80,13 +80,13 @@ class CudaArray(NDArrayOperatorsMixin):
 
     @staticmethod
     def upload(values: npt.NDArray[Any]) -> CudaArray:
-        """A row-major copy."""
+        """Return a row-major copy on the GPU."""
         array = CudaArray.empty(values.shape, values.dtype)
         require_gpu().cuda.upload(array.address, np.asarray(values, order="C"))
         return array
 
     def download(self) -> npt.NDArray[Any]:
-        """A row-major copy. It waits for the GPU."""
+        """Wait for the GPU, and return a row-major copy on the host."""
         core, source = require_gpu(), self.contiguous()
         values = np.empty(self.shape, self.dtype)
         core.cuda.download(values, source.address)
@@ -152,14 +152,14 @@ class CudaArray(NDArrayOperatorsMixin):
         return self.reshape([length for axis, length in enumerate(self.shape) if axis not in axes])
 
     def reshape(self, *lengths: Any) -> CudaArray:
-        """A view where the strides allow one."""
+        """Return a view if the strides allow one, and otherwise a copy."""
         given = lengths[0] if lengths and isinstance(lengths[0], tuple | list) else lengths
         shape = layout.resolved(tuple(given), self.size)
         strides = layout.reshaped(self.shape, self.strides, shape)
         return self.copy().reshape(shape) if strides is None else self.view(shape, strides)
 
     def overlaps(self, other: CudaArray) -> bool:
-        """Whether the two stretches of memory meet, as `np.may_share_memory`."""
+        """Return whether the two address ranges overlap, as `np.may_share_memory` does."""
         (start, end), (other_start, other_end) = self._bounds(), other._bounds()
         return max(start, other_start) < min(end, other_end)
 

@@ -1,4 +1,4 @@
-"""What a program may ask of the GPU as a whole."""
+"""The public functions that query and control the GPU as a whole."""
 
 from tensortach.backend.cuda.device import require_gpu
 from tensortach.base.errors import DeviceError

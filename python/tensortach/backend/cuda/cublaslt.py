@@ -1,4 +1,4 @@
-"""Where NVIDIA's wheels keep cuBLASLt. The dynamic loader does not look there."""
+"""Finds cuBLASLt in NVIDIA's wheels, where the dynamic loader does not look."""
 
 import functools
 import os
@@ -14,7 +14,7 @@ _WHEEL_FILES = {
 
 
 def find_in_wheels(driver: int) -> str | None:
-    """The newest copy that a driver of this version can run."""
+    """Return the path of the newest copy that a driver of this version can run."""
     paths = (
         Path(folder, file).absolute()
         for needed, file in _WHEEL_FILES.items()
@@ -26,7 +26,7 @@ def find_in_wheels(driver: int) -> str | None:
 
 @functools.cache
 def point_to_wheel(cuda_ops: Any) -> None:
-    """Tells the extension's `cuda_ops`, which loads nothing before its first product."""
+    """Give the wheel's path to the extension, which loads it at its first matrix product."""
     from tensortach.base.cuda_driver import driver_version  # it brings in ctypes
 
     if path := find_in_wheels(driver_version()):

@@ -1,4 +1,4 @@
-"""The names of devices, and the way to the GPU."""
+"""Parses device names, and gives access to the GPU through the extension."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _NAMES: dict[str, Device] = {"cpu": "cpu", "cpu:0": "cpu", "cuda": "cuda", "cuda
 
 
 def parse_device(device: object) -> Device:
-    """From "cpu", "cuda", "cuda:0", or a `torch.device` of these."""
+    """Parse "cpu", "cuda", "cuda:0", or a `torch.device` of one of these."""
     is_pytorchs = type(device).__name__ == "device" and hasattr(device, "index")
     name = str(device) if is_pytorchs or isinstance(device, str) else ""
     if name in _NAMES:

@@ -1,4 +1,4 @@
-"""Arrays on the GPU to and from other libraries, without a copy."""
+"""Shares GPU arrays with other libraries through DLPack, without a copy."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ _CODES = {dtype: code for (code, _, _), dtype in _DTYPES.items()}
 
 
 def is_off_host(source: Any) -> bool:
-    """Whether `source` is another library's array in some device's memory: one for `borrow`."""
+    """Return whether `source` is another library's array in device memory, to `borrow`."""
     if isinstance(source, np.ndarray | type) or not hasattr(source, "__dlpack_device__"):
         return False
     try:
@@ -35,7 +35,7 @@ def is_off_host(source: Any) -> bool:
 
 
 def borrow(source: Any, name: str) -> CudaArray:
-    """`source`'s memory, behind the work that its library has queued. Errors open with `name`."""
+    """View `source`'s memory, ordered after its library's queued work. Errors use `name`."""
     kind, number = source.__dlpack_device__()
     if (kind, number) != GPU:
         place = f"GPU {number}" if kind == GPU[0] else f"a device of DLPack type {int(kind)}"
@@ -67,7 +67,10 @@ def _capsule(source: Any) -> object:
 
 
 def needs_copy(array: Any, copy: bool | None) -> bool:
-    """On either device: PyTorch ignores the read-only flag, and cannot take negative strides."""
+    """Return whether an export must be a copy, on either device.
+
+    PyTorch ignores the read-only flag, and cannot take negative strides.
+    """
     if array.flags.writeable and min(array.strides, default=0) >= 0:
         return False
     if copy is False:
@@ -83,7 +86,7 @@ def lend(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    """The protocol's `__dlpack__`."""
+    """Export the array, as `__dlpack__` does."""
     if dl_device is not None and tuple(dl_device) != GPU:
         if tuple(dl_device) != _HOST or copy is False:
             raise BufferError(f"the values are on the GPU, not on DLPack's device {dl_device}")

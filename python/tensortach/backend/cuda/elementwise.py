@@ -1,4 +1,4 @@
-"""Operations on each value of arrays on the GPU. Any operand may be one number on the host."""
+"""Elementwise operations on GPU arrays. Any operand may be a scalar on the host."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +27,7 @@ def operand(value: Any, name: str) -> Operand:
 
 
 def kind_of(*operands: Operand) -> str:
-    """The widest of NumPy's kinds: f, i or b."""
+    """Return the widest NumPy kind among the operands: f, i or b."""
     kinds = [(x.dtype if isinstance(x, CudaArray) else np.dtype(type(x))).kind for x in operands]
     return "f" if "f" in kinds else "i" if "i" in kinds else "b"
 
@@ -69,7 +69,7 @@ def uniform(shape: Shape, seed: int) -> CudaArray:
 
 
 def all_finite(arrays: Sequence[CudaArray]) -> bool:
-    """It waits for the GPU once, however many they are."""
+    """Return whether all the arrays are finite, with a single wait for the GPU."""
     flag = CudaArray.full((), False, np.bool_)
     for array in arrays:
         broadcast_to(flag, array.shape).compute("flag_not_finite", True, array)

@@ -13,7 +13,7 @@ _ARRAYS = (CudaArray, np.ndarray, bool, np.bool_)
 
 
 class _Selection(NamedTuple):
-    """Each selected value lies `offsets` on from the one that `origins` has in its place."""
+    """The values that a key selects: each is `offsets` elements after its match in `origins`."""
 
     origins: CudaArray
     offsets: CudaArray | None
@@ -28,7 +28,7 @@ def select(x: CudaArray, key: Any) -> CudaArray:
 
 
 def assign(x: CudaArray, key: Any, values: Any, *, adds: bool = False) -> None:
-    """Of values that go to one place, any may stay; with `adds`, float32 all count."""
+    """Assign values. At a repeated index any one of them stays, or with `adds` their sum."""
     if not x.writeable:
         raise ValueError("the destination is read-only")
     source = elementwise.operand(values, "assignment")
@@ -61,7 +61,7 @@ def _selection(x: CudaArray, key: Any) -> _Selection:
             terms.append(_offsets(part, axis, x.shape[axes], x.strides[axes]))
             ranges += [()] * (axes.stop - axes.start)
         axis = axes.stop
-    # The arrays' shape stands in their place if they are neighbours, and otherwise comes first.
+    # The index arrays' shape replaces their axes if they are adjacent, and else comes first.
     places = [place for place, part in enumerate(parts) if not _is_range(part)]
     are_neighbours = places[-1] - places[0] == len(places) - 1
     at = sum(part != () for part in ranges[:before]) if are_neighbours else 0
@@ -113,7 +113,7 @@ def _summed(terms: list[Any]) -> CudaArray:
 
 
 def _offsets(part: Any, axis: int, shape: Shape, strides: Shape) -> Any:
-    """On the device of `part`, once all are known to be inside the array."""
+    """Check the indices' bounds, and return their offsets on the device of `part`."""
     if part.dtype != bool:
         is_inside = (part >= -shape[0]) & (part < shape[0])
         if not is_inside.all():

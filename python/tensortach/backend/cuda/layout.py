@@ -1,4 +1,4 @@
-"""Where a strided array's values lie, and what NumPy's views make of that. Strides count values."""
+"""Computes the shapes and strides of NumPy-style views. Strides are in elements."""
 
 import math
 import operator
@@ -26,7 +26,7 @@ def is_row_major(shape: Shape, strides: Shape) -> bool:
 
 
 def span(shape: Shape, strides: Shape) -> tuple[int, int]:
-    """From the lowest value to just past the highest, counted from the first."""
+    """Return the range of element offsets that the array covers, relative to its first."""
     if 0 in shape:
         return 0, 0
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
@@ -34,7 +34,7 @@ def span(shape: Shape, strides: Shape) -> tuple[int, int]:
 
 
 def resolved(shape: Shape, size: int) -> Shape:
-    """`shape` with a length in place of -1."""
+    """Return `shape` with the inferred length in place of -1."""
     whole = shape
     if -1 in shape and (known := -math.prod(shape)) > 0:
         axis = shape.index(-1)
@@ -45,7 +45,7 @@ def resolved(shape: Shape, size: int) -> Shape:
 
 
 def reshaped(shape: Shape, strides: Shape, wanted: Shape) -> Shape | None:
-    """The strides of the same values in another shape; None where that takes a copy."""
+    """Return the strides of a view with another shape, or None if that takes a copy."""
     if is_row_major(shape, strides):
         return row_major(wanted)
     old = [axis for axis in zip(shape, strides, strict=True) if axis[0] != 1]
@@ -76,7 +76,7 @@ def broadcast(shape: Shape, strides: Shape, wanted: Shape) -> Shape:
 
 
 def without_ellipsis(key: Sequence[Any], taken: int, ndim: int) -> list[Any]:
-    """A key whose parts take so many axes, with slices for the rest."""
+    """Expand a key's ellipsis, or its end, into full slices for the axes that it leaves out."""
     places = [place for place, part in enumerate(key) if part is ...] or [len(key)]
     if len(places) > 1:
         raise IndexError("an index can have only a single ellipsis")
@@ -86,7 +86,7 @@ def without_ellipsis(key: Sequence[Any], taken: int, ndim: int) -> list[Any]:
 
 
 def sliced(shape: Shape, strides: Shape, key: Sequence[Any]) -> tuple[int, Shape, Shape]:
-    """The offset, shape and strides under a key of integers, slices, None and an ellipsis."""
+    """Return the offset, shape and strides for a key of integers, slices, None and `...`."""
     taken = sum(part is not None and part is not ... for part in key)
     offset, axis, lengths, steps = 0, 0, [], []
     for part in without_ellipsis(key, taken, len(shape)):

@@ -1,4 +1,4 @@
-"""What NumPy's functions do when an argument is a CudaArray. Any other is a TypeError."""
+"""Implements some of NumPy's functions for CudaArray. The others raise TypeError."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""The tensor operations on the GPU. Each method makes the outputs, and calls its namesake."""
+"""The tensor operations on the GPU. Each method allocates outputs and calls the extension."""
 
 from typing import Any, get_args
 
@@ -52,7 +52,7 @@ def _read_loss(room: CudaArray) -> float:
 
 
 class _CopiedLinear:
-    """Weights need no packing here."""
+    """A frozen linear layer. The GPU needs no packing, so this holds plain copies."""
 
     def __init__(self, weight: Array, bias: Array | None) -> None:
         self._weight, self._bias = weight.copy(), None if bias is None else bias.copy()

@@ -14,7 +14,7 @@ _MOST_TERMS = 2**24
 
 
 def reduce(name: str, x: CudaArray, axis: Axes = None, keepdims: bool = False) -> CudaArray:
-    """`name` is sum, max, min, argmax or argmin."""
+    """Apply the reduction `name`: sum, max, min, argmax or argmin."""
     given = range(x.ndim) if axis is None else (axis,) if isinstance(axis, int) else axis
     axes = sorted(each % x.ndim for each in given)
     kept = [1 if each in axes else length for each, length in enumerate(x.shape)]
@@ -34,7 +34,7 @@ def reduce(name: str, x: CudaArray, axis: Axes = None, keepdims: bool = False) -
 
 
 def truth(name: str, x: CudaArray, axis: Axes = None, keepdims: bool = False) -> CudaArray:
-    """`name` is all or any."""
+    """Apply the reduction `name`: all or any."""
     if not x.size:
         shape = np.empty(x.shape, bool).any(axis, keepdims=keepdims).shape
         return CudaArray.full(shape, name == "all", np.bool_)
@@ -42,7 +42,7 @@ def truth(name: str, x: CudaArray, axis: Axes = None, keepdims: bool = False) ->
 
 
 def integer_matmul(a: CudaArray, b: CudaArray) -> CudaArray:
-    """As sums of products, a stretch of the inner axis at a time."""
+    """Multiply integer matrices as sums of products, over a part of the inner axis at a time."""
     left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     leading = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     y = CudaArray.full((*leading, left.shape[-2], right.shape[-1]), 0, np.int64)

@@ -44,7 +44,7 @@ class CudaMlpTrainer:
         self._trainer.step(self._dataset(x, targets))
 
     def score(self) -> Score:
-        """Of the `step` calls since the last one. A loss that was not finite cancelled the rest."""
+        """Return the score of the steps since the last call. A non-finite loss cancels the rest."""
         return Score(*self._trainer.score())
 
     def parameters(self) -> tuple[list[FloatArray], list[FloatArray]]:

@@ -1,5 +1,5 @@
 // A stand-in for cuBLASLt, on the emulated GPU. It refuses what NVIDIA's documentation refuses, and
-// where that promises nothing it does the least convenient thing.
+// where that promises nothing, it mostly does what is least convenient for us.
 #ifndef TACH_EMULATOR_CUBLASLT_DESCRIPTORS_H
 #define TACH_EMULATOR_CUBLASLT_DESCRIPTORS_H
 
