@@ -6,9 +6,6 @@
 #include "core/half.h"
 #include "kernels/packed.h"
 
-const char *const tach_activation_names[] = {"identity", "relu",      "sigmoid", "tanh",
-                                             "gelu",     "gelu_tanh", "silu",    "softmax"};
-
 /* The first value that is NaN or at least `limit` in size, or NULL. */
 static const float *first_beyond(const float *values, size_t count, float limit) {
     /* A first look with no early exit, which the compiler can vectorize. */
@@ -32,7 +29,7 @@ static tach_status check_shape(const tach_layer *layers, size_t index, tach_prec
                          layer->inputs, layers[index - 1].outputs);
     }
     if (!layer->weights) return TACH_FAIL(TACH_INVALID_ARGUMENT, "layer %zu has no weights", index);
-    if ((unsigned)layer->activation > TACH_SOFTMAX) {
+    if ((unsigned)layer->activation >= TACH_ACTIVATION_COUNT) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "layer %zu has the unknown activation %d", index,
                          (int)layer->activation);
     }

@@ -13,7 +13,8 @@ static inline const char *tach_activation_region(tach_activation activation, boo
 #define BOTH_WAYS(name) {name, name "_backward"}
     static const char *const names[][2] = {
         BOTH_WAYS("identity"), BOTH_WAYS("relu"),      BOTH_WAYS("sigmoid"), BOTH_WAYS("tanh"),
-        BOTH_WAYS("gelu"),     BOTH_WAYS("gelu_tanh"), BOTH_WAYS("silu"),    BOTH_WAYS("softmax")};
+        BOTH_WAYS("gelu"),     BOTH_WAYS("gelu_tanh"), BOTH_WAYS("silu"),    BOTH_WAYS("softmax"),
+        BOTH_WAYS("elu"),      BOTH_WAYS("leaky_relu")};
 #undef BOTH_WAYS
     return names[activation][backward];
 }

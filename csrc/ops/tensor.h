@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "core/error.h"
+#include "kernels/activations.h"
 #include "kernels/table.h"
 #include "tensortach/ops.h"
 
@@ -94,7 +95,8 @@ tach_shape_text tach_describe(size_t rank, const size_t *shape);
 #define TACH_NEED_APART(output, input)                                                             \
     TACH_REQUIRE(!tach_overlap(output, input), "%s shares memory with %s", #output, #input)
 #define TACH_NEED_ACTIVATION(activation)                                                           \
-    TACH_REQUIRE((unsigned)(activation) <= TACH_SOFTMAX, "unknown activation %d", (int)(activation))
+    TACH_REQUIRE((unsigned)(activation) < TACH_ACTIVATION_COUNT, "unknown activation %d",          \
+                 (int)(activation))
 
 static inline bool tach_has_shape(const tach_tensor *tensor, size_t rank, const size_t *shape) {
     if (tensor->rank != rank) return false;

@@ -24,7 +24,10 @@ typedef enum tach_activation {
     TACH_GELU = 4,      /* with erf */
     TACH_GELU_TANH = 5, /* the tanh approximation */
     TACH_SILU = 6,
-    TACH_SOFTMAX = 7 /* over each row */
+    TACH_SOFTMAX = 7, /* over each row */
+    /* These two run on the CPU only. */
+    TACH_ELU = 8,       /* with alpha 1 */
+    TACH_LEAKY_RELU = 9 /* with slope 0.01 */
 } tach_activation;
 
 #endif

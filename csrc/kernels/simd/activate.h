@@ -48,6 +48,8 @@ __attribute__((noinline)) static void activate(tach_activation activation, const
     case TACH_GELU_TANH: map_rows(v_gelu_tanh, x, y, rows, columns, stride); break;
     case TACH_SILU: map_rows(v_silu, x, y, rows, columns, stride); break;
     case TACH_SOFTMAX: softmax(x, y, rows, columns, stride, NULL); break;
+    case TACH_ELU: map_rows(v_elu, x, y, rows, columns, stride); break;
+    case TACH_LEAKY_RELU: map_rows(v_leaky_relu, x, y, rows, columns, stride); break;
     }
 }
 

@@ -14,6 +14,14 @@ TACH_INLINE vfloat relu_grad(vfloat y, vfloat grad) {
     return v_if_less(v_splat(0.0f), y, grad, v_splat(0.0f));
 }
 
+TACH_INLINE vfloat elu_grad(vfloat y, vfloat grad) {
+    return v_if_less(v_splat(0.0f), y, grad, grad * (y + 1.0f));
+}
+
+TACH_INLINE vfloat leaky_relu_grad(vfloat y, vfloat grad) {
+    return v_if_less(v_splat(0.0f), y, grad, grad * LEAKY_SLOPE);
+}
+
 TACH_INLINE vfloat sigmoid_grad(vfloat y, vfloat grad) { return grad * y * (1.0f - y); }
 
 TACH_INLINE vfloat tanh_grad(vfloat y, vfloat grad) { return grad * (1.0f - y * y); }
@@ -56,6 +64,8 @@ static void activate_backward(tach_activation activation, const float *saved, co
     case TACH_GELU: map_grads(gelu_grad, saved, grad, out, count); break;
     case TACH_GELU_TANH: map_grads(gelu_tanh_grad, saved, grad, out, count); break;
     case TACH_SILU: map_grads(silu_grad, saved, grad, out, count); break;
+    case TACH_ELU: map_grads(elu_grad, saved, grad, out, count); break;
+    case TACH_LEAKY_RELU: map_grads(leaky_relu_grad, saved, grad, out, count); break;
     case TACH_SOFTMAX:
         for (size_t at = 0; at < count; at += columns) {
             softmax_row_grad(saved + at, grad + at, out + at, columns);

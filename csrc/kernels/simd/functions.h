@@ -34,17 +34,33 @@ TACH_INLINE vfloat v_exp_nonpositive(vfloat x) {
     return v_if_less(x, lowest, v_splat(0.0f), parts.power * (parts.rest + 1.0f));
 }
 
+/* exp(x) - 1 for x <= 0, which keeps its digits near zero. */
+TACH_INLINE vfloat v_expm1_nonpositive(vfloat x) {
+    const v_exp_parts parts = v_split_exp(v_max(v_splat(-40.0f), x));
+    return v_fma(parts.power, parts.rest, parts.power - 1.0f);
+}
+
 TACH_INLINE vfloat v_relu(vfloat x) { return v_max(v_splat(0.0f), x); }
+
+TACH_INLINE vfloat v_prelu(vfloat x, vfloat slope) {
+    return v_if_less(x, v_splat(0.0f), x * slope, x);
+}
+
+#define LEAKY_SLOPE 0.01f
+
+TACH_INLINE vfloat v_leaky_relu(vfloat x) { return v_prelu(x, v_splat(LEAKY_SLOPE)); }
+
+TACH_INLINE vfloat v_elu(vfloat x) {
+    return v_if_less(x, v_splat(0.0f), v_expm1_nonpositive(-v_abs(x)), x);
+}
 
 TACH_INLINE vfloat v_sigmoid(vfloat x) {
     const vfloat e = v_exp_nonpositive(-v_abs(x));
     return v_if_less(x, v_splat(0.0f), e, v_splat(1.0f)) / (1.0f + e);
 }
 
-/* From m = exp(-2|x|) - 1, which keeps its digits near zero. */
 TACH_INLINE vfloat v_tanh(vfloat x) {
-    const v_exp_parts parts = v_split_exp(v_max(v_splat(-40.0f), -2.0f * v_abs(x)));
-    const vfloat m = v_fma(parts.power, parts.rest, parts.power - 1.0f);
+    const vfloat m = v_expm1_nonpositive(-2.0f * v_abs(x));
     return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
 }
 
