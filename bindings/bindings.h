@@ -24,6 +24,7 @@ template <typename T = void> T *values_of(py::handle array) {
     return array.is_none() ? nullptr : on_device<T>(array.attr("address").cast<uintptr_t>());
 }
 
+void bind_caller(py::module_ &module);
 void bind_cuda(py::module_ module);
 void bind_cuda_arrays(py::module_ module);
 void bind_cuda_dlpack(py::module_ module);
@@ -31,6 +32,7 @@ void bind_cuda_mlp(py::module_ module);
 void bind_cuda_ops(py::module_ module);
 void bind_cuda_train(py::module_ module);
 void bind_forwarder(py::module_ &module);
+void bind_graph(py::module_ &module);
 void bind_isa(py::module_ &module);
 void bind_memory(py::module_ &module);
 void bind_mlp(py::module_ &module);

@@ -2,6 +2,7 @@
 
 PYBIND11_MODULE(_core, module) {
     module.doc() = "tensortach's C library. Private: use the tensortach package.";
+    bind_caller(module);
     bind_cuda(module.def_submodule("cuda"));
     bind_cuda_arrays(module.def_submodule("cuda_arrays"));
     bind_cuda_dlpack(module.def_submodule("cuda_dlpack"));
@@ -9,6 +10,7 @@ PYBIND11_MODULE(_core, module) {
     bind_cuda_ops(module.def_submodule("cuda_ops"));
     bind_cuda_train(module.def_submodule("cuda_train"));
     bind_forwarder(module);
+    bind_graph(module);
     bind_isa(module);
     bind_memory(module);
     bind_mlp(module);

@@ -1,10 +1,17 @@
 # The C library. It knows nothing of Python.
-file(GLOB sources CONFIGURE_DEPENDS */*.c core/os/*.c kernels/portable/*.c cuda/*/*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c core/os/*.c kernels/portable/*.c graph/nodes/*.c cuda/*/*.c)
 # Compiled once, for the static library, the shared one and the extension.
 add_library(tensortach_objects OBJECT ${sources} "${TENSORTACH_CUDA_IMAGES}")
 add_dependencies(tensortach_objects tensortach_fat_binaries)
 set_source_files_properties("${TENSORTACH_CUDA_IMAGES}" PROPERTIES
   OBJECT_DEPENDS "${TENSORTACH_CUDA_FAT_BINARIES}")
+
+# Each file in graph/nodes/ is a kind of node, which graph/kind_list.c finds through this header.
+file(GLOB node_kinds CONFIGURE_DEPENDS graph/nodes/*.c)
+list(TRANSFORM node_kinds REPLACE "^.*/([^/]+)\\.c$" "KIND(\\1)")
+list(JOIN node_kinds " " node_kinds)
+file(CONFIGURE OUTPUT generated/node_kinds.h CONTENT "#define TACH_NODE_KINDS @node_kinds@\n" @ONLY)
+target_include_directories(tensortach_objects PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
 # Only these files are compiled for newer CPUs; kernels/table.c picks among them at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

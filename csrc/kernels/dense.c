@@ -25,6 +25,10 @@ size_t tach_dense_scratch_bytes(const tach_packed *weights) {
     return quantizes_first(weights) ? quantized_row_bytes(weights) + sizeof(tach_quantized_row) : 0;
 }
 
+bool tach_dense_reads_runs(const tach_packed *weights) {
+    return weights->precision != TACH_INT8 && !weights->by_column && weights->steps <= BLOCK_STEPS;
+}
+
 /* The scratch memory holds all rows' bytes, then a tach_quantized_row for each. */
 static tach_quantized_row *quantized_rows(const tach_dense_job *job) {
     return (tach_quantized_row *)((char *)job->scratch +
@@ -103,6 +107,7 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
     const tach_packed *weights = job->weights;
     const bool softmax = job->activation == TACH_SOFTMAX;
     const bool quantizes = quantizes_first(weights);
+    const bool has_runs = job->runs > 1;
     const dense_plan plan = {
         kernels->products[weights->precision],
         job,
@@ -112,18 +117,20 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
             .weights = weights->panels + tach_header_bytes(weights->precision),
             .panel_bytes = weights->panel_bytes,
             .step_bytes = weights->step_bytes,
-            .steps = weights->steps,
+            .steps = has_runs ? weights->steps / job->runs : weights->steps,
             .columns = weights->outputs,
             .rows = job->rows,
             .x = quantizes ? job->scratch : (const void *)job->x,
             .x_stride_bytes =
                 quantizes ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
             .x_step_bytes = 4,
+            .runs = has_runs ? job->runs : 1,
+            .x_run_bytes = job->run_stride * sizeof(float),
             .upcoming = NULL,
             .upcoming_panels = 0,
             .quantized = quantizes ? quantized_rows(job) : NULL,
             .addend = job->addend,
-            .addend_stride = job->y_stride,
+            .addend_stride = job->addend_stride,
             .y = job->y,
             .y_stride = job->y_stride,
             .activation = softmax ? TACH_IDENTITY : job->activation,

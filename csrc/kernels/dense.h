@@ -10,6 +10,15 @@
 /* Weights too large for L2 are fetched again for each block of rows, so a block must be this long
  * to pay for it. A multiple of every ISA's tile. */
 #define TACH_STREAMED_BLOCK_ROWS ((size_t)264)
+/* Weights up to this size stay in L2 from one block of rows to the next. Beside them, a short block
+ * keeps its values in L1. */
+#define TACH_CACHED_WEIGHT_BYTES ((size_t)512 << 10)
+#define TACH_CACHED_BLOCK_ROWS ((size_t)48)
+
+static inline size_t tach_block_rows_for(size_t weight_bytes) {
+    return weight_bytes <= TACH_CACHED_WEIGHT_BYTES ? TACH_CACHED_BLOCK_ROWS
+                                                    : TACH_STREAMED_BLOCK_ROWS;
+}
 
 /* y = activation(x * weights + bias + addend). Strides count values. */
 typedef struct {
@@ -22,13 +31,19 @@ typedef struct {
     size_t threads;
     const float *x;
     size_t x_stride;
-    const float *addend; /* laid out as y; NULL at int8 */
+    /* 0 for plain rows. Otherwise each row is `runs` equal runs of values, `run_stride` apart, as a
+     * convolution's patch is. That needs tach_dense_reads_runs, and no `lone_row`. */
+    size_t runs;
+    size_t run_stride;
+    const float *addend; /* NULL, or may be y */
+    size_t addend_stride;
     float *y;
     size_t y_stride;
     void *scratch; /* tach_dense_scratch_bytes for each row */
 } tach_dense_job;
 
 size_t tach_dense_scratch_bytes(const tach_packed *weights);
+bool tach_dense_reads_runs(const tach_packed *weights);
 
 /* In the units of core/pool.h. Reading the weights once takes as long as a few rows do. */
 static inline size_t tach_dense_work(size_t weight_bytes, size_t rows) {
@@ -36,5 +51,11 @@ static inline size_t tach_dense_work(size_t weight_bytes, size_t rows) {
 }
 
 void tach_dense(const tach_kernels *kernels, const tach_dense_job *job);
+
+/* Whether a lone row on one thread can go straight to the kernels' `whole_row`, which gives the
+ * same bits as tach_dense. */
+static inline bool tach_dense_takes_whole_row(const tach_packed *weights) {
+    return weights->precision != TACH_INT8;
+}
 
 #endif

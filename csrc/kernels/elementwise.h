@@ -1,5 +1,5 @@
-/* The kernels of one ISA that are not products. An output may be one of the inputs, except in the
- * two that rearrange. Strides count values. */
+/* The kernels of one ISA that are not products. An output may be one of the inputs, except in those
+ * that rearrange. Strides count values. */
 #ifndef TACH_KERNELS_ELEMENTWISE_H
 #define TACH_KERNELS_ELEMENTWISE_H
 
@@ -22,6 +22,65 @@ typedef struct {
     float total;
 } tach_softmax_sums;
 
+/* Layer normalization, or RMS normalization where it does not center the rows. */
+typedef struct {
+    size_t width;
+    const float *weight;
+    const float *bias;
+    float eps;
+    bool centers;
+} tach_norm;
+
+typedef enum {
+    TACH_OP_COPY,
+    TACH_OP_NEG,
+    TACH_OP_ABS,
+    TACH_OP_SQRT,
+    TACH_OP_EXP,
+    TACH_OP_EXPM1,
+    TACH_OP_SOFTPLUS,
+    /* The others take two arguments. */
+    TACH_OP_ADD,
+    TACH_OP_SUB,
+    TACH_OP_MUL,
+    TACH_OP_DIV,
+    TACH_OP_MIN,
+    TACH_OP_MAX,
+    TACH_OP_PRELU
+} tach_map_op;
+
+/* Rows that lie `stride` values apart. Where `repeats` is set, each row is one value, repeated. */
+typedef struct {
+    const void *values;
+    ptrdiff_t stride;
+    bool repeats;
+} tach_map_rows;
+
+/* y = op(a, b) over a block. y's rows never repeat. */
+typedef struct {
+    tach_map_rows a;
+    tach_map_rows b;
+    void *y;
+    ptrdiff_t y_stride;
+    size_t rows;
+    size_t columns;
+} tach_map_job;
+
+/* y[row][c] = activation(bias[c] + the sum of x[row][i][j][c] * weights[i][j][c]). The bias and
+ * each tap's weights are padded to whole cache lines. */
+typedef struct {
+    const float *x;
+    size_t x_stride;
+    size_t taps[2];
+    size_t tap_strides[2];
+    const float *weights; /* the bias, then each tap's */
+    size_t channels;
+    float *y;
+    size_t y_stride;
+    size_t rows;
+    tach_activation activation;
+} tach_depthwise_job;
+
 typedef struct {
     void (*activate)(tach_activation activation, const float *x, float *y, size_t rows,
                      size_t columns, size_t stride);
@@ -35,6 +94,7 @@ typedef struct {
     void (*exp_below)(float *x, size_t count, float ceiling);
 
     void (*binary)(tach_binary_op op, tach_run a, tach_run b, float *y, size_t count);
+    void (*map)(tach_map_op op, const tach_map_job *job);
     float (*reduce_run)(tach_reduction op, const float *x, size_t count);
     /* To one row. */
     void (*reduce_rows)(tach_reduction op, const float *x, size_t stride, size_t rows,
@@ -43,17 +103,28 @@ typedef struct {
     double (*squared_error)(const float *outputs, const float *targets, size_t count, float scale,
                             float *grad);
 
-    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
-                       size_t rows, size_t count);
+    void (*layer_norm)(const tach_norm *norm, const float *x, size_t x_stride, float *y,
+                       size_t y_stride, size_t rows);
     /* One row. The gradients of weight and bias are added to. */
     void (*layer_norm_backward)(const float *x, const float *weight, float eps, const float *grad,
                                 float *x_grad, float *weight_grad, float *bias_grad, size_t count);
+
+    void (*depthwise)(const tach_depthwise_job *job);
+
+    /* One step of one sequence. `gates` holds i, o, f and c before their activations. */
+    void (*lstm_cell)(const float *gates, const float *c, float *new_c, float *new_h, size_t width);
+    /* `from_x` and `from_h` hold the two products' z, r and h. */
+    void (*gru_cell)(const float *from_x, const float *from_h, const float *h, float *new_h,
+                     size_t width);
 
     void (*adamw)(tach_adamw_factors factors, float *parameter, const float *grad, float *mean,
                   float *square, size_t count);
     void (*sgd)(tach_sgd_step step, float *parameter, const float *grad, float *velocity,
                 size_t count);
 
+    /* Writes nothing beyond the `columns` rows of `rows` values that it is asked for. */
+    void (*transpose_exactly)(const float *source, size_t source_stride, size_t rows,
+                              size_t columns, float *target, size_t target_stride);
     /* Both write whole vectors: the target's rows must have room up to a multiple of 16. */
     void (*transpose)(const float *source, size_t source_stride, size_t rows, size_t columns,
                       float *target, size_t target_stride);

@@ -2,7 +2,6 @@
 
 #include <stdbool.h>
 
-#include "core/allocator.h"
 #include "core/pool.h"
 
 /* A block of a, and a strip of b, share the L2 cache. */
@@ -11,7 +10,6 @@
 #define WIDEST_STRIP ((size_t)64)
 /* With more rows than this to use it, a packed copy of b pays for itself. */
 #define FEW_ROWS ((size_t)64)
-#define STACK_SCRATCH_VALUES ((size_t)4096)
 
 static size_t panel_stride(size_t depth) { return tach_odd_lines(depth * TACH_PANEL_COLUMNS); }
 
@@ -24,7 +22,7 @@ static size_t block_values(size_t rows, size_t depth) {
     return tach_min(rows, BLOCK_ROWS) * tach_odd_lines(tach_min(depth, BLOCK_DEPTH));
 }
 
-size_t tach_gemm_scratch_values(size_t longest) {
+size_t tach_gemm_most_scratch_values(size_t longest) {
     return strip_values(longest, longest) + block_values(longest, longest);
 }
 
@@ -53,6 +51,11 @@ static bool stays_cached(size_t stride) { return stride % 512 != 0; }
 /* A shallow transposed block is a few lines, each of which serves 16 rows. */
 static bool reads_inputs_in_place(tach_matrix a, size_t steps) {
     return a.column_stride == 1 || (steps <= FEW_ROWS && stays_cached(a.column_stride));
+}
+
+size_t tach_gemm_scratch_values(const tach_gemm_job *job) {
+    return strip_values(job->depth, job->columns) +
+           (reads_inputs_in_place(job->a, job->depth) ? 0 : block_values(job->rows, job->depth));
 }
 
 static void set_inputs(const tach_kernels *kernels, tach_matrix a, float *scratch,
@@ -108,6 +111,7 @@ static void run_steps(const tach_kernels *kernels, const tach_gemm_job *job, siz
     block.steps = steps;
     block.rows = job->rows;
     block.upcoming_panels = 0;
+    block.runs = 1;
     block.addend_stride = block.y_stride = job->y_stride;
     block.activation = step + steps == job->depth ? job->activation : TACH_IDENTITY;
     set_inputs(kernels, from(job->a, 0, step), scratch + strip_values(steps, job->columns), &block);
@@ -166,8 +170,7 @@ typedef struct {
     const tach_gemm_job *job;
     size_t part_rows;
     size_t part_columns;
-    float *scratch;
-    size_t scratch_values;
+    tach_lanes lanes;
 } gemm_grid;
 
 static size_t parts_across(const gemm_grid *grid) {
@@ -198,26 +201,18 @@ static void run_parts(const void *argument, size_t first, size_t end, size_t thr
     for (size_t i = first; i < end; i++) {
         const tach_gemm_job part = part_of(grid->job, i / across * grid->part_rows, grid->part_rows,
                                            i % across * grid->part_columns, grid->part_columns);
-        tach_gemm_alone(grid->kernels, &part, grid->scratch + thread * grid->scratch_values);
+        tach_gemm_alone(grid->kernels, &part, tach_lane(grid->lanes, thread));
     }
 }
 
-tach_status tach_gemm(const tach_kernels *kernels, const tach_gemm_job *job) {
-    if (job->rows == 0 || job->columns == 0) return TACH_OK;
-    const size_t threads = tach_threads_for(job->rows * job->columns * job->depth);
-    const size_t scratch_values =
-        strip_values(job->depth, job->columns) +
-        (reads_inputs_in_place(job->a, job->depth) ? 0 : block_values(job->rows, job->depth));
-    if (threads == 1 && scratch_values <= STACK_SCRATCH_VALUES) {
-        _Alignas(TACH_CACHE_LINE) float scratch[STACK_SCRATCH_VALUES];
-        tach_gemm_alone(kernels, job, scratch);
-        return TACH_OK;
+void tach_gemm(const tach_kernels *kernels, const tach_gemm_job *job, tach_lanes lanes) {
+    if (job->rows == 0 || job->columns == 0) return;
+    const size_t threads = tach_lane_threads(lanes, job->rows * job->columns * job->depth);
+    if (threads == 1) {
+        tach_gemm_alone(kernels, job, tach_lane(lanes, 0));
+        return;
     }
-    float *scratch = tach_allocate_result(threads * scratch_values, sizeof(float));
-    if (!scratch) return TACH_OUT_OF_MEMORY;
-    gemm_grid grid = {kernels, job, job->rows, job->columns, scratch, scratch_values};
+    gemm_grid grid = {kernels, job, job->rows, job->columns, lanes};
     cut_grid(&grid, threads);
     tach_parallel(threads, part_count(&grid), run_parts, &grid);
-    tach_release(scratch);
-    return TACH_OK;
 }

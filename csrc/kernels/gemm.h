@@ -3,6 +3,7 @@
 #ifndef TACH_KERNELS_GEMM_H
 #define TACH_KERNELS_GEMM_H
 
+#include "kernels/lanes.h"
 #include "kernels/table.h"
 
 /* Strides count values. */
@@ -30,13 +31,16 @@ typedef struct {
     tach_activation activation; /* not softmax */
 } tach_gemm_job;
 
-/* Enough scratch values for any product none of whose sides is longer than `longest`. */
-size_t tach_gemm_scratch_values(size_t longest);
+/* The scratch values that one thread needs for this job: a multiple of 16. */
+size_t tach_gemm_scratch_values(const tach_gemm_job *job);
 
-/* On this thread. `scratch` is aligned to a cache line. */
+/* Enough for any job none of whose sides is longer than `longest`. */
+size_t tach_gemm_most_scratch_values(size_t longest);
+
+/* Runs on this thread. `scratch` is aligned to a cache line. */
 void tach_gemm_alone(const tach_kernels *kernels, const tach_gemm_job *job, float *scratch);
 
-/* On as many threads as it is worth. It can fail only for want of scratch memory. */
-tach_status tach_gemm(const tach_kernels *kernels, const tach_gemm_job *job);
+/* Runs on the threads that `lanes` has scratch for. */
+void tach_gemm(const tach_kernels *kernels, const tach_gemm_job *job, tach_lanes lanes);
 
 #endif

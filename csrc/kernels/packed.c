@@ -104,7 +104,7 @@ static void pack_panel(column_slice slice, const float *bias, tach_precision pre
 }
 
 /* In half cycles for a row, with the widest vectors: a panel takes about one for each input. */
-static bool is_faster_by_column(const tach_layer *layer, tach_precision precision) {
+static bool is_faster_by_column(const tach_weights *layer, tach_precision precision) {
     if (precision == TACH_INT8) {
         return layer->outputs <= TACH_INT8_DOT_COLUMNS &&
                layer->inputs >= INT8_INPUTS_PER_DOT * (layer->outputs + 1);
@@ -145,10 +145,10 @@ static tach_status pack_by_column(column_slice slice, const float *bias, tach_pr
     return TACH_OK;
 }
 
-tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size_t output_stride,
-                              tach_precision precision, tach_packed *out) {
+tach_status tach_pack(const tach_weights *layer, tach_precision precision, tach_packed *out) {
+    const size_t input_stride = layer->input_stride, output_stride = layer->output_stride;
     if (is_faster_by_column(layer, precision)) {
-        const column_slice all = {layer->weights, layer->inputs, layer->outputs, input_stride,
+        const column_slice all = {layer->values, layer->inputs, layer->outputs, input_stride,
                                   output_stride};
         return pack_by_column(all, layer->bias, precision, out);
     }
@@ -163,7 +163,7 @@ tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size
     for (size_t p = 0; p < panel_count; p++) {
         memset(panels + p * panel_bytes, 0, panel_bytes);
         const size_t first = p * TACH_PANEL_COLUMNS;
-        const column_slice slice = {layer->weights + first * output_stride, layer->inputs,
+        const column_slice slice = {layer->values + first * output_stride, layer->inputs,
                                     tach_min(TACH_PANEL_COLUMNS, layer->outputs - first),
                                     input_stride, output_stride};
         pack_panel(slice, layer->bias ? layer->bias + first : NULL, precision,

@@ -20,7 +20,7 @@
 #include <stdint.h>
 
 #include "core/sizes.h"
-#include "tensortach/mlp.h"
+#include "tensortach/status.h"
 
 #define TACH_PANEL_COLUMNS ((size_t)16)
 #define TACH_INT8_DOT_COLUMNS ((size_t)8)
@@ -66,17 +66,36 @@ static inline size_t tach_packed_bytes(const tach_packed *packed) {
     return tach_divide_up(packed->outputs, TACH_PANEL_COLUMNS) * packed->panel_bytes;
 }
 
-/* The caller has checked that the layer fits the precision, and releases `out->panels`. The
- * strides count values between the weights of neighbouring inputs, and outputs. */
-tach_status tach_pack_strided(const tach_layer *layer, size_t input_stride, size_t output_stride,
-                              tach_precision precision, tach_packed *out);
+/* A layer's weights before packing. The strides count values between the weights of neighbouring
+ * inputs, and of neighbouring outputs. */
+typedef struct {
+    size_t inputs;
+    size_t outputs;
+    const float *values;
+    size_t input_stride;
+    size_t output_stride;
+    const float *bias; /* or NULL */
+} tach_weights;
 
-static inline tach_status tach_pack(const tach_layer *layer, tach_precision precision,
-                                    tach_packed *out) {
-    return tach_pack_strided(layer, layer->outputs, 1, precision, out);
+static inline tach_weights tach_row_major_weights(size_t inputs, size_t outputs,
+                                                  const float *values, const float *bias) {
+    return (tach_weights){inputs, outputs, values, outputs, 1, bias};
 }
 
-/* The inverse, at float32 and float16: `inputs` rows of weights, and the bias. */
+/* Checks that row-major weights are finite and fit the precision. Messages begin with `subject`,
+ * such as "layer 2". */
+tach_status tach_check_weights(const char *subject, const tach_weights *weights,
+                               tach_precision precision);
+
+/* The caller has checked that the weights fit the precision, and releases `out->panels`. */
+tach_status tach_pack(const tach_weights *layer, tach_precision precision, tach_packed *out);
+
+/* Both turn stored weights into float32 in place. Packing those at the stored precision gives back
+ * the stored halves, integers and scales. */
+void tach_widen_halves(float *weights, size_t count);
+void tach_widen_int8(float *weights, size_t inputs, size_t outputs, const float *scale);
+
+/* The inverse of tach_pack, at float32 and float16: `inputs` rows of weights, and the bias. */
 void tach_unpack(const tach_packed *packed, float *weights, float *bias);
 
 #endif

@@ -1,6 +1,5 @@
 #include "kernels/table.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,7 +37,7 @@ static const tach_kernels tables[] = {
      &tach_elementwise_portable},
 };
 
-static const tach_kernels *_Atomic active;
+const tach_kernels *_Atomic tach_kernel_table;
 
 /* The fastest table of that name that runs here; of any name for NULL. */
 static const tach_kernels *find(const char *name) {
@@ -58,17 +57,17 @@ static tach_status choose(const char *name, const char *chooser) {
                          chooser, name ? name : "", find("avx2") ? ", avx2" : "",
                          find("avx512") ? ", avx512" : "", find("neon") ? ", neon" : "");
     }
-    atomic_store(&active, found);
+    atomic_store(&tach_kernel_table, found);
     return TACH_OK;
 }
 
 tach_status tach_active_kernels(const tach_kernels **out) {
-    if (!atomic_load_explicit(&active, memory_order_relaxed)) {
+    if (!tach_chosen_kernels()) {
         TACH_TRY(tach_check_thread_variable());
         const char *name = getenv("TENSORTACH_ISA");
         TACH_TRY(choose(name && *name ? name : NULL, "TENSORTACH_ISA"));
     }
-    *out = atomic_load_explicit(&active, memory_order_relaxed);
+    *out = tach_chosen_kernels();
     return TACH_OK;
 }
 

@@ -2,6 +2,8 @@
 #ifndef TACH_KERNELS_TABLE_H
 #define TACH_KERNELS_TABLE_H
 
+#include <stdatomic.h>
+
 #include "kernels/elementwise.h"
 #include "kernels/packed.h"
 
@@ -26,11 +28,15 @@ typedef struct {
     const char *x; /* floats, or bytes from `quantize` */
     size_t x_stride_bytes;
     size_t x_step_bytes;
+    /* A convolution's patch is several runs of `steps` inputs, which start `x_run_bytes` apart.
+     * Only `tiles` reads these two; `runs` is 1 for a plain row. */
+    size_t runs;
+    size_t x_run_bytes;
     const tach_quantized_row *quantized; /* int8 only */
     /* The next block's weights, laid out as these are, for `tiles` to fetch meanwhile. */
     const char *upcoming;
     size_t upcoming_panels;
-    const float *addend; /* NULL at int8; may be y */
+    const float *addend; /* NULL, or may be y */
     size_t addend_stride;
     float *y;
     size_t y_stride;
@@ -59,6 +65,10 @@ typedef struct {
     void (*tiles)(const tach_block *block);
     /* One row, any number of packed columns. Sums are split where that hides their latency. */
     void (*row)(const tach_block *block);
+    /* `row` or `dots` for one row of a whole layer, without the cost of filling in a block. NULL at
+     * int8. */
+    void (*whole_row)(const tach_packed *weights, const float *x, const float *addend, float *y,
+                      tach_activation activation);
     /* A whole layer that is packed by column, `step_bytes` apart. Its inputs are floats. */
     void (*dots)(const tach_block *block);
     /* int8 only: writes `count` values, padded to a panel's width, in up to two bytes each. */
@@ -72,8 +82,15 @@ typedef struct {
     const tach_elementwise_kernels *elementwise;
 } tach_kernels;
 
-/* The table in use, chosen at the first call. */
+/* Gives the table in use, which the first call chooses. */
 tach_status tach_active_kernels(const tach_kernels **out);
+
+extern __attribute__((visibility("hidden"))) const tach_kernels *_Atomic tach_kernel_table;
+
+/* The same without a call, for code that runs only after tach_active_kernels has succeeded. */
+static inline const tach_kernels *tach_chosen_kernels(void) {
+    return atomic_load_explicit(&tach_kernel_table, memory_order_relaxed);
+}
 
 extern const tach_product_kernels tach_float32_portable, tach_float16_portable, tach_int8_portable;
 extern const tach_product_kernels tach_float32_avx2, tach_float16_avx2, tach_int8_avx2;

@@ -1,13 +1,11 @@
-/* Packing layers into a model. */
+/* Turns layers into a graph. */
 #include "mlp/model.h"
 
 #include <stdio.h>
 
 #include "core/allocator.h"
 #include "core/error.h"
-#include "kernels/dense.h"
 #include "mlp/layer_checks.h"
-#include "profiler/nvtx.h"
 
 void tach_name_layer(tach_layer_name name, size_t index, const tach_layer *layer,
                      tach_precision precision) {
@@ -17,19 +15,79 @@ void tach_name_layer(tach_layer_name name, size_t index, const tach_layer *layer
                    precisions[precision]);
 }
 
-static tach_status add_layer(tach_mlp *mlp, const tach_layer *layer, tach_precision precision) {
-    tach_packed_layer *packed = &mlp->layers[mlp->layer_count];
-    TACH_TRY(tach_pack(layer, precision, &packed->weights));
-    packed->activation = layer->activation;
-    tach_name_layer(mlp->names[mlp->layer_count], mlp->layer_count, layer, precision);
-    tach_row_needs *needs = &mlp->needs;
-    if (mlp->layer_count > 0) {
-        needs->hidden_stride = tach_max(needs->hidden_stride, tach_odd_lines(layer->inputs));
+#define BATCH TACH_FIRST_ENTRY
+
+/* All that a layer's node and its result point to. */
+typedef struct {
+    tach_dense_parameters parameters;
+    tach_view views[TACH_DENSE_VIEWS];
+    tach_layer_name name;
+} layer_parts;
+
+/* Adds a tensor of a row for each sample, and gives a view of all of it. */
+static tach_status add_rows(tach_graph *graph, tach_role role, size_t width, tach_view *view) {
+    /* The shape, whose last entry is also the first of the strides. */
+    tach_size *sizes = tach_graph_allocate(graph, 3, sizeof *sizes);
+    if (!sizes) return TACH_OUT_OF_MEMORY;
+    sizes[0] = BATCH;
+    sizes[1] = (tach_size)width;
+    sizes[2] = 1;
+    graph->tensors[graph->tensor_count] =
+        (tach_graph_tensor){.role = role, .dtype = TACH_DTYPE_FLOAT32, .rank = 2, .shape = sizes};
+    *view = (tach_view){graph->tensor_count++, 0, 2, sizes, sizes + 1};
+    return TACH_OK;
+}
+
+static tach_status add_layer(tach_graph *graph, const tach_layer *layer, tach_view x, tach_view y) {
+    layer_parts *parts = tach_graph_allocate(graph, 1, sizeof *parts);
+    if (!parts) return TACH_OUT_OF_MEMORY;
+    *parts = (layer_parts){.parameters = {.activation = layer->activation, .depth_axes = 1},
+                           .views = {x, {.tensor = TACH_ABSENT}, y}};
+    tach_name_layer(parts->name, graph->node_count, layer, graph->precision);
+    graph->nodes[graph->node_count++] = (tach_node){.kind = &tach_dense_kind,
+                                                    .name = parts->name,
+                                                    .input_count = TACH_DENSE_Y,
+                                                    .view_count = TACH_DENSE_VIEWS,
+                                                    .views = parts->views,
+                                                    .parameters = &parts->parameters};
+    const tach_weights weights = tach_layer_weights(layer);
+    TACH_TRY(tach_pack(&weights, graph->precision, &parts->parameters.weights));
+    return tach_graph_adopt(graph, parts->parameters.weights.panels);
+}
+
+static tach_status build_graph(tach_graph *graph, const tach_layer *layers, size_t count) {
+    static const char *const axes[] = {"batch"};
+    static const tach_named_tensor input = {"x", TACH_MLP_X}, output = {"y", TACH_MLP_Y};
+    graph->axis_count = graph->input_count = graph->output_count = 1;
+    graph->axes = axes;
+    graph->inputs = &input;
+    graph->outputs = &output;
+    graph->tensors = tach_graph_allocate(graph, count + 1, sizeof *graph->tensors);
+    if (!graph->tensors) return TACH_OUT_OF_MEMORY;
+    graph->nodes = tach_graph_allocate(graph, count, sizeof *graph->nodes);
+    if (!graph->nodes) return TACH_OUT_OF_MEMORY;
+    tach_view x, y;
+    TACH_TRY(add_rows(graph, TACH_ROLE_INPUT, layers[0].inputs, &x));
+    TACH_TRY(add_rows(graph, TACH_ROLE_OUTPUT, layers[count - 1].outputs, &y));
+    for (size_t i = 0; i < count; i++) {
+        tach_view result = y;
+        if (i + 1 < count)
+            TACH_TRY(add_rows(graph, TACH_ROLE_TEMPORARY, layers[i].outputs, &result));
+        TACH_TRY(add_layer(graph, &layers[i], x, result));
+        x = result;
     }
-    needs->scratch_bytes =
-        tach_max(needs->scratch_bytes, tach_dense_scratch_bytes(&packed->weights));
-    mlp->weight_bytes += tach_packed_bytes(&packed->weights);
-    mlp->layer_count++;
+    return tach_arrange_graph(graph, count);
+}
+
+static tach_status build(tach_mlp *mlp, const tach_layer *layers, size_t count,
+                         tach_precision precision) {
+    *mlp = (tach_mlp){.inputs = layers[0].inputs, .outputs = layers[count - 1].outputs};
+    TACH_TRY(tach_graph_new(precision, &mlp->graph));
+    TACH_TRY(build_graph(mlp->graph, layers, count));
+    TACH_TRY(tach_plan_create(mlp->graph, &mlp->plan));
+    const size_t several_rows = 2;
+    TACH_TRY(tach_plan_for(mlp->plan, &several_rows));
+    mlp->stage = mlp->plan->stages[0];
     return TACH_OK;
 }
 
@@ -38,35 +96,29 @@ tach_status tach_mlp_create(const tach_layer *layers, size_t count, tach_precisi
     if (!out) return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_mlp_create: out is NULL");
     *out = NULL;
     TACH_TRY(tach_check_layers(layers, count, precision));
-    /* Chooses the kernels and looks for an NVTX tool now, so that no forward pass has to. */
-    const tach_kernels *kernels = NULL;
-    TACH_TRY(tach_active_kernels(&kernels));
-    (void)tach_nvtx_attach();
-
-    const size_t layer_bytes = sizeof(tach_packed_layer) + sizeof(tach_layer_name);
-    tach_mlp *mlp = tach_allocate(1, sizeof *mlp + count * layer_bytes);
+    tach_mlp *mlp = tach_allocate(1, sizeof *mlp);
     if (!mlp) return TACH_OUT_OF_MEMORY;
-    *mlp = (tach_mlp){.names = (tach_layer_name *)(mlp->layers + count)};
-    for (size_t i = 0; i < count; i++) {
-        const tach_status status = add_layer(mlp, &layers[i], precision);
-        if (status != TACH_OK) {
-            tach_mlp_free(mlp);
-            return status;
-        }
+    const tach_status status = build(mlp, layers, count, precision);
+    if (status == TACH_OK) {
+        *out = mlp;
+    } else {
+        tach_mlp_free(mlp);
     }
-    *out = mlp;
-    return TACH_OK;
+    return status;
+}
+
+tach_graph *tach_mlp_into_graph(tach_mlp *mlp) {
+    tach_graph *graph = mlp->graph;
+    tach_release(mlp->plan);
+    tach_release((void *)mlp->labels);
+    tach_release(mlp);
+    return graph;
 }
 
 void tach_mlp_free(tach_mlp *mlp) {
-    if (!mlp) return;
-    for (size_t i = 0; i < mlp->layer_count; i++) tach_release(mlp->layers[i].weights.panels);
-    tach_release((void *)mlp->labels);
-    tach_release(mlp);
+    if (mlp) tach_graph_free(tach_mlp_into_graph(mlp));
 }
 
-size_t tach_mlp_input_size(const tach_mlp *mlp) { return mlp ? mlp->layers[0].weights.inputs : 0; }
+size_t tach_mlp_input_size(const tach_mlp *mlp) { return mlp ? mlp->inputs : 0; }
 
-size_t tach_mlp_output_size(const tach_mlp *mlp) {
-    return mlp ? mlp->layers[mlp->layer_count - 1].weights.outputs : 0;
-}
+size_t tach_mlp_output_size(const tach_mlp *mlp) { return mlp ? mlp->outputs : 0; }

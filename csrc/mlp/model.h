@@ -1,48 +1,41 @@
-/* What the opaque handles hold. */
+/* An MLP is a graph of dense nodes, which form one stage over the rows. Its plan serves any number
+ * of rows, so the model holds it, and a workspace is only memory. */
 #ifndef TACH_MLP_MODEL_H
 #define TACH_MLP_MODEL_H
 
-#include "kernels/packed.h"
+#include "graph/dense_node.h"
+#include "graph/run.h"
 #include "tensortach/mlp.h"
 
-typedef struct {
-    tach_packed weights;
-    tach_activation activation;
-} tach_packed_layer;
+/* The graph's first two tensors. */
+enum { TACH_MLP_X, TACH_MLP_Y };
 
 /* What a profile calls a layer, as in "mlp layer 0: 784x128 relu float32". */
 typedef char tach_layer_name[80];
 void tach_name_layer(tach_layer_name name, size_t index, const tach_layer *layer,
                      tach_precision precision);
 
-/* What a forward pass needs for each row in flight. */
-typedef struct {
-    size_t hidden_stride;
-    size_t scratch_bytes;
-} tach_row_needs;
-
 struct tach_mlp {
-    tach_row_needs needs;
-    size_t weight_bytes;
-    size_t layer_count;
-    /* They follow the layers in this block, out of the way of an unwatched pass. */
-    tach_layer_name *names;
+    tach_stage_plan stage; /* a copy of the plan's one stage */
+    size_t inputs;
+    size_t outputs;
+    tach_graph *graph;
+    tach_plan *plan;
     char **labels; /* one block: a pointer for each class, then the text; or NULL */
-    tach_packed_layer layers[];
 };
 
-/* Weights up to this size stay in L2 from one block of rows to the next. */
-#define TACH_CACHED_WEIGHT_BYTES ((size_t)512 << 10)
+static inline const tach_dense_parameters *tach_mlp_layer(const tach_mlp *mlp, size_t index) {
+    return mlp->graph->nodes[index].parameters;
+}
+
+/* Frees all of the model but its graph, which it gives. */
+tach_graph *tach_mlp_into_graph(tach_mlp *mlp);
 
 struct tach_workspace {
-    tach_row_needs room;
-    size_t block_rows;
-    size_t lane_count; /* one for each thread that may take rows of its own */
-    size_t lane_bytes;
-    /* In a lane, up to two buffers, which layers read and write in turn, then the scratch. */
-    size_t buffer_count;
-    size_t buffer_bytes;
-    char *lanes;
+    /* What it has room for, for each row of a block. */
+    size_t local_bytes;
+    size_t scratch_bytes;
+    tach_stage_memory memory;
 };
 
 #endif

@@ -1,15 +1,17 @@
 /* Room for a block of rows on its way through the layers, for each thread that takes blocks. */
 #include "core/allocator.h"
 #include "core/error.h"
-#include "core/pool.h"
-#include "kernels/dense.h"
 #include "mlp/model.h"
 
-/* Beside cached weights, a block this short keeps its activations in L1. A multiple of every ISA's
- * tile. */
-#define CACHED_BLOCK_ROWS ((size_t)48)
-/* Very wide layers get shorter blocks, down to one row. */
-#define LANE_BUDGET_BYTES ((size_t)32 << 20)
+/* Layers read and write two buffers in turn. Both get the widest layer's room, so that the
+ * workspace serves any model that is no wider. */
+static size_t local_bytes_for(const tach_mlp *mlp) {
+    const size_t hidden_layers = mlp->graph->node_count - 1;
+    size_t widest = 0;
+    for (size_t i = 0; i < hidden_layers; i++)
+        widest = tach_max(widest, tach_odd_lines(tach_mlp_layer(mlp, i)->weights.outputs));
+    return tach_min(2, hidden_layers) * widest * sizeof(float);
+}
 
 tach_status tach_workspace_create(const tach_mlp *mlp, size_t rows_hint, tach_workspace **out) {
     if (out) *out = NULL;
@@ -17,28 +19,18 @@ tach_status tach_workspace_create(const tach_mlp *mlp, size_t rows_hint, tach_wo
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_workspace_create: %s is NULL",
                          mlp ? "out" : "mlp");
     }
-    const tach_row_needs needs = mlp->needs;
-    const size_t buffers = tach_min(2, mlp->layer_count - 1);
-    const size_t row_bytes = buffers * needs.hidden_stride * sizeof(float) + needs.scratch_bytes;
-    size_t rows = mlp->weight_bytes <= TACH_CACHED_WEIGHT_BYTES ? CACHED_BLOCK_ROWS
-                                                                : TACH_STREAMED_BLOCK_ROWS;
-    rows = tach_min(rows, tach_max(1, LANE_BUDGET_BYTES / tach_max(1, row_bytes)));
-    if (rows_hint > 0) rows = tach_min(rows, rows_hint);
+    const size_t local_bytes = local_bytes_for(mlp), scratch_bytes = mlp->stage.scratch_bytes;
+    const size_t rows = rows_hint > 0 ? tach_min(mlp->stage.block, rows_hint) : mlp->stage.block;
     const size_t lanes = rows > 1 ? (size_t)tach_get_num_threads() : 1;
+    tach_lanes locals = {NULL, rows * local_bytes, lanes};
+    tach_lanes scratch = {NULL, tach_round_up(rows * scratch_bytes, TACH_CACHE_LINE), lanes};
 
     const size_t header_bytes = tach_round_up(sizeof(tach_workspace), TACH_CACHE_LINE);
-    const size_t lane_bytes = tach_round_up(rows * row_bytes, TACH_CACHE_LINE);
-    tach_workspace *ws = tach_allocate(1, header_bytes + lanes * lane_bytes);
+    tach_workspace *ws = tach_allocate(1, header_bytes + lanes * (locals.bytes + scratch.bytes));
     if (!ws) return TACH_OUT_OF_MEMORY;
-    *ws = (tach_workspace){
-        .room = needs,
-        .block_rows = rows,
-        .lane_count = lanes,
-        .lane_bytes = lane_bytes,
-        .buffer_count = buffers,
-        .buffer_bytes = rows * needs.hidden_stride * sizeof(float),
-        .lanes = (char *)ws + header_bytes,
-    };
+    locals.start = (char *)ws + header_bytes;
+    scratch.start = locals.start + lanes * locals.bytes;
+    *ws = (tach_workspace){local_bytes, scratch_bytes, {locals, scratch}};
     *out = ws;
     return TACH_OK;
 }

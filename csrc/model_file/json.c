@@ -129,3 +129,20 @@ bool tach_json_size(tach_json *json, size_t *value) {
     while (take_any(&digits, "0123456789")) *value = *value * 10 + (size_t)(digits.at[-1] - '0');
     return digits.at == digits.end;
 }
+
+size_t tach_json_count_items(tach_json json) {
+    if (tach_json_take(&json, "]")) return 0;
+    size_t count = 1;
+    for (size_t depth = 1; depth > 0 && json.at != json.end;) {
+        tach_json text;
+        if (*json.at == '"') {
+            if (!tach_json_string(&json, &text)) break;
+            continue;
+        }
+        const char character = *json.at++;
+        if (character == '[') depth++;
+        if (character == ']') depth--;
+        if (character == ',' && depth == 1) count++;
+    }
+    return count;
+}

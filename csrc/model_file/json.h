@@ -28,6 +28,10 @@ bool tach_json_unescape(tach_json escaped, char *text, size_t capacity);
 
 bool tach_json_number(tach_json *json, tach_json *spelling);
 
+/* The number of items in the list that `json` is just inside of, without taking them. It is right
+ * if the list is well formed. */
+size_t tach_json_count_items(tach_json json);
+
 /* A whole number of at most 18 digits, with no sign. */
 bool tach_json_size(tach_json *json, size_t *value);
 

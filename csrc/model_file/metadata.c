@@ -3,33 +3,25 @@
 #include <string.h>
 
 #include "core/allocator.h"
-#include "mlp/layer_checks.h"
+#include "graph/kind.h"
+#include "kernels/activations.h"
 #include "model_file/safetensors.h"
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
-enum { FORMAT, VERSION, ACTIVATIONS, TASK, LABELS, FIELD_COUNT };
-static const char *const keys[FIELD_COUNT] = {"tensortach.format", "tensortach.version",
+enum { FORMAT, VERSION, ACTIVATIONS, TASK, LABELS, GRAPH, FIELD_COUNT };
+static const char *const keys[FIELD_COUNT] = {"tensortach.format",      "tensortach.version",
                                               "tensortach.activations", "tensortach.task",
-                                              "tensortach.labels"};
-
-/* `count` if it is not there. */
-static size_t index_of(const char *name, const char *const *names, size_t count) {
-    size_t index = 0;
-    while (index < count && strcmp(name, names[index]) != 0) index++;
-    return index;
-}
+                                              "tensortach.labels",      "tensortach.graph"};
 
 static tach_status keep_field(void *context, const char *key, tach_json value) {
     tach_json *fields = context;
-    const size_t index = index_of(key, keys, FIELD_COUNT);
+    const size_t index = tach_find_word(key, keys, FIELD_COUNT);
     if (index == FIELD_COUNT) return TACH_OK;
     if (fields[index].at) return TACH_REFUSE("its metadata has %s twice", key);
     fields[index] = value;
     return TACH_OK;
 }
 
-static tach_status check_format(const tach_json *fields) {
+static tach_status check_format(const tach_json *fields, bool *is_graph) {
     tach_name format, version;
     tach_read_name(fields[FORMAT], format);
     tach_read_name(fields[VERSION], version);
@@ -37,7 +29,8 @@ static tach_status check_format(const tach_json *fields) {
         return TACH_REFUSE("it holds the weights of an nn.Module, with no activations: load them "
                            "into the module, then save MLP.from_model(module)");
     }
-    if (strcmp(format, "mlp") != 0) {
+    *is_graph = strcmp(format, "graph") == 0;
+    if (!*is_graph && strcmp(format, "mlp") != 0) {
         return TACH_REFUSE("it is a safetensors file, but its metadata does not describe an MLP: "
                            "make one with tensortach convert or MLP.save");
     }
@@ -51,12 +44,12 @@ static tach_status check_format(const tach_json *fields) {
 }
 
 static tach_status split_activations(char *list, tach_metadata *out) {
-    const size_t known = COUNT(tach_activation_names);
+    const size_t known = TACH_COUNT(tach_activation_names);
     while (list) {
         const char *name = strsep(&list, ",");
         if (out->layer_count == TACH_MAX_FILE_LAYERS)
             return TACH_REFUSE("it has more than the limit of 1,024 layers");
-        const size_t activation = index_of(name, tach_activation_names, known);
+        const size_t activation = tach_find_word(name, tach_activation_names, known);
         if (activation == known) return TACH_REFUSE("unknown activation '%.40s'", name);
         out->activations[out->layer_count++] = (unsigned char)activation;
     }
@@ -79,8 +72,9 @@ static tach_status check_task(const tach_json *fields) {
     static const char *const tasks[] = {"classification", "multilabel", "regression"};
     tach_name task;
     tach_read_name(fields[TASK], task);
-    const size_t index = index_of(task, tasks, COUNT(tasks));
-    if (fields[TASK].at && index == COUNT(tasks)) return TACH_REFUSE("unknown task '%s'", task);
+    const size_t index = tach_find_word(task, tasks, TACH_COUNT(tasks));
+    if (fields[TASK].at && index == TACH_COUNT(tasks))
+        return TACH_REFUSE("unknown task '%s'", task);
     if (fields[LABELS].at && index != 0)
         return TACH_REFUSE("it has labels, but its task is not classification");
     return TACH_OK;
@@ -89,7 +83,12 @@ static tach_status check_task(const tach_json *fields) {
 tach_status tach_read_metadata(tach_json header, tach_metadata *out) {
     tach_json fields[FIELD_COUNT] = {0};
     TACH_TRY(tach_visit_header(header, (tach_header_visitor){keep_field, NULL, fields}));
-    TACH_TRY(check_format(fields));
+    bool is_graph = false;
+    TACH_TRY(check_format(fields, &is_graph));
+    if (is_graph) {
+        *out = (tach_metadata){.graph = fields[GRAPH]};
+        return out->graph.at ? TACH_OK : TACH_REFUSE("its metadata has no %s", keys[GRAPH]);
+    }
     TACH_TRY(check_task(fields));
     *out = (tach_metadata){.labels = fields[LABELS]};
     return read_activations(fields[ACTIVATIONS], out);

@@ -8,6 +8,8 @@
 #define TACH_MAX_FILE_LAYERS ((size_t)1024)
 
 typedef struct {
+    tach_json graph; /* its description, still escaped; `at` is NULL in an MLP's file */
+    /* The rest is an MLP's. */
     size_t layer_count;
     unsigned char activations[TACH_MAX_FILE_LAYERS];
     tach_json labels; /* still escaped; `at` is NULL if there are none */

@@ -11,11 +11,6 @@ typedef struct {
     size_t count;
 } layer_table;
 
-typedef struct {
-    size_t begin;
-    size_t end;
-} byte_range;
-
 static bool is_present(const tach_entry *entry) { return entry->rank > 0; }
 
 /* The place for a name such as layers.2.bias, or NULL. */
@@ -87,51 +82,26 @@ static tach_status check_layer(tach_stored_layer *layers, size_t index) {
     return TACH_OK;
 }
 
-/* Shell's method, since qsort may call malloc behind the back of the host's allocator. */
-static void sort_ranges(byte_range *ranges, size_t count) {
-    for (size_t gap = 1093; gap > 0; gap /= 3) {
-        for (size_t i = gap; i < count; i++) {
-            const byte_range moved = ranges[i];
-            size_t j = i;
-            for (; j >= gap && ranges[j - gap].begin > moved.begin; j -= gap)
-                ranges[j] = ranges[j - gap];
-            ranges[j] = moved;
-        }
-    }
-}
-
-static tach_status check_cover(const byte_range *sorted, size_t count, size_t data_bytes) {
-    size_t end = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (sorted[i].begin != end) return TACH_REFUSE("its tensors overlap or leave a gap");
-        end = sorted[i].end;
-    }
-    if (end > data_bytes) return TACH_REFUSE("it is cut off, %zu bytes short", end - data_bytes);
-    if (end < data_bytes) return TACH_REFUSE("%zu bytes follow its last tensor", data_bytes - end);
-    return TACH_OK;
-}
-
-static tach_status check_offsets(const tach_stored_layer *layers, size_t count, size_t data_bytes) {
-    byte_range *ranges = tach_allocate(3 * count, sizeof *ranges);
+static tach_status check_offsets(const tach_container *file, const tach_stored_layer *layers,
+                                 size_t count) {
+    tach_byte_range *ranges = tach_allocate(3 * count, sizeof *ranges);
     if (!ranges) return TACH_OUT_OF_MEMORY;
     size_t used = 0;
     for (const tach_stored_layer *layer = layers; layer < layers + count; layer++) {
-        ranges[used++] = (byte_range){layer->weights.begin, layer->weights.end};
-        ranges[used++] = (byte_range){layer->bias.begin, layer->bias.end};
+        ranges[used++] = (tach_byte_range){layer->weights.begin, layer->weights.end};
+        ranges[used++] = (tach_byte_range){layer->bias.begin, layer->bias.end};
         if (is_present(&layer->scale))
-            ranges[used++] = (byte_range){layer->scale.begin, layer->scale.end};
+            ranges[used++] = (tach_byte_range){layer->scale.begin, layer->scale.end};
     }
-    sort_ranges(ranges, used);
-    const tach_status status = check_cover(ranges, used, data_bytes);
+    const tach_status status = tach_check_cover(file, ranges, used);
     tach_release(ranges);
     return status;
 }
 
-tach_status tach_find_tensors(tach_json header, size_t data_bytes, size_t count,
-                              tach_stored_layer *layers) {
+tach_status tach_find_tensors(const tach_container *file, size_t count, tach_stored_layer *layers) {
     memset(layers, 0, count * sizeof *layers);
     layer_table table = {layers, count};
-    TACH_TRY(tach_visit_header(header, (tach_header_visitor){NULL, keep_tensor, &table}));
+    TACH_TRY(tach_visit_header(file->header, (tach_header_visitor){NULL, keep_tensor, &table}));
     for (size_t i = 0; i < count; i++) TACH_TRY(check_layer(layers, i));
-    return check_offsets(layers, count, data_bytes);
+    return check_offsets(file, layers, count);
 }

@@ -36,8 +36,9 @@ static void forward_rows(const void *argument, size_t first, size_t end, size_t 
     (void)thread;
     const norm_job *job = argument;
     const size_t at = first * job->width;
-    job->kernels->elementwise->layer_norm(job->x + at, job->weight, job->bias, job->eps,
-                                          job->result + at, end - first, job->width);
+    const tach_norm norm = {job->width, job->weight, job->bias, job->eps, true};
+    job->kernels->elementwise->layer_norm(&norm, job->x + at, job->width, job->result + at,
+                                          job->width, end - first);
 }
 
 static void backward_blocks(const void *argument, size_t first, size_t end, size_t thread) {

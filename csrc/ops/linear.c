@@ -4,6 +4,7 @@
 #include "kernels/dense.h"
 #include "kernels/gemm.h"
 #include "ops/arguments.h"
+#include "ops/scratch.h"
 #include "ops/transformer_block.h"
 #include "profiler/kernel_region.h"
 
@@ -46,7 +47,10 @@ tach_status tach_linear(const tach_tensor *x, const tach_tensor *weight, const t
         .y_stride = weight->shape[0],
         .activation = activation == TACH_SOFTMAX ? TACH_IDENTITY : activation,
     };
-    TACH_TRY(tach_gemm(kernels, &job));
+    tach_scratch scratch;
+    TACH_TRY(tach_take_scratch(&scratch, y->size * job.depth, tach_gemm_scratch_values(&job)));
+    tach_gemm(kernels, &job, scratch.lanes);
+    tach_return_scratch(&scratch);
     if (activation == TACH_SOFTMAX) {
         kernels->elementwise->activate(activation, job.y, job.y, job.rows, job.columns,
                                        job.y_stride);
@@ -64,10 +68,9 @@ tach_status tach_packed_linear_create(const tach_tensor *weight, const tach_tens
     if (bias) TACH_NEED_LENGTHS(bias, weight->shape[0]);
     tach_packed_linear *linear = tach_allocate(1, sizeof *linear);
     if (!linear) return TACH_OUT_OF_MEMORY;
-    const tach_layer layer = {weight->shape[1], weight->shape[0], weight->values,
-                              bias ? bias->values : NULL, TACH_IDENTITY};
-    const tach_status status = tach_pack_strided(&layer, weight->strides[1], weight->strides[0],
-                                                 TACH_FLOAT32, &linear->weights);
+    const tach_weights layer = {weight->shape[1],   weight->shape[0],   weight->values,
+                                weight->strides[1], weight->strides[0], bias ? bias->values : NULL};
+    const tach_status status = tach_pack(&layer, TACH_FLOAT32, &linear->weights);
     if (status != TACH_OK) {
         tach_release(linear);
         return status;
@@ -87,9 +90,7 @@ size_t tach_packed_linear_outputs(const tach_packed_linear *linear) {
 
 /* A layer norm that each block of rows goes through first. */
 typedef struct {
-    const float *weight;
-    const float *bias;
-    float eps;
+    tach_norm parameters;
     float *blocks; /* one for each thread */
     size_t block_values;
 } input_norm;
@@ -116,8 +117,8 @@ static void run_packed_rows(const void *argument, size_t first, size_t end, size
         block.y += row * block.y_stride;
         if (norm) {
             float *normalized = norm->blocks + thread * norm->block_values;
-            job->kernels->elementwise->layer_norm(block.x, norm->weight, norm->bias, norm->eps,
-                                                  normalized, block.rows, block.x_stride);
+            job->kernels->elementwise->layer_norm(&norm->parameters, block.x, block.x_stride,
+                                                  normalized, block.x_stride, block.rows);
             block.x = normalized;
         }
         tach_dense(job->kernels, &block);
@@ -138,6 +139,7 @@ static packed_job plan_packed(const tach_packed *weights, const tach_tensor *x,
                                 .threads = by_rows ? 1 : threads,
                                 .x = x->values,
                                 .x_stride = weights->inputs,
+                                .addend_stride = weights->outputs,
                                 .y = y->values,
                                 .y_stride = weights->outputs,
                             },
@@ -184,7 +186,8 @@ tach_status tach_packed_linear_forward_normalized(const tach_packed_linear *line
     LINEAR_REGION(x, y);
     if (y->size == 0) return TACH_OK;
     const size_t block_rows = tach_min(x->shape[0], TACH_STREAMED_BLOCK_ROWS);
-    input_norm norm = {norm_weight->values, norm_bias->values, eps, NULL,
+    input_norm norm = {{weights->inputs, norm_weight->values, norm_bias->values, eps, true},
+                       NULL,
                        tach_round_up(block_rows * weights->inputs, TACH_PANEL_COLUMNS)};
     if (x->size > 0) {
         norm.blocks = tach_allocate_result(job.row_threads * norm.block_values, sizeof(float));

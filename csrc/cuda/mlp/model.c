@@ -127,24 +127,25 @@ tach_status tach_cuda_mlp_create(const tach_layer *layers, size_t count, tach_pr
 tach_status tach_cuda_mlp_from_cpu(const tach_mlp *mlp, tach_cuda_mlp **out) {
     TACH_TRY(start(out));
     if (!mlp) return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_cuda_mlp_from_cpu: mlp is NULL");
-    const tach_precision precision = mlp->layers[0].weights.precision;
+    const tach_precision precision = mlp->graph->precision;
     TACH_TRY(check_precision(precision));
+    const size_t count = mlp->graph->node_count;
     size_t floats = 0;
-    for (size_t i = 0; i < mlp->layer_count; i++)
-        floats += (mlp->layers[i].weights.inputs + 1) * mlp->layers[i].weights.outputs;
-    tach_layer *layers =
-        tach_allocate(1, mlp->layer_count * sizeof *layers + floats * sizeof(float));
+    for (size_t i = 0; i < count; i++)
+        floats +=
+            (tach_mlp_layer(mlp, i)->weights.inputs + 1) * tach_mlp_layer(mlp, i)->weights.outputs;
+    tach_layer *layers = tach_allocate(1, count * sizeof *layers + floats * sizeof(float));
     if (!layers) return TACH_OUT_OF_MEMORY;
-    float *weights = (void *)(layers + mlp->layer_count);
-    for (size_t i = 0; i < mlp->layer_count; i++) {
-        const tach_packed *packed = &mlp->layers[i].weights;
+    float *weights = (void *)(layers + count);
+    for (size_t i = 0; i < count; i++) {
+        const tach_packed *packed = &tach_mlp_layer(mlp, i)->weights;
         float *bias = weights + packed->inputs * packed->outputs;
         tach_unpack(packed, weights, bias);
-        layers[i] =
-            (tach_layer){packed->inputs, packed->outputs, weights, bias, mlp->layers[i].activation};
+        layers[i] = (tach_layer){packed->inputs, packed->outputs, weights, bias,
+                                 tach_mlp_layer(mlp, i)->activation};
         weights = bias + packed->outputs;
     }
-    const tach_status status = tach_cuda_mlp_create(layers, mlp->layer_count, precision, out);
+    const tach_status status = tach_cuda_mlp_create(layers, count, precision, out);
     tach_release(layers);
     return status;
 }

@@ -4,6 +4,7 @@
 #ifndef TENSORTACH_TENSORTACH_H
 #define TENSORTACH_TENSORTACH_H
 
+#include "tensortach/graph.h"
 #include "tensortach/isa.h"
 #include "tensortach/memory.h"
 #include "tensortach/mlp.h"

@@ -22,6 +22,8 @@ TACH_INLINE vfloat v_if_less(vfloat a, vfloat b, vfloat yes, vfloat no) {
 
 TACH_INLINE vfloat v_max(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 
+TACH_INLINE vfloat v_min(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
+
 TACH_INLINE vint v_max_int(vint a, vint b) {
     return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }

@@ -17,6 +17,8 @@ TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, 
 
 TACH_INLINE vfloat v_max(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
 
+TACH_INLINE vfloat v_min(vfloat a, vfloat b) { return vminq_f32(a, b); }
+
 TACH_INLINE vint v_max_int(vint a, vint b) { return vmaxq_s32(a, b); }
 
 TACH_INLINE vfloat v_sqrt(vfloat v) { return vsqrtq_f32(v); }

@@ -21,6 +21,7 @@ TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 
 /* NaN where b is. */
 TACH_INLINE vfloat v_max(vfloat a, vfloat b) { return v_if_less(b, a, a, b); }
+TACH_INLINE vfloat v_min(vfloat a, vfloat b) { return v_if_less(a, b, a, b); }
 
 TACH_INLINE vint v_max_int(vint a, vint b) { return ((a > b) & a) | ((a <= b) & b); }
 

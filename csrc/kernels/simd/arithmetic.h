@@ -1,4 +1,4 @@
-/* Arithmetic between runs of values, and reductions. */
+/* Arithmetic between vectors, and reductions. */
 #ifndef TACH_KERNELS_SIMD_ARITHMETIC_H
 #define TACH_KERNELS_SIMD_ARITHMETIC_H
 
@@ -16,32 +16,6 @@ TACH_INLINE vfloat v_divide(vfloat a, vfloat b) { return a / b; }
 TACH_INLINE vfloat v_larger(vfloat a, vfloat b) {
     const vint a_is_nan = (vint)v_abs(a) > (vint)v_splat(INFINITY);
     return (vfloat)((vint)v_max(a, b) | a_is_nan);
-}
-
-TACH_INLINE void combine(vfloat (*op)(vfloat, vfloat), tach_run a, tach_run b, float *y,
-                         size_t count) {
-    if (a.step == 1 && b.step == 1) {
-        FOR_EACH_VECTOR(count, V_PUT(y, op(V_GET(a.values), V_GET(b.values))));
-    } else if (a.step == 1 && b.step == 0) {
-        const vfloat single = v_splat(*b.values);
-        FOR_EACH_VECTOR(count, V_PUT(y, op(V_GET(a.values), single)));
-    } else if (a.step == 0 && b.step == 1) {
-        const vfloat single = v_splat(*a.values);
-        FOR_EACH_VECTOR(count, V_PUT(y, op(single, V_GET(b.values))));
-    } else {
-        for (size_t k = 0; k < count; k++) {
-            y[k] = op(v_splat(a.values[k * a.step]), v_splat(b.values[k * b.step]))[0];
-        }
-    }
-}
-
-static void binary(tach_binary_op op, tach_run a, tach_run b, float *y, size_t count) {
-    switch (op) {
-    case TACH_ADD: combine(v_add, a, b, y, count); break;
-    case TACH_SUBTRACT: combine(v_subtract, a, b, y, count); break;
-    case TACH_MULTIPLY: combine(v_multiply, a, b, y, count); break;
-    case TACH_DIVIDE: combine(v_divide, a, b, y, count); break;
-    }
 }
 
 static float reduce_run(tach_reduction op, const float *x, size_t count) {

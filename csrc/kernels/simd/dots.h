@@ -54,6 +54,11 @@ TACH_INLINE void dot_rows(const tach_block *block, size_t row, size_t rows) {
     }
 }
 
+TACH_INLINE void run_row_of_dots(const tach_block *block) {
+    dot_rows(block, 0, 1);
+    activate_stored(block, 0, 1, 0, block->columns);
+}
+
 static void dots(const tach_block *restrict block) {
     for (size_t row = 0; row < block->rows;) {
         const size_t count = next_tile_rows(block->rows - row, DOT_ROWS);

@@ -5,7 +5,10 @@
 #include "kernels/simd/activate.h"
 #include "kernels/simd/activate_backward.h"
 #include "kernels/simd/arithmetic.h"
+#include "kernels/simd/cells.h"
+#include "kernels/simd/depthwise.h"
 #include "kernels/simd/layer_norm.h"
+#include "kernels/simd/map.h"
 #include "kernels/simd/optimizers.h"
 #include "kernels/simd/rearrange.h"
 #include "kernels/table.h"
@@ -20,13 +23,18 @@ static void exp_below(float *x, size_t count, float ceiling) {
      .softmax = softmax,                                                                           \
      .exp_below = exp_below,                                                                       \
      .binary = binary,                                                                             \
+     .map = map,                                                                                   \
      .reduce_run = reduce_run,                                                                     \
      .reduce_rows = reduce_rows,                                                                   \
      .squared_error = squared_error,                                                               \
      .layer_norm = layer_norm,                                                                     \
      .layer_norm_backward = layer_norm_backward,                                                   \
+     .depthwise = depthwise,                                                                       \
+     .lstm_cell = lstm_cell,                                                                       \
+     .gru_cell = gru_cell,                                                                         \
      .adamw = adamw,                                                                               \
      .sgd = sgd,                                                                                   \
+     .transpose_exactly = transpose_exactly,                                                       \
      .transpose = transpose,                                                                       \
      .cut_into_panels = cut_into_panels}
 

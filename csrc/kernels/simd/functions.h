@@ -10,10 +10,10 @@ typedef struct {
     vfloat rest;
 } v_exp_parts;
 
-/* For x in [-87, 0]. */
-TACH_INLINE v_exp_parts v_split_exp(vfloat x) {
+/* Splits exp(x) * 2^shift, whose power must be a normal number. */
+TACH_INLINE v_exp_parts v_split_shifted_exp(vfloat x, vfloat shift) {
     /* The exponent's bias rides along, so a shift turns the rounded value into 2^n. */
-    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f);
+    const vfloat rounder = shift + (TACH_ROUNDER + 127.0f);
     const vfloat rounded = v_fma(x, v_splat(1.44269504f), rounder);
     const vfloat n = rounded - rounder;
     /* ln 2 in two parts, the first short enough that its product with n is exact. */
@@ -26,6 +26,9 @@ TACH_INLINE v_exp_parts v_split_exp(vfloat x) {
     const vfloat higher = v_fma(v_fma(terms67, square, terms45), square, terms23);
     return (v_exp_parts){(vfloat)((vuint)rounded << 23), v_fma(higher, square, r)};
 }
+
+/* For x in [-87, 87]. */
+TACH_INLINE v_exp_parts v_split_exp(vfloat x) { return v_split_shifted_exp(x, v_splat(0.0f)); }
 
 /* For x <= 0. Results that would be subnormal, and so slow, are zero. */
 TACH_INLINE vfloat v_exp_nonpositive(vfloat x) {

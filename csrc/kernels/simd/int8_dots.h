@@ -60,7 +60,8 @@ TACH_INLINE void int8_dot_row(const tach_block *block, size_t row, size_t column
         V_FOLD(total, total + (vuint)other)
         const int32_t sum = (int32_t)(total[0] - (uint32_t)header->sum[c] * INT8_INPUT_SHIFT);
         /* In the order of `dequantize`. */
-        const float value = (float)sum * header->scale[c] * scale_for(peak[0]) + header->bias[c];
+        float value = (float)sum * header->scale[c] * scale_for(peak[0]) + header->bias[c];
+        if (block->addend) value += block->addend[row * block->addend_stride + c];
         block->y[row * block->y_stride + c] =
             block->activation == TACH_RELU && value < 0 ? 0 : value;
     }

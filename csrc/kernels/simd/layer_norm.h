@@ -2,6 +2,7 @@
 #ifndef TACH_KERNELS_SIMD_LAYER_NORM_H
 #define TACH_KERNELS_SIMD_LAYER_NORM_H
 
+#include "kernels/elementwise.h"
 #include "kernels/simd/reduce.h"
 
 typedef struct {
@@ -9,16 +10,21 @@ typedef struct {
     vfloat inverse_deviation;
 } row_moments;
 
-/* In two passes, so that a large mean does not swallow the variance. */
-TACH_INLINE void find_moments(const float *x, size_t rows, size_t count, float eps,
-                              row_moments *moments) {
+/* Takes two passes, so that a large mean does not swallow the variance. Unless `centers`, the mean
+ * counts as zero. */
+TACH_INLINE void find_moments(const float *x, size_t stride, size_t rows, size_t count, float eps,
+                              bool centers, row_moments *moments) {
     vfloat anchor[INTERLEAVED_ROWS], sum[INTERLEAVED_ROWS], squares[INTERLEAVED_ROWS];
-    FOR_EACH_ROW(anchor[r] = v_splat(x[r * count]), sum[r] = squares[r] = v_splat(0.0f));
-    FOR_EACH_VECTOR(count, FOR_EACH_ROW(sum[r] += V_GET_OR(x + r * count, anchor[r]) - anchor[r]));
-    FOR_EACH_ROW(moments[r].mean = anchor[r] + v_sum_lanes(sum[r])[0] / (float)count);
+    FOR_EACH_ROW(moments[r].mean = sum[r] = squares[r] = v_splat(0.0f));
+    if (centers) {
+        FOR_EACH_ROW(anchor[r] = v_splat(x[r * stride]));
+        FOR_EACH_VECTOR(count,
+                        FOR_EACH_ROW(sum[r] += V_GET_OR(x + r * stride, anchor[r]) - anchor[r]));
+        FOR_EACH_ROW(moments[r].mean = anchor[r] + v_sum_lanes(sum[r])[0] / (float)count);
+    }
     FOR_EACH_VECTOR(count, FOR_EACH_ROW({
                         const vfloat centred =
-                            V_GET_OR(x + r * count, moments[r].mean) - moments[r].mean;
+                            V_GET_OR(x + r * stride, moments[r].mean) - moments[r].mean;
                         squares[r] = v_fma(centred, centred, squares[r]);
                     }));
     FOR_EACH_ROW({
@@ -27,32 +33,33 @@ TACH_INLINE void find_moments(const float *x, size_t rows, size_t count, float e
     });
 }
 
-TACH_INLINE void normalize(const float *x, const float *weight, const float *bias, float eps,
-                           float *y, size_t rows, size_t count) {
+TACH_INLINE void normalize(tach_norm norm, const float *x, size_t x_stride, float *y,
+                           size_t y_stride, size_t rows) {
     row_moments moments[INTERLEAVED_ROWS];
-    find_moments(x, rows, count, eps, moments);
-    FOR_EACH_VECTOR(count, {
-        const vfloat scale = V_GET(weight), shift = V_GET(bias);
+    find_moments(x, x_stride, rows, norm.width, norm.eps, norm.centers, moments);
+    FOR_EACH_VECTOR(norm.width, {
+        const vfloat scale = V_GET(norm.weight), shift = V_GET(norm.bias);
         FOR_EACH_ROW({
-            const vfloat centred = V_GET(x + r * count) - moments[r].mean;
-            V_PUT(y + r * count, v_fma(centred * moments[r].inverse_deviation, scale, shift));
+            const vfloat centred = V_GET(x + r * x_stride) - moments[r].mean;
+            V_PUT(y + r * y_stride, v_fma(centred * moments[r].inverse_deviation, scale, shift));
         });
     });
 }
 
-static void layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
-                       size_t rows, size_t count) {
+static void layer_norm(const tach_norm *norm, const float *x, size_t x_stride, float *y,
+                       size_t y_stride, size_t rows) {
     size_t r = 0;
     for (; r + INTERLEAVED_ROWS <= rows; r += INTERLEAVED_ROWS) {
-        normalize(x + r * count, weight, bias, eps, y + r * count, INTERLEAVED_ROWS, count);
+        normalize(*norm, x + r * x_stride, x_stride, y + r * y_stride, y_stride, INTERLEAVED_ROWS);
     }
-    for (; r < rows; r++) normalize(x + r * count, weight, bias, eps, y + r * count, 1, count);
+    for (; r < rows; r++)
+        normalize(*norm, x + r * x_stride, x_stride, y + r * y_stride, y_stride, 1);
 }
 
 static void layer_norm_backward(const float *x, const float *weight, float eps, const float *grad,
                                 float *x_grad, float *weight_grad, float *bias_grad, size_t count) {
     row_moments row;
-    find_moments(x, 1, count, eps, &row);
+    find_moments(x, count, 1, count, eps, true, &row);
     vfloat plain = v_splat(0.0f), along = v_splat(0.0f);
     FOR_EACH_VECTOR(count, {
         const vfloat normal = (V_GET_OR(x, row.mean) - row.mean) * row.inverse_deviation;

@@ -10,6 +10,7 @@
 #define FEW_ROWS ((size_t)64)
 #define FEW_STEPS ((size_t)64)
 #define STREAMED_VECTORS ((size_t)4)
+#define SHORT_ROW_STEPS ((size_t)16)
 
 /* Runs `statement` with `name` set to `value`, 1 to `limit`, as a constant. */
 #define CONSTANT_CASE(n, name, limit, statement)                                                   \
@@ -47,14 +48,23 @@ TACH_INLINE size_t next_tile_rows(size_t left, size_t tile_rows) {
     return left - tile_rows <= tile_rows / 3 ? tach_divide_up(left, 2) : tile_rows;
 }
 
+/* Only float32 is also read from plain matrices, and int8 rows are always quantized into one run.
+ */
+TACH_INLINE tile_shape shape_of_tile(tach_precision precision, size_t rows, size_t vectors) {
+    return (tile_shape){precision,
+                        rows,
+                        vectors,
+                        1,
+                        .packed = precision != TACH_FLOAT32,
+                        .reads_runs = precision != TACH_INT8};
+}
+
 TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, size_t vectors,
                                  const tach_block *block, size_t row, size_t column) {
     while (row < block->rows) {
         const size_t count = next_tile_rows(block->rows - row, tile_rows);
-        WITH_CONSTANT(
-            rows, count, tile_rows,
-            run_tile((tile_shape){precision, rows, vectors, 1, .packed = precision != TACH_FLOAT32},
-                     block, row, column, NULL))
+        WITH_CONSTANT(rows, count, tile_rows,
+                      run_tile(shape_of_tile(precision, rows, vectors), block, row, column, NULL))
         activate_stored(block, row, count, column, vectors * LANES);
         row += count;
     }
@@ -93,8 +103,8 @@ TACH_INLINE bool are_unsigned(const tach_quantized_row *quantized, size_t rows) 
 
 TACH_INLINE void run_main_tile(tach_precision precision, size_t rows, size_t vectors,
                                const tach_block *block, size_t row, size_t column) {
-    tile_shape shape = {precision,      rows, vectors, 1, .packed = precision != TACH_FLOAT32,
-                        .is_main = true};
+    tile_shape shape = shape_of_tile(precision, rows, vectors);
+    shape.is_main = true;
     const char *upcoming = share_of_upcoming(shape, block, row / rows, column);
     if (block->rows > FEW_ROWS && block->steps > FEW_STEPS)
         fetch_results(shape, block, row, column);
@@ -115,13 +125,10 @@ TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t ti
                            main_tile *run_main, const tach_block *block) {
     if (tile_vectors < STRIP_VECTORS && precision != TACH_INT8 && block->rows == 2 &&
         block->columns > tile_vectors * LANES) {
-        const bool packed = precision != TACH_FLOAT32;
         if (block->columns > (STRIP_VECTORS - 1) * LANES) {
-            run_tile((tile_shape){precision, 2, STRIP_VECTORS, 1, .packed = packed}, block, 0, 0,
-                     NULL);
+            run_tile(shape_of_tile(precision, 2, STRIP_VECTORS), block, 0, 0, NULL);
         } else {
-            run_tile((tile_shape){precision, 2, STRIP_VECTORS - 1, 1, .packed = packed}, block, 0,
-                     0, NULL);
+            run_tile(shape_of_tile(precision, 2, STRIP_VECTORS - 1), block, 0, 0, NULL);
         }
         activate_stored(block, 0, 2, 0, block->columns);
         return;
@@ -174,6 +181,35 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
     activate_stored(block, 0, 1, 0, block->columns);
 }
 
+/* The compiler keeps this block's fields in registers, and drops those that a row never reads. */
+TACH_INLINE tach_block block_of_row(const tach_packed *weights, const float *x, const float *addend,
+                                    float *y, tach_activation activation) {
+    return (tach_block){.headers = weights->panels,
+                        .header_stride_bytes = weights->panel_bytes,
+                        .weights = weights->panels + tach_header_bytes(TACH_FLOAT32),
+                        .panel_bytes = weights->panel_bytes,
+                        .step_bytes = weights->step_bytes,
+                        .steps = weights->steps,
+                        .columns = weights->outputs,
+                        .rows = 1,
+                        .x = (const char *)x,
+                        .addend = addend,
+                        .y = y,
+                        .activation = activation};
+}
+
+/* A layer of one or two vectors. With few inputs, joining many splits would cost more than they
+ * save. */
+TACH_INLINE void run_narrow_row(tach_precision precision, size_t vectors, const tach_block *block) {
+    if (block->steps <= SHORT_ROW_STEPS) {
+        run_tile((tile_shape){precision, 1, vectors, 2, .packed = true}, block, 0, 0, NULL);
+    } else {
+        run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), .packed = true}, block, 0,
+                 0, NULL);
+    }
+    activate_stored(block, 0, 1, 0, block->columns);
+}
+
 /* Defines the tach_product_kernels `name`. `restrict` lets the block's fields stay in registers
  * across vector stores. */
 #define DEFINE_PRODUCT_KERNELS(name, precision, tile_rows, tile_vectors, ...)                      \
@@ -187,11 +223,39 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
     static void name##_row(const tach_block *restrict block) { run_row(precision, block); }        \
     const tach_product_kernels name = {STRIP_VECTORS * LANES, name##_tiles, name##_row, __VA_ARGS__}
 
-#define DEFINE_FLOAT32_KERNELS(name)                                                               \
-    DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT32, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, dots, NULL)
-#define DEFINE_FLOAT16_KERNELS(name)                                                               \
-    DEFINE_PRODUCT_KERNELS(name, TACH_FLOAT16, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, dots, NULL)
+#define DEFINE_WHOLE_ROW(name, statement)                                                          \
+    __attribute__((noinline)) static void name(const tach_packed *weights, const float *x,         \
+                                               const float *addend, float *y,                      \
+                                               tach_activation activation) {                       \
+        const tach_block block = block_of_row(weights, x, addend, y, activation);                  \
+        statement;                                                                                 \
+    }
+
+/* Narrow layers have functions of their own, which are short enough to save no registers. */
+#define DEFINE_FLOAT_KERNELS(name, precision)                                                      \
+    DEFINE_WHOLE_ROW(name##_one_vector, run_narrow_row(precision, 1, &block))                      \
+    DEFINE_WHOLE_ROW(name##_two_vectors, run_narrow_row(precision, 2, &block))                     \
+    DEFINE_WHOLE_ROW(name##_row_of_dots, run_row_of_dots(&block))                                  \
+    DEFINE_WHOLE_ROW(name##_wide_row, run_row(precision, &block))                                  \
+    static void name##_whole_row(const tach_packed *weights, const float *x, const float *addend,  \
+                                 float *y, tach_activation activation) {                           \
+        if (weights->by_column) {                                                                  \
+            name##_row_of_dots(weights, x, addend, y, activation);                                 \
+        } else if (weights->outputs <= LANES) {                                                    \
+            name##_one_vector(weights, x, addend, y, activation);                                  \
+        } else if (weights->outputs <= 2 * LANES) {                                                \
+            name##_two_vectors(weights, x, addend, y, activation);                                 \
+        } else {                                                                                   \
+            name##_wide_row(weights, x, addend, y, activation);                                    \
+        }                                                                                          \
+    }                                                                                              \
+    DEFINE_PRODUCT_KERNELS(name, precision, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, name##_whole_row, \
+                           dots, NULL)
+
+#define DEFINE_FLOAT32_KERNELS(name) DEFINE_FLOAT_KERNELS(name, TACH_FLOAT32)
+#define DEFINE_FLOAT16_KERNELS(name) DEFINE_FLOAT_KERNELS(name, TACH_FLOAT16)
 #define DEFINE_INT8_KERNELS(name)                                                                  \
-    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, int8_dots, quantize)
+    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, NULL, int8_dots,    \
+                           quantize)
 
 #endif

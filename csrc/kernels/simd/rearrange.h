@@ -5,8 +5,10 @@
 #include "kernels/packed.h"
 #include "kernels/simd/reduce.h"
 
+/* Writes `written` values to each row of the target. */
 TACH_INLINE void transpose_square(const float *source, size_t source_stride, size_t rows,
-                                  size_t columns, float *target, size_t target_stride) {
+                                  size_t columns, float *target, size_t target_stride,
+                                  size_t written) {
     vfloat lines[LANES];
     TACH_UNROLL for (size_t r = 0; r < LANES; r++) {
         const float *row = source + (r < rows ? r : 0) * source_stride;
@@ -14,7 +16,9 @@ TACH_INLINE void transpose_square(const float *source, size_t source_stride, siz
     }
     v_transpose(lines);
     TACH_UNROLL for (size_t c = 0; c < LANES; c++) {
-        if (c < columns) v_store(target + c * target_stride, lines[c]);
+        if (c < columns && written == LANES) v_store(target + c * target_stride, lines[c]);
+        if (c < columns && written < LANES)
+            v_store_first(target + c * target_stride, written, lines[c]);
     }
 }
 
@@ -22,9 +26,20 @@ static void transpose(const float *source, size_t source_stride, size_t rows, si
                       float *target, size_t target_stride) {
     for (size_t r = 0; r < rows; r += LANES) {
         const size_t height = tach_min(LANES, rows - r);
-        FOR_EACH_VECTOR(columns,
-                        transpose_square(source + r * source_stride + i, source_stride, height,
-                                         lanes, target + i * target_stride + r, target_stride));
+        FOR_EACH_VECTOR(columns, transpose_square(source + r * source_stride + i, source_stride,
+                                                  height, lanes, target + i * target_stride + r,
+                                                  target_stride, LANES));
+    }
+}
+
+static void transpose_exactly(const float *source, size_t source_stride, size_t rows,
+                              size_t columns, float *target, size_t target_stride) {
+    const size_t whole = rows - rows % LANES, rest = rows - whole;
+    transpose(source, source_stride, whole, columns, target, target_stride);
+    for (size_t c = 0; rest > 0 && c < columns; c += LANES) {
+        transpose_square(source + whole * source_stride + c, source_stride, rest,
+                         tach_min(LANES, columns - c), target + c * target_stride + whole,
+                         target_stride, rest);
     }
 }
 

@@ -25,6 +25,8 @@ typedef struct {
     bool is_main;
     /* int8 only: no input is negative. */
     bool is_unsigned;
+    /* The block's rows may consist of several runs. Not at int8, and not with splits. */
+    bool reads_runs;
 } tile_shape;
 
 /* Sums by row, or by split. At int8 they hold integers until `dequantize`. */
@@ -124,16 +126,20 @@ TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char
     TACH_UNROLL for (size_t s = 1; s < shape.splits; s++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[s][v] = v_splat(0.0f);
     }
-    for (size_t left = block->steps / shape.splits; left > 0; left--) {
-        if (shape.is_main) {
-            __builtin_prefetch(upcoming, 0, 2);
-            upcoming += tach_step_bytes(shape.precision) / TILES_TO_FETCH_A_PANEL;
+    for (size_t runs_left = shape.reads_runs ? block->runs : 1;;) {
+        for (size_t left = block->steps / shape.splits; left > 0; left--) {
+            if (shape.is_main) {
+                __builtin_prefetch(upcoming, 0, 2);
+                upcoming += tach_step_bytes(shape.precision) / TILES_TO_FETCH_A_PANEL;
+            }
+            if (shape.rows > 1) {
+                keep_as_they_are(&at.panels, tach_divide_up(shape.vectors, PANEL_VECTORS));
+                keep_as_they_are(&at.rows, shape.rows);
+            }
+            TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) add_step(shape, &at, sums + s);
         }
-        if (shape.rows > 1) {
-            keep_as_they_are(&at.panels, tach_divide_up(shape.vectors, PANEL_VECTORS));
-            keep_as_they_are(&at.rows, shape.rows);
-        }
-        TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) add_step(shape, &at, sums + s);
+        if (--runs_left == 0) break;
+        at.rows.first = x += block->x_run_bytes;
     }
     for (size_t left = block->steps % shape.splits; left > 0; left--) add_step(shape, &at, sums);
     /* Joins the splits as a tree, from its leaves. */
@@ -179,7 +185,8 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
                     dequantize(block, headers, v, sums[r][v], block->quantized[row + r].scale);
             }
         }
-    } else if (block->addend) {
+    }
+    if (block->addend) {
         /* Added last, so that a large addend does not round each product away. */
         const float *addend = block->addend + row * block->addend_stride + column;
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++, addend += block->addend_stride) {

@@ -56,9 +56,11 @@ class CompiledBackend:
         return CompiledMlpEngine(layers)
 
     def graph_engine(self, program: "Program") -> GraphEngine:
-        from tensortach.backend.numpy_graph.engine import NumpyGraphEngine
+        from tensortach.backend.description import describe
+        from tensortach.backend.graph_arguments import GraphArguments
 
-        return NumpyGraphEngine(program)
+        description = describe(program).encode()
+        return _core.GraphEngine(description, program.constants, GraphArguments(program))
 
     def mlp_trainer(self, layers: Sequence[Layer], options: TrainOptions) -> MlpTrainer:
         return CompiledMlpTrainer(layers, options)

@@ -1,0 +1,274 @@
+/* y = activation(x * weights + bias + addend), where a row of x may be a convolution's patch. */
+#include "kernels/dense.h"
+
+#include "graph/dense_node.h"
+#include "graph/weights.h"
+#include "kernels/activations.h"
+#include "kernels/copy.h"
+
+/* Threads take rows in multiples of every ISA's tile. */
+#define SHARED_ROWS ((size_t)12)
+/* A run of evenly spaced rows goes to the kernels as it is, unless it is too short to pay for one
+ * reading of the weights. Then several runs are gathered in scratch memory. */
+#define SHORT_RUN ((size_t)12)
+#define SMALL_WEIGHT_BYTES ((size_t)128 << 10)
+
+typedef struct {
+    tach_packed weights;
+    tach_activation activation;
+    tach_address x;
+    tach_address addend;
+    tach_address y;
+    size_t rows;       /* for one item */
+    size_t block_rows; /* the most that go to the kernels at once */
+    bool gathers_x;
+    bool gathers_y;
+    tach_loops x_rows;
+    tach_loops y_rows; /* over the addend and y */
+    tach_loops patch;  /* over a row of x, and its gathered copy */
+} dense_arguments;
+
+static tach_status check(tach_graph *graph, const tach_node *node) {
+    tach_dense_parameters *dense = node->parameters;
+    TACH_TRY(tach_expect_counts(node, 2, 1, TACH_MATRIX_WEIGHTS, 3));
+    size_t activation = 0;
+    TACH_TRY(tach_expect_word(node, 0, tach_activation_names, TACH_ACTIVATION_COUNT, &activation));
+    dense->activation = (tach_activation)activation;
+    const tach_option axes = node->options[1];
+    TACH_EXPECT(!axes.word && (axes.size == 1 || axes.size == 3), "a row must have 1 or 3 axes");
+    dense->depth_axes = (size_t)axes.size;
+    TACH_TRY(tach_expect_flag(node, 2, &dense->is_quantizable));
+
+    const tach_view *x = &node->views[TACH_DENSE_X], *y = &node->views[TACH_DENSE_Y];
+    const size_t leading = tach_leading_axes(y, 1);
+    TACH_TRY(
+        tach_expect_view(graph, y, "y", (tach_view_rule){TACH_FLOATS, y, leading, 1, true, false}));
+    TACH_TRY(tach_expect_view(graph, &node->views[TACH_DENSE_ADDEND], "the addend",
+                              (tach_view_rule){TACH_FLOATS, y, leading + 1, 0, true, true}));
+    TACH_TRY(tach_expect_view(
+        graph, x, "x", (tach_view_rule){TACH_FLOATS, y, leading, dense->depth_axes, false, false}));
+    size_t inputs = 0;
+    TACH_EXPECT(tach_all_fixed(x->shape + leading, dense->depth_axes) &&
+                    tach_evaluate_shape(x->shape + leading, dense->depth_axes, NULL, NULL, &inputs),
+                "the rows of x must have a fixed length");
+    const tach_size outputs = tach_from_end(y, 1);
+    TACH_TRY(tach_expect_matrix(graph, node, (tach_size)inputs, outputs));
+    return tach_expect_weight(graph, node, TACH_BIAS, TACH_FLOATS, true, 1, &outputs);
+}
+
+static tach_status pack(tach_graph *graph, const tach_node *node, const tach_constants *constants) {
+    tach_dense_parameters *dense = node->parameters;
+    const size_t outputs = (size_t)tach_from_end(&node->views[TACH_DENSE_Y], 1);
+    return tach_pack_matrix(graph, node, constants,
+                            (tach_columns){0, outputs, dense->is_quantizable}, &dense->weights);
+}
+
+/* All the rows of a block of items. */
+typedef struct {
+    const dense_arguments *dense;
+    const tach_frame *frame;
+    size_t rows;
+    size_t column_threads;
+} dense_task;
+
+static void gather_x(const dense_task *task, size_t first, size_t end, float *target,
+                     size_t stride) {
+    const dense_arguments *dense = task->dense;
+    float *x = tach_locate(task->frame, &dense->x);
+    const tach_loop *inner = &dense->patch.loops[0];
+    const size_t parts = tach_outer_iterations(&dense->patch, 1, 1);
+    for (size_t row = first, count = 0; row < end; row += count, target += count * stride) {
+        ptrdiff_t start = 0;
+        count = tach_next_run(&dense->x_rows, row, end, 1, &start);
+        for (size_t part = 0; part < parts; part++) {
+            ptrdiff_t at[2];
+            tach_loop_offsets(&dense->patch, 1, part, 2, at);
+            const tach_plane from = {(char *)(x + start + at[0]), dense->x_rows.loops[0].strides[0],
+                                     inner->strides[0]};
+            const tach_plane to = {(char *)(target + at[1]), (ptrdiff_t)stride, 1};
+            tach_copy_plane(task->frame->kernels, from, to, count, inner->length, sizeof(float));
+        }
+    }
+}
+
+/* Copies rows of the addend into `gathered`, or rows of `gathered` out to y. */
+static void move_results(const dense_task *task, size_t first, size_t end, tach_plane gathered,
+                         bool is_addend) {
+    const dense_arguments *dense = task->dense;
+    const size_t array = is_addend ? 0 : 1;
+    float *values = tach_locate(task->frame, is_addend ? &dense->addend : &dense->y);
+    for (size_t row = first, count = 0; row < end; row += count) {
+        ptrdiff_t at[2];
+        count = tach_next_run(&dense->y_rows, row, end, 2, at);
+        const tach_plane own = {(char *)(values + at[array]), dense->y_rows.loops[0].strides[array],
+                                1};
+        tach_copy_plane(task->frame->kernels, is_addend ? own : gathered,
+                        is_addend ? gathered : own, count, dense->weights.outputs, sizeof(float));
+        gathered.values += count * (size_t)gathered.row_stride * sizeof(float);
+    }
+}
+
+/* Runs as many of rows `first` to `end` as can go to the kernels at once, and gives that number. */
+static size_t run_some_rows(const dense_task *task, size_t first, size_t end, float *scratch) {
+    const dense_arguments *dense = task->dense;
+    const tach_frame *frame = task->frame;
+    const bool is_lone = frame->items * dense->rows == 1;
+    const bool gathers_x = dense->gathers_x || (is_lone && dense->patch.depth > 1);
+    ptrdiff_t x_at = 0, y_at[2] = {0, 0};
+    if (!gathers_x) end = first + tach_next_run(&dense->x_rows, first, end, 1, &x_at);
+    if (!dense->gathers_y) end = first + tach_next_run(&dense->y_rows, first, end, 2, y_at);
+    if (end - first > dense->block_rows) {
+        const size_t blocks = tach_divide_up(end - first, dense->block_rows);
+        end = first + tach_round_up(tach_divide_up(end - first, blocks), SHARED_ROWS);
+    }
+    const float *addend = tach_locate_optional(frame, &dense->addend);
+    tach_dense_job job = {.weights = &dense->weights,
+                          .activation = dense->activation,
+                          .rows = end - first,
+                          .lone_row = is_lone,
+                          .threads = task->column_threads,
+                          .x = (const float *)tach_locate(frame, &dense->x) + x_at,
+                          .x_stride = (size_t)dense->x_rows.loops[0].strides[0],
+                          .runs = dense->patch.loops[1].length,
+                          .run_stride = (size_t)dense->patch.loops[1].strides[0],
+                          .addend = addend ? addend + y_at[0] : NULL,
+                          .addend_stride = (size_t)dense->y_rows.loops[0].strides[0],
+                          .y = (float *)tach_locate(frame, &dense->y) + y_at[1],
+                          .y_stride = (size_t)dense->y_rows.loops[0].strides[1]};
+    if (gathers_x) {
+        job.x = scratch;
+        job.x_stride = tach_odd_lines(dense->weights.inputs);
+        job.runs = 1;
+        gather_x(task, first, end, scratch, job.x_stride);
+        scratch += job.rows * job.x_stride;
+    }
+    const tach_plane results = {(char *)scratch, (ptrdiff_t)tach_odd_lines(dense->weights.outputs),
+                                1};
+    if (dense->gathers_y) {
+        job.y = scratch;
+        job.y_stride = job.addend_stride = (size_t)results.row_stride;
+        job.addend = addend ? job.y : NULL;
+        if (addend) move_results(task, first, end, results, true);
+        scratch += job.rows * job.y_stride;
+    }
+    job.scratch = scratch;
+    tach_dense(frame->kernels, &job);
+    if (dense->gathers_y) move_results(task, first, end, results, false);
+    return job.rows;
+}
+
+static void run_shared_rows(const void *argument, size_t first, size_t end, size_t thread) {
+    const dense_task *task = argument;
+    const size_t end_row = tach_min(end * SHARED_ROWS, task->rows);
+    for (size_t row = first * SHARED_ROWS; row < end_row;)
+        row += run_some_rows(task, row, end_row, tach_lane(task->frame->scratch, thread));
+}
+
+/* Threads take rows of their own where that moves less memory than taking columns does. */
+static void run(const void *arguments, const tach_frame *frame) {
+    const dense_arguments *dense = arguments;
+    const size_t rows = dense->rows * frame->count;
+    const size_t work = tach_dense_work(tach_packed_bytes(&dense->weights), rows);
+    const size_t row_threads =
+        rows > dense->weights.outputs / 2 ? tach_lane_threads(frame->scratch, work) : 1;
+    const dense_task task = {dense, frame, rows, row_threads > 1 ? 1 : frame->threads};
+    tach_parallel(row_threads, tach_divide_up(rows, SHARED_ROWS), run_shared_rows, &task);
+}
+
+/* Each item is one plain row, so a block of items needs no cutting. */
+__attribute__((noinline)) static void run_row_items(const void *arguments,
+                                                    const tach_frame *frame) {
+    const dense_arguments *dense = arguments;
+    const ptrdiff_t *result_strides = dense->y_rows.loops[0].strides;
+    tach_dense(frame->kernels,
+               &(tach_dense_job){.weights = &dense->weights,
+                                 .activation = dense->activation,
+                                 .rows = frame->count,
+                                 .lone_row = frame->items == 1,
+                                 .threads = frame->threads,
+                                 .x = tach_locate(frame, &dense->x),
+                                 .x_stride = (size_t)dense->x_rows.loops[0].strides[0],
+                                 .runs = 1,
+                                 .run_stride = 0,
+                                 .addend = tach_locate_optional(frame, &dense->addend),
+                                 .addend_stride = (size_t)result_strides[0],
+                                 .y = tach_locate(frame, &dense->y),
+                                 .y_stride = (size_t)result_strides[1],
+                                 .scratch = frame->scratch.start});
+}
+
+/* The same, except that a lone row goes straight to its kernel. */
+static void run_float_row_items(const void *arguments, const tach_frame *frame) {
+    const dense_arguments *dense = arguments;
+    if (frame->items > 1 || frame->threads > 1) {
+        run_row_items(arguments, frame);
+        return;
+    }
+    frame->kernels->products[dense->weights.precision]->whole_row(
+        &dense->weights, tach_locate(frame, &dense->x), tach_locate_optional(frame, &dense->addend),
+        tach_locate(frame, &dense->y), dense->activation);
+}
+
+static bool has_short_runs(const tach_loops *rows, const tach_packed *weights) {
+    const bool is_small = tach_packed_bytes(weights) <= SMALL_WEIGHT_BYTES;
+    return rows->depth > 1 &&
+           rows->loops[0].length < (is_small ? SHORT_RUN : TACH_CACHED_BLOCK_ROWS);
+}
+
+static void describe_patch(const tach_extent *x, size_t axes, tach_loops *patch) {
+    const size_t *shape = x->shape + x->rank - axes;
+    ptrdiff_t in_order[3] = {1, 1, 1};
+    for (size_t i = axes - 1; i > 0; i--) in_order[i - 1] = in_order[i] * (ptrdiff_t)shape[i];
+    const ptrdiff_t *const strides[] = {x->strides + x->rank - axes, in_order};
+    tach_make_loops(patch, axes, shape, 2, strides, false);
+}
+
+/* Whether rows are gathered depends on the sizes. The scratch must not, since a session that is
+ * made for large sizes serves all smaller ones. */
+static size_t scratch_for_a_row(const tach_node *node, const tach_packed *weights) {
+    const tach_view *x = &node->views[TACH_DENSE_X];
+    const bool may_gather = x->rank > 2 || x->strides[1] != 1;
+    const size_t gathered = tach_odd_lines(weights->inputs) + tach_odd_lines(weights->outputs);
+    return tach_dense_scratch_bytes(weights) + (may_gather ? gathered * sizeof(float) : 0);
+}
+
+static tach_step_function *prepare(const tach_preparation *given, void *arguments,
+                                   tach_cost *cost) {
+    const tach_dense_parameters *parameters = given->node->parameters;
+    const tach_packed *weights = &parameters->weights;
+    const tach_operand *operands = given->operands;
+    const size_t leading = operands[TACH_DENSE_Y].extent.rank - 1;
+    dense_arguments *dense = arguments;
+    dense->weights = *weights;
+    dense->activation = parameters->activation;
+    dense->x = operands[TACH_DENSE_X].address;
+    dense->addend = operands[TACH_DENSE_ADDEND].address;
+    dense->y = operands[TACH_DENSE_Y].address;
+    tach_loop_over(given, TACH_DENSE_X, 1, leading, &dense->x_rows);
+    tach_loop_over(given, TACH_DENSE_ADDEND, 2, leading, &dense->y_rows);
+    describe_patch(&operands[TACH_DENSE_X].extent, parameters->depth_axes, &dense->patch);
+    dense->rows = dense->y_rows.iterations;
+    dense->block_rows = tach_block_rows_for(tach_packed_bytes(weights));
+
+    const size_t depth = dense->patch.depth;
+    const bool is_readable = (dense->patch.loops[0].strides[0] == 1 || weights->inputs == 1) &&
+                             (depth == 1 || (depth == 2 && tach_dense_reads_runs(weights)));
+    dense->gathers_x = !is_readable || has_short_runs(&dense->x_rows, weights);
+    dense->gathers_y = has_short_runs(&dense->y_rows, weights);
+
+    cost->work = 0;
+    cost->rows = dense->rows;
+    cost->scratch =
+        tach_min(dense->rows, dense->block_rows) * scratch_for_a_row(given->node, weights);
+    tach_add_product_cost(weights, dense->rows, cost);
+    if (dense->rows > 1 || depth > 1 || dense->gathers_x) return run;
+    return tach_dense_takes_whole_row(weights) ? run_float_row_items : run_row_items;
+}
+
+const tach_kind tach_dense_kind = {.name = "dense",
+                                   .splits = true,
+                                   .parameter_bytes = sizeof(tach_dense_parameters),
+                                   .argument_bytes = sizeof(dense_arguments),
+                                   .check = check,
+                                   .pack = pack,
+                                   .prepare = prepare};

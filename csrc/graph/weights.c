@@ -1,0 +1,71 @@
+#include "graph/weights.h"
+
+#include <string.h>
+
+#include "core/allocator.h"
+#include "kernels/dense.h"
+
+tach_status tach_expect_matrix(const tach_graph *graph, const tach_node *node, tach_size inputs,
+                               tach_size outputs) {
+    const unsigned stored =
+        TACH_FLOATS | TACH_DTYPE_BIT(TACH_DTYPE_FLOAT16) | TACH_DTYPE_BIT(TACH_DTYPE_INT8);
+    TACH_TRY(tach_expect_weight(graph, node, TACH_MATRIX, stored, false, 2,
+                                (tach_size[]){inputs, outputs}));
+    const bool is_int8 = graph->tensors[node->weights[TACH_MATRIX]].dtype == TACH_DTYPE_INT8;
+    TACH_EXPECT(is_int8 == (node->weights[TACH_SCALE] != TACH_ABSENT),
+                "int8 weights, and no others, must have a scale");
+    return tach_expect_weight(graph, node, TACH_SCALE, TACH_FLOATS, true, 1, &outputs);
+}
+
+/* `values` has room for the matrix and one more row, which ends up holding the bias. */
+static tach_status read_matrix(const tach_graph *graph, const tach_node *node,
+                               const tach_constants *constants, tach_weights *weights,
+                               float *values) {
+    const size_t *tensors = node->weights, count = weights->inputs * weights->outputs;
+    float *row = values + count;
+    TACH_TRY(constants->read(constants->context, tensors[TACH_MATRIX], values));
+    if (graph->tensors[tensors[TACH_MATRIX]].dtype == TACH_DTYPE_FLOAT16)
+        tach_widen_halves(values, count);
+    if (tensors[TACH_SCALE] != TACH_ABSENT) {
+        TACH_TRY(constants->read(constants->context, tensors[TACH_SCALE], row));
+        tach_widen_int8(values, weights->inputs, weights->outputs, row);
+    }
+    if (tensors[TACH_BIAS] == TACH_ABSENT) return TACH_OK;
+    const size_t unbiased =
+        weights->outputs - tach_constant_length(&graph->tensors[tensors[TACH_BIAS]]);
+    memset(row, 0, unbiased * sizeof *row);
+    weights->bias = row;
+    return constants->read(constants->context, tensors[TACH_BIAS], row + unbiased);
+}
+
+tach_status tach_pack_matrix(tach_graph *graph, const tach_node *node,
+                             const tach_constants *constants, tach_columns columns,
+                             tach_packed *out) {
+    const tach_size *shape = graph->tensors[node->weights[TACH_MATRIX]].shape;
+    const size_t inputs = (size_t)shape[0], outputs = (size_t)shape[1];
+    const bool stays_float = graph->precision == TACH_INT8 && !columns.is_quantizable;
+    const tach_precision precision = stays_float ? TACH_FLOAT32 : graph->precision;
+    float *values = tach_allocate((inputs + 1) * outputs, sizeof *values);
+    if (!values) return TACH_OUT_OF_MEMORY;
+    tach_weights weights = tach_row_major_weights(inputs, outputs, values, NULL);
+    tach_status status = read_matrix(graph, node, constants, &weights, values);
+    if (status == TACH_OK) status = tach_check_weights("it", &weights, precision);
+    weights.outputs = columns.count;
+    weights.values += columns.first;
+    if (weights.bias) weights.bias += columns.first;
+    if (status == TACH_OK) status = tach_pack(&weights, precision, out);
+    tach_release(values);
+    return status == TACH_OK ? tach_graph_adopt(graph, out->panels) : status;
+}
+
+void tach_add_product_cost(const tach_packed *weights, size_t rows, tach_cost *cost) {
+    static const size_t bytes_per_weight[] = {
+        [TACH_FLOAT32] = 4, [TACH_FLOAT16] = 2, [TACH_INT8] = 1};
+    const size_t count = weights->inputs * weights->outputs,
+                 packed_bytes = tach_packed_bytes(weights);
+    cost->flops += 2 * rows * count;
+    cost->weight_bytes +=
+        count * bytes_per_weight[weights->precision] + weights->outputs * sizeof(float);
+    cost->packed_bytes += packed_bytes;
+    cost->work += tach_dense_work(packed_bytes, rows) - tach_dense_work(packed_bytes, 0);
+}

@@ -1,0 +1,247 @@
+#include "kernels/attention.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/gemm.h"
+
+#define BLOCK_QUERIES ((size_t)96)
+
+typedef struct {
+    const tach_kernels *kernels;
+    const tach_attention_job *job;
+    const tach_attention_grads *grads;
+    tach_lanes lanes;
+} attention_task;
+
+/* Some queries of one head of one sequence, and the keys that any of them sees. */
+typedef struct {
+    const tach_kernels *kernels;
+    const tach_attention_job *job;
+    size_t sequence;
+    size_t head;
+    size_t first;
+    size_t queries;
+    size_t keys;
+    float *log_sum_exp;
+    float *gemm_scratch;
+    float *scores;
+} query_block;
+
+static size_t gemm_values(const tach_attention_job *job) {
+    const size_t widest = tach_max(job->key_width, job->value_width);
+    return tach_gemm_most_scratch_values(
+        tach_max(tach_min(BLOCK_QUERIES, job->queries), tach_max(job->keys, widest)));
+}
+
+static size_t score_values(const tach_attention_job *job) {
+    return tach_round_up(tach_min(BLOCK_QUERIES, job->queries) * job->keys, TACH_PANEL_COLUMNS);
+}
+
+/* A lane holds the products' scratch, a block of scores and, going backward, their gradients. */
+size_t tach_attention_scratch_values(const tach_attention_job *job, bool is_backward) {
+    return gemm_values(job) + (is_backward ? 2 : 1) * score_values(job);
+}
+
+static query_block block_at(const attention_task *task, size_t head_index, size_t first,
+                            size_t thread) {
+    const tach_attention_job *job = task->job;
+    const size_t queries = tach_min(BLOCK_QUERIES, job->queries - first);
+    float *scratch = tach_lane(task->lanes, thread);
+    return (query_block){
+        .kernels = task->kernels,
+        .job = job,
+        .sequence = head_index / job->heads,
+        .head = head_index % job->heads,
+        .first = first,
+        .queries = queries,
+        .keys = job->causal ? tach_min(job->keys, first + queries) : job->keys,
+        .log_sum_exp =
+            job->log_sum_exp ? job->log_sum_exp + head_index * job->queries + first : NULL,
+        .gemm_scratch = scratch,
+        .scores = scratch + gemm_values(job),
+    };
+}
+
+/* This head's matrix, from `row` on. */
+static tach_matrix head_of(const query_block *block, const tach_heads *t, size_t row) {
+    const size_t offset =
+        block->sequence * t->sequence_stride + block->head * t->head_stride + row * t->row_stride;
+    return (tach_matrix){t->values + offset, t->row_stride, 1};
+}
+
+static tach_matrix score_matrix(const query_block *block, const float *scores) {
+    return (tach_matrix){scores, block->keys, 1};
+}
+
+/* target = the block's rows of `by_query` times the transpose of `by_key`. */
+static void pair_up(const query_block *block, const tach_heads *by_query, const tach_heads *by_key,
+                    size_t width, float *target) {
+    const tach_gemm_job product = {
+        .rows = block->queries,
+        .columns = block->keys,
+        .depth = width,
+        .a = head_of(block, by_query, block->first),
+        .b = tach_transposed(head_of(block, by_key, 0)),
+        .y = target,
+        .y_stride = block->keys,
+    };
+    tach_gemm_alone(block->kernels, &product, block->gemm_scratch);
+}
+
+/* The block's rows of `by_query` = weights * by_key. */
+static void mix_keys(const query_block *block, const float *weights, const tach_heads *by_key,
+                     size_t width, const tach_heads *by_query) {
+    const tach_matrix target = head_of(block, by_query, block->first);
+    const tach_gemm_job product = {
+        .rows = block->queries,
+        .columns = width,
+        .depth = block->keys,
+        .a = score_matrix(block, weights),
+        .b = head_of(block, by_key, 0),
+        .y = (float *)target.values,
+        .y_stride = target.row_stride,
+    };
+    tach_gemm_alone(block->kernels, &product, block->gemm_scratch);
+}
+
+/* by_key += the transpose of weights times the block's rows of `by_query`. */
+static void add_to_keys(const query_block *block, const float *weights, const tach_heads *by_query,
+                        size_t width, const tach_heads *by_key) {
+    const tach_matrix target = head_of(block, by_key, 0);
+    const tach_gemm_job product = {
+        .rows = block->keys,
+        .columns = width,
+        .depth = block->queries,
+        .a = tach_transposed(score_matrix(block, weights)),
+        .b = head_of(block, by_query, block->first),
+        .addend = target.values,
+        .y = (float *)target.values,
+        .y_stride = target.row_stride,
+    };
+    tach_gemm_alone(block->kernels, &product, block->gemm_scratch);
+}
+
+static void scale_scores(const query_block *block, float *scores) {
+    block->kernels->elementwise->binary(TACH_MULTIPLY, (tach_run){scores, 1},
+                                        (tach_run){&block->job->scale, 0}, scores,
+                                        block->queries * block->keys);
+}
+
+static void hide_keys(const query_block *block, size_t query, float *row) {
+    const tach_attention_job *job = block->job;
+    for (size_t k = block->first + query + 1; job->causal && k < block->keys; k++)
+        row[k] = -INFINITY;
+    if (!job->padding) return;
+    const unsigned char *padding = job->padding + block->sequence * job->padding_strides[0];
+    const size_t step = job->padding_strides[1];
+    for (size_t k = 0; k < block->keys; k++) row[k] = padding[k * step] ? -INFINITY : row[k];
+}
+
+/* Scores are scaled, and minus infinity at the keys that a query does not see. */
+static void score(const query_block *block) {
+    const tach_attention_job *job = block->job;
+    pair_up(block, &job->query, &job->key, job->key_width, block->scores);
+    scale_scores(block, block->scores);
+    for (size_t q = 0; q < block->queries; q++) {
+        float *row = block->scores + q * block->keys;
+        if (job->bias.values) {
+            const tach_run bias = {head_of(block, &job->bias, block->first + q).values,
+                                   job->bias_column_stride};
+            block->kernels->elementwise->binary(TACH_ADD, (tach_run){row, 1}, bias, row,
+                                                block->keys);
+        }
+        hide_keys(block, q, row);
+    }
+}
+
+static bool sees_no_key(const float *scores, size_t keys) {
+    size_t k = 0;
+    while (k < keys && scores[k] == -INFINITY) k++;
+    return k == keys;
+}
+
+/* Softmax of each row, except that a row with no key in sight becomes zeros. */
+static void weigh(const query_block *block) {
+    const size_t keys = block->keys;
+    tach_softmax_sums sums[BLOCK_QUERIES];
+    for (size_t first = 0; first < block->queries;) {
+        size_t end = first;
+        while (end < block->queries && !sees_no_key(block->scores + end * keys, keys)) end++;
+        float *rows = block->scores + first * keys;
+        block->kernels->elementwise->softmax(rows, rows, end - first, keys, keys, sums + first);
+        if (end < block->queries) {
+            memset(block->scores + end * keys, 0, keys * sizeof(float));
+            sums[end] = (tach_softmax_sums){-INFINITY, 1};
+        }
+        first = end + 1;
+    }
+    for (size_t q = 0; block->log_sum_exp && q < block->queries; q++)
+        block->log_sum_exp[q] = sums[q].peak + logf(sums[q].total);
+}
+
+static void forward_blocks(const void *argument, size_t first, size_t end, size_t thread) {
+    const attention_task *task = argument;
+    const tach_attention_job *job = task->job;
+    const size_t blocks = tach_divide_up(job->queries, BLOCK_QUERIES);
+    for (size_t item = first; item < end; item++) {
+        const query_block block =
+            block_at(task, item / blocks, item % blocks * BLOCK_QUERIES, thread);
+        score(&block);
+        weigh(&block);
+        mix_keys(&block, block.scores, &job->value, job->value_width, &job->y);
+    }
+}
+
+static void backward_block(const query_block *block, const tach_attention_grads *grads) {
+    const tach_attention_job *job = block->job;
+    const tach_elementwise_kernels *kernels = block->kernels->elementwise;
+    float *weights = block->scores, *score_grads = block->scores + score_values(job);
+    score(block);
+    for (size_t q = 0; q < block->queries; q++) {
+        float *row = weights + q * block->keys;
+        if (block->log_sum_exp[q] == -INFINITY) {
+            memset(row, 0, block->keys * sizeof(float));
+        } else {
+            kernels->exp_below(row, block->keys, block->log_sum_exp[q]);
+        }
+    }
+    add_to_keys(block, weights, &job->y, job->value_width, &grads->value);
+    pair_up(block, &job->y, &job->value, job->value_width, score_grads);
+    kernels->activate_backward(TACH_SOFTMAX, weights, score_grads, score_grads, block->queries,
+                               block->keys);
+    scale_scores(block, score_grads);
+    mix_keys(block, score_grads, &job->key, job->key_width, &grads->query);
+    add_to_keys(block, score_grads, &job->query, job->key_width, &grads->key);
+}
+
+/* A head's blocks all add to the same keys, so one thread takes them in order. */
+static void backward_heads(const void *argument, size_t first, size_t end, size_t thread) {
+    const attention_task *task = argument;
+    const tach_attention_job *job = task->job;
+    for (size_t head = first; head < end; head++) {
+        const query_block start = block_at(task, head, 0, thread);
+        for (size_t k = 0; k < job->keys; k++) {
+            memset((float *)head_of(&start, &task->grads->key, k).values, 0,
+                   job->key_width * sizeof(float));
+            memset((float *)head_of(&start, &task->grads->value, k).values, 0,
+                   job->value_width * sizeof(float));
+        }
+        for (size_t query = 0; query < job->queries; query += BLOCK_QUERIES) {
+            const query_block block = block_at(task, head, query, thread);
+            backward_block(&block, task->grads);
+        }
+    }
+}
+
+void tach_attend(const tach_kernels *kernels, const tach_attention_job *job, tach_lanes lanes) {
+    const size_t blocks = job->sequences * job->heads * tach_divide_up(job->queries, BLOCK_QUERIES);
+    tach_parallel(tach_lane_threads(lanes, tach_attention_work(job)), blocks, forward_blocks,
+                  &(attention_task){kernels, job, NULL, lanes});
+}
+
+void tach_attend_backward(const tach_kernels *kernels, const tach_attention_job *job,
+                          const tach_attention_grads *grads, tach_lanes lanes) {
+    tach_parallel(tach_lane_threads(lanes, tach_attention_work(job)), job->sequences * job->heads,
+                  backward_heads, &(attention_task){kernels, job, grads, lanes});
+}
