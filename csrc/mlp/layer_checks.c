@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/error.h"
+#include "kernels/packed.h"
 
 static tach_status check_shape(const tach_layer *layers, size_t index) {
     const tach_layer *layer = &layers[index];
@@ -27,7 +28,8 @@ static tach_status check_shape(const tach_layer *layers, size_t index) {
 static tach_status check_values(const tach_layer *layer, size_t index, tach_precision precision) {
     char subject[32];
     (void)snprintf(subject, sizeof subject, "layer %zu", index);
-    const tach_weights weights = tach_layer_weights(layer);
+    const tach_weights weights =
+        tach_row_major_weights(layer->inputs, layer->outputs, layer->weights, layer->bias);
     TACH_TRY(tach_check_weights(subject, &weights, precision));
     for (size_t i = 0; layer->bias && i < layer->outputs; i++) {
         if (!isfinite(layer->bias[i]))
@@ -43,7 +45,9 @@ tach_status tach_check_layers(const tach_layer *layers, size_t count, tach_preci
     if ((unsigned)precision > TACH_INT8) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "unknown precision %d", (int)precision);
     }
-    for (size_t i = 0; i < count; i++) TACH_TRY(check_shape(layers, i));
-    for (size_t i = 0; i < count; i++) TACH_TRY(check_values(&layers[i], i, precision));
+    for (size_t i = 0; i < count; i++) {
+        TACH_TRY(check_shape(layers, i));
+        TACH_TRY(check_values(&layers[i], i, precision));
+    }
     return TACH_OK;
 }

@@ -50,7 +50,8 @@ static tach_status add_layer(tach_graph *graph, const tach_layer *layer, tach_vi
                                                     .view_count = TACH_DENSE_VIEWS,
                                                     .views = parts->views,
                                                     .parameters = &parts->parameters};
-    const tach_weights weights = tach_layer_weights(layer);
+    const tach_weights weights =
+        tach_row_major_weights(layer->inputs, layer->outputs, layer->weights, layer->bias);
     TACH_TRY(tach_pack(&weights, graph->precision, &parts->parameters.weights));
     return tach_graph_adopt(graph, parts->parameters.weights.panels);
 }

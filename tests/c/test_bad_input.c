@@ -25,8 +25,8 @@ static void test_bad_layers(void) {
     check_refused((tach_layer){2, SIZE_MAX, ones, NULL, TACH_RELU}, TACH_INT8, invalid, "widths");
     check_refused((tach_layer){2, 1, NULL, NULL, TACH_RELU}, TACH_FLOAT32, invalid, "no weights");
     // NOLINTBEGIN(*EnumCastOutOfRange)
-    check_refused((tach_layer){2, 1, ones, NULL, (tach_activation)8}, TACH_FLOAT32, invalid,
-                  "unknown activation 8");
+    check_refused((tach_layer){2, 1, ones, NULL, (tach_activation)99}, TACH_FLOAT32, invalid,
+                  "unknown activation 99");
     check_refused((tach_layer){2, 1, ones, NULL, TACH_RELU}, (tach_precision)3, invalid,
                   "unknown precision 3");
     // NOLINTEND(*EnumCastOutOfRange)

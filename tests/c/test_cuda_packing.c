@@ -4,7 +4,7 @@
 #include "core/allocator.h"
 #include "core/half.h"
 #include "cuda/mlp/packing.h"
-#include "mlp/layer_checks.h"
+#include "kernels/packed.h"
 #include "support.h"
 #include "tensortach/cuda_mlp.h"
 
@@ -98,7 +98,8 @@ static void test_unpacking(tach_precision precision, size_t outputs) {
     enum { INPUTS = 200, MOST_OUTPUTS = 37 };
     test_layers made = random_layers((size_t[]){INPUTS, outputs}, 1, TACH_RELU, TACH_RELU);
     tach_packed packed;
-    const tach_weights layer = tach_layer_weights(made.layers);
+    const tach_weights layer = tach_row_major_weights(made.layers->inputs, made.layers->outputs,
+                                                      made.layers->weights, made.layers->bias);
     CHECK_OK(tach_pack(&layer, precision, &packed));
     CHECK(packed.by_column == (outputs == 3));
     static float weights[INPUTS * MOST_OUTPUTS], bias[MOST_OUTPUTS];

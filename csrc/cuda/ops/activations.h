@@ -3,7 +3,7 @@
 #define TACH_CUDA_OPS_ACTIVATIONS_H
 
 #include "core/error.h"
-#include "kernels/activations.h"
+#include "mlp/layer_checks.h"
 
 /* Refuses an activation that only the CPU has. The CPU's checks must have accepted it first. */
 static inline tach_status tach_cuda_check_activation(tach_activation activation) {
