@@ -77,7 +77,8 @@ def _gpu() -> str:
     try:
         version = require_gpu().cuda_ops.cublaslt_version()
     except DeviceError as error:
-        return f"none ({str(error).removeprefix('there is no usable GPU: ')})"
+        cause = str(error).removeprefix("there is no usable GPU: ")
+        return f"none ({cause.removeprefix('tensortach was ')})"
     gpu = visible_gpu()
     blas = f"cuBLASLt {version // 10_000}.{version // 100 % 100}" if version else "no cuBLASLt"
     return f"{gpu.name}, {gpu.memory_bytes / 2**30:.0f} GiB, {blas}"
