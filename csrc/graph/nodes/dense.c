@@ -12,6 +12,7 @@
  * reading of the weights. Then several runs are gathered in scratch memory. */
 #define SHORT_RUN ((size_t)12)
 #define SMALL_WEIGHT_BYTES ((size_t)128 << 10)
+#define NARROW_BLOCK_VALUES ((size_t)6144)
 
 typedef struct {
     tach_packed weights;
@@ -175,21 +176,26 @@ static void run(const void *arguments, const tach_frame *frame) {
     tach_parallel(row_threads, tach_divide_up(rows, SHARED_ROWS), run_shared_rows, &task);
 }
 
-/* Each item is one plain row, so a block of items needs no cutting. */
-__attribute__((noinline)) static void run_row_items(const void *arguments,
+/* All rows are evenly spaced and read in place, so a few of them need no cutting. */
+__attribute__((noinline)) static void run_even_rows(const void *arguments,
                                                     const tach_frame *frame) {
     const dense_arguments *dense = arguments;
+    const size_t rows = dense->rows * frame->count;
+    if (dense->rows > 1 && (rows > dense->block_rows || frame->threads > 1)) {
+        run(arguments, frame);
+        return;
+    }
     const ptrdiff_t *result_strides = dense->y_rows.loops[0].strides;
     tach_dense(frame->kernels,
                &(tach_dense_job){.weights = &dense->weights,
                                  .activation = dense->activation,
-                                 .rows = frame->count,
-                                 .lone_row = frame->items == 1,
+                                 .rows = rows,
+                                 .lone_row = frame->items * dense->rows == 1,
                                  .threads = frame->threads,
                                  .x = tach_locate(frame, &dense->x),
                                  .x_stride = (size_t)dense->x_rows.loops[0].strides[0],
-                                 .runs = 1,
-                                 .run_stride = 0,
+                                 .runs = dense->patch.loops[1].length,
+                                 .run_stride = (size_t)dense->patch.loops[1].strides[0],
                                  .addend = tach_locate_optional(frame, &dense->addend),
                                  .addend_stride = (size_t)result_strides[0],
                                  .y = tach_locate(frame, &dense->y),
@@ -197,11 +203,11 @@ __attribute__((noinline)) static void run_row_items(const void *arguments,
                                  .scratch = frame->scratch.start});
 }
 
-/* The same, except that a lone row goes straight to its kernel. */
-static void run_float_row_items(const void *arguments, const tach_frame *frame) {
+/* Each item is one row, and a lone one goes straight to its kernel. */
+static void run_row_items(const void *arguments, const tach_frame *frame) {
     const dense_arguments *dense = arguments;
     if (frame->items > 1 || frame->threads > 1) {
-        run_row_items(arguments, frame);
+        run_even_rows(arguments, frame);
         return;
     }
     frame->kernels->products[dense->weights.precision]->whole_row(
@@ -213,6 +219,13 @@ static bool has_short_runs(const tach_loops *rows, const tach_packed *weights) {
     const bool is_small = tach_packed_bytes(weights) <= SMALL_WEIGHT_BYTES;
     return rows->depth > 1 &&
            rows->loops[0].length < (is_small ? SHORT_RUN : TACH_CACHED_BLOCK_ROWS);
+}
+
+/* Narrow rows come in longer blocks, which still fit in L1. */
+static size_t block_rows_for(const tach_packed *weights) {
+    const size_t fitting = NARROW_BLOCK_VALUES / (weights->inputs + weights->outputs);
+    const size_t rows = tach_min(fitting / SHARED_ROWS * SHARED_ROWS, TACH_STREAMED_BLOCK_ROWS);
+    return tach_max(rows, tach_block_rows_for(tach_packed_bytes(weights)));
 }
 
 static void describe_patch(const tach_extent *x, size_t axes, tach_loops *patch) {
@@ -248,7 +261,7 @@ static tach_step_function *prepare(const tach_preparation *given, void *argument
     tach_loop_over(given, TACH_DENSE_ADDEND, 2, leading, &dense->y_rows);
     describe_patch(&operands[TACH_DENSE_X].extent, parameters->depth_axes, &dense->patch);
     dense->rows = dense->y_rows.iterations;
-    dense->block_rows = tach_block_rows_for(tach_packed_bytes(weights));
+    dense->block_rows = block_rows_for(weights);
 
     const size_t depth = dense->patch.depth;
     const bool is_readable = (dense->patch.loops[0].strides[0] == 1 || weights->inputs == 1) &&
@@ -261,8 +274,9 @@ static tach_step_function *prepare(const tach_preparation *given, void *argument
     cost->scratch =
         tach_min(dense->rows, dense->block_rows) * scratch_for_a_row(given->node, weights);
     tach_add_product_cost(weights, dense->rows, cost);
-    if (dense->rows > 1 || depth > 1 || dense->gathers_x) return run;
-    return tach_dense_takes_whole_row(weights) ? run_float_row_items : run_row_items;
+    const bool is_even = dense->x_rows.depth == 1 && dense->y_rows.depth == 1;
+    if (!is_even || dense->gathers_x || (dense->rows == 1 && depth > 1)) return run;
+    return dense->rows == 1 && tach_dense_takes_whole_row(weights) ? run_row_items : run_even_rows;
 }
 
 const tach_kind tach_dense_kind = {.name = "dense",

@@ -9,6 +9,10 @@ TACH_INLINE vfloat v_identity(vfloat x) { return x; }
 
 TACH_INLINE void map_rows(vfloat (*function)(vfloat), const float *x, float *y, size_t rows,
                           size_t columns, size_t stride) {
+    if (stride == columns) {
+        columns *= rows;
+        rows = 1;
+    }
     for (size_t r = 0; r < rows; r++) {
         FOR_EACH_VECTOR(columns, V_PUT(y + r * stride, function(V_GET(x + r * stride))));
     }
@@ -35,6 +39,11 @@ TACH_INLINE void gelu_rows(const float *x, float *y, size_t rows, size_t columns
         FOR_EACH_IN_STEP(v_store(y + places[v], given[v] * gate[v]))
     }
     if (whole < columns) map_rows(v_gelu, x + whole, y + whole, rows, columns - whole, stride);
+}
+
+__attribute__((noinline, unused)) static void tanh_in_place(float *y, size_t rows, size_t columns,
+                                                            size_t stride) {
+    map_rows(v_rational_tanh, y, y, rows, columns, stride);
 }
 
 __attribute__((noinline)) static void activate(tach_activation activation, const float *x, float *y,

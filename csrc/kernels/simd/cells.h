@@ -1,26 +1,9 @@
-/* The gates of recurrent cells. Each step waits for the one before, so these are written for a
- * short chain of dependent instructions. */
+/* The gates of recurrent cells. Each step waits for the one before, so they use the tanh with the
+ * shorter chain of dependent instructions. */
 #ifndef TACH_KERNELS_SIMD_CELLS_H
 #define TACH_KERNELS_SIMD_CELLS_H
 
 #include "kernels/simd/functions.h"
-
-/* c0 + c1 u + ... + c4 u^4, in three dependent steps. */
-TACH_INLINE vfloat v_quartic(vfloat u, vfloat square, const float c[5]) {
-    const vfloat low = v_fma(u, v_splat(c[1]), v_splat(c[0]));
-    const vfloat high = v_fma(u, v_splat(c[3]), v_splat(c[2]));
-    return v_fma(v_fma(square, v_splat(c[4]), high), square, low);
-}
-
-/* A minimax rational fit of tanh on [-9, 9], within 3e-8 of its value before rounding. Beyond that
- * range, tanh rounds to 1. */
-TACH_INLINE vfloat v_rational_tanh(vfloat x) {
-    static const float above[] = {1, 0.133839803f, 3.49899612e-3f, 2.06612634e-5f, 1.34198232e-8f};
-    static const float below[] = {1, 0.467173018f, 2.58902066e-2f, 3.29103845e-4f, 7.80472987e-7f};
-    const vfloat bounded = v_min(v_splat(9.0f), v_max(v_splat(-9.0f), x));
-    const vfloat u = bounded * bounded, square = u * u;
-    return bounded * v_quartic(u, square, above) / v_quartic(u, square, below);
-}
 
 /* sigmoid(x) = (1 + tanh(x / 2)) / 2 */
 TACH_INLINE vfloat v_gate(vfloat x) {

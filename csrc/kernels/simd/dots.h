@@ -56,7 +56,7 @@ TACH_INLINE void dot_rows(const tach_block *block, size_t row, size_t rows) {
 
 TACH_INLINE void run_row_of_dots(const tach_block *block) {
     dot_rows(block, 0, 1);
-    activate_stored(block, 0, 1, 0, block->columns);
+    activate_stored(TACH_FLOAT32, block, 0, 1, 0, block->columns);
 }
 
 static void dots(const tach_block *restrict block) {
@@ -65,7 +65,7 @@ static void dots(const tach_block *restrict block) {
         WITH_CONSTANT(rows, count, DOT_ROWS, dot_rows(block, row, rows))
         row += count;
     }
-    activate_stored(block, 0, block->rows, 0, block->columns);
+    activate_stored(TACH_FLOAT32, block, 0, block->rows, 0, block->columns);
 }
 
 #endif

@@ -67,6 +67,22 @@ TACH_INLINE vfloat v_tanh(vfloat x) {
     return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
 }
 
+/* 1 + c0 u + ... + c3 u^4 */
+TACH_INLINE vfloat v_quartic(vfloat u, const float c[4]) {
+    const vfloat upper = v_fma(v_fma(u, v_splat(c[3]), v_splat(c[2])), u, v_splat(c[1]));
+    return v_fma(v_fma(upper, u, v_splat(c[0])), u, v_splat(1.0f));
+}
+
+/* tanh in half of v_tanh's instructions, and within 4e-7 of its value. It is a minimax rational fit
+ * on [-9, 9], which has passed 1 by 10. */
+TACH_INLINE vfloat v_rational_tanh(vfloat x) {
+    static const float above[] = {0.133839803f, 3.49899612e-3f, 2.06612634e-5f, 1.34198232e-8f};
+    static const float below[] = {0.467173018f, 2.58902066e-2f, 3.29103845e-4f, 7.80472987e-7f};
+    const vfloat bounded = v_min(v_splat(10.0f), v_max(v_splat(-10.0f), x)), u = bounded * bounded;
+    const vfloat fit = bounded * v_quartic(u, above) / v_quartic(u, below);
+    return v_min(v_splat(1.0f), v_max(v_splat(-1.0f), fit));
+}
+
 /* A long chain of operations fills the CPU's queue, so this many vectors go through it in step. */
 #define IN_STEP ((size_t)4)
 #define FOR_EACH_IN_STEP(...)                                                                      \

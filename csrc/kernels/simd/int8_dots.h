@@ -72,7 +72,7 @@ static void int8_dots(const tach_block *restrict block) {
         WITH_CONSTANT(columns, block->columns, TACH_INT8_DOT_COLUMNS,
                       int8_dot_row(block, row, columns))
     }
-    activate_stored(block, 0, block->rows, 0, block->columns);
+    activate_stored(TACH_INT8, block, 0, block->rows, 0, block->columns);
 }
 
 #endif

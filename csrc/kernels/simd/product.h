@@ -33,12 +33,17 @@
     default: break;                                                                                \
     }
 
-TACH_INLINE void activate_stored(const tach_block *block, size_t row, size_t rows, size_t column,
-                                 size_t most_columns) {
+/* At int8, tanh keeps the bits that it has everywhere else, since the next layer rounds it. */
+TACH_INLINE void activate_stored(tach_precision precision, const tach_block *block, size_t row,
+                                 size_t rows, size_t column, size_t most_columns) {
     if (block->activation == TACH_IDENTITY || block->activation == TACH_RELU) return;
     float *y = block->y + row * block->y_stride + column;
-    activate(block->activation, y, y, rows, tach_min(most_columns, block->columns - column),
-             block->y_stride);
+    const size_t columns = tach_min(most_columns, block->columns - column);
+    if (precision != TACH_INT8 && block->activation == TACH_TANH) {
+        tanh_in_place(y, rows, columns, block->y_stride);
+    } else {
+        activate(block->activation, y, y, rows, columns, block->y_stride);
+    }
 }
 
 /* The rows of the next tile, with `left` to go. A last tile of very few rows would wait for its
@@ -65,7 +70,6 @@ TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, siz
         const size_t count = next_tile_rows(block->rows - row, tile_rows);
         WITH_CONSTANT(rows, count, tile_rows,
                       run_tile(shape_of_tile(precision, rows, vectors), block, row, column, NULL))
-        activate_stored(block, row, count, column, vectors * LANES);
         row += count;
     }
 }
@@ -116,13 +120,20 @@ TACH_INLINE void run_main_tile(tach_precision precision, size_t rows, size_t vec
     }
 }
 
-/* A function of its own, so that its loop has all the registers. */
-typedef void main_tile(const tach_block *block, size_t row, size_t column);
+/* Runs the main tiles of rows `first` to `end`. It is a function of its own, so that its loop has
+ * all the registers. */
+typedef void main_tiles(const tach_block *block, size_t first, size_t end, size_t column);
+
+/* The rows that main tiles take: all but those that next_tile_rows gives to shorter ones. */
+TACH_INLINE size_t main_rows(size_t rows, size_t tile_rows) {
+    const size_t left = rows % tile_rows;
+    return rows - left - (rows > tile_rows && left > 0 && left <= tile_rows / 3 ? tile_rows : 0);
+}
 
 /* Every tile should hold eight sums or more: so a single vector gets more rows, and where an
  * ISA's tile is narrow, a block of two rows gets the strip's whole width. */
 TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t tile_vectors,
-                           main_tile *run_main, const tach_block *block) {
+                           main_tiles *run_main, const tach_block *block) {
     if (tile_vectors < STRIP_VECTORS && precision != TACH_INT8 && block->rows == 2 &&
         block->columns > tile_vectors * LANES) {
         if (block->columns > (STRIP_VECTORS - 1) * LANES) {
@@ -130,22 +141,29 @@ TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t ti
         } else {
             run_tile(shape_of_tile(precision, 2, STRIP_VECTORS - 1), block, 0, 0, NULL);
         }
-        activate_stored(block, 0, 2, 0, block->columns);
+        activate_stored(precision, block, 0, 2, 0, block->columns);
         return;
     }
+    /* A long tile is activated as soon as it is stored. Short ones are too quick to pay for a call
+     * each, so their whole strip is activated at the end. */
+    const bool activates_tiles = block->steps * block->runs > FEW_STEPS &&
+                                 block->activation != TACH_IDENTITY &&
+                                 block->activation != TACH_RELU;
     for (size_t column = 0; column < block->columns; column += tile_vectors * LANES) {
         const size_t columns = tach_min(tile_vectors * LANES, block->columns - column);
-        size_t row = 0;
-        while (columns == tile_vectors * LANES &&
-               next_tile_rows(block->rows - row, tile_rows) == tile_rows) {
-            run_main(block, row, column);
-            activate_stored(block, row, tile_rows, column, columns);
-            row += tile_rows;
+        const size_t end = columns == tile_vectors * LANES ? main_rows(block->rows, tile_rows) : 0;
+        if (!activates_tiles && end > 0) run_main(block, 0, end, column);
+        for (size_t row = 0; activates_tiles && row < end; row += tile_rows) {
+            run_main(block, row, row + tile_rows, column);
+            activate_stored(precision, block, row, tile_rows, column, columns);
         }
         WITH_CONSTANT(vectors, tach_divide_up(columns, LANES), tile_vectors,
                       run_tile_column(precision, vectors == 1 ? MAX_TILE_ROWS : tile_rows, vectors,
-                                      block, row, column))
+                                      block, end, column))
+        if (activates_tiles)
+            activate_stored(precision, block, end, block->rows - end, column, columns);
     }
+    if (!activates_tiles) activate_stored(precision, block, 0, block->rows, 0, block->columns);
 }
 
 /* Two multiply-adds start each cycle and take four, so a row wants eight sums under way. */
@@ -178,7 +196,7 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
             run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), .packed = true},
                      block, 0, column, NULL))
     }
-    activate_stored(block, 0, 1, 0, block->columns);
+    activate_stored(precision, block, 0, 1, 0, block->columns);
 }
 
 /* The compiler keeps this block's fields in registers, and drops those that a row never reads. */
@@ -207,15 +225,16 @@ TACH_INLINE void run_narrow_row(tach_precision precision, size_t vectors, const 
         run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), .packed = true}, block, 0,
                  0, NULL);
     }
-    activate_stored(block, 0, 1, 0, block->columns);
+    activate_stored(precision, block, 0, 1, 0, block->columns);
 }
 
 /* Defines the tach_product_kernels `name`. `restrict` lets the block's fields stay in registers
  * across vector stores. */
 #define DEFINE_PRODUCT_KERNELS(name, precision, tile_rows, tile_vectors, ...)                      \
     __attribute__((noinline)) static void name##_main(const tach_block *restrict block,            \
-                                                      size_t row, size_t column) {                 \
-        run_main_tile(precision, tile_rows, tile_vectors, block, row, column);                     \
+                                                      size_t first, size_t end, size_t column) {   \
+        for (size_t row = first; row < end; row += (tile_rows))                                    \
+            run_main_tile(precision, tile_rows, tile_vectors, block, row, column);                 \
     }                                                                                              \
     static void name##_tiles(const tach_block *restrict block) {                                   \
         run_strip(precision, tile_rows, tile_vectors, name##_main, block);                         \
