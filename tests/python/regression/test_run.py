@@ -434,6 +434,7 @@ def test_without_pinning_it_says_so(cli, monkeypatch):
         ("odd", "unrecognized arguments: --no-such-flag"),
         ("broken", "pyproject.toml"),
         ("hidden", "deselect"),
+        ("crashing", "OSError: no licence"),
     ],
 )
 def test_bad_input_gets_one_line(cli, arguments, words):
@@ -441,4 +442,5 @@ def test_bad_input_gets_one_line(cli, arguments, words):
     write({**ONE_TEST, "pytest.ini": "[pytest]\naddopts = --no-such-flag"}, "odd")
     write({**ONE_TEST, "pyproject.toml": "[tool.pytest"}, "broken")
     write({**ONE_TEST, "pytest.ini": "[pytest]\naddopts = -k other"}, "hidden")
+    write({**ONE_TEST, "conftest.py": "def pytest_configure(): raise OSError('no licence')"}, "crashing")
     assert words in cli.refusal("run", *arguments.split())

@@ -108,6 +108,9 @@ class BenchmarkRunner:
             }
         return report
 
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._collection["usage_error"] = self._describe(excinfo.value)
+
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._collection["deselected"] += len(items)
 
