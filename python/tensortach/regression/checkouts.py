@@ -29,6 +29,10 @@ class Checkouts:
         _check_out(root, sha, self.base, scratch / "index")
         for file in self.files:
             copy_file(root / file, self.head, file)
+        # What a sparse checkout leaves out has not been removed, so the base goes without it too.
+        for tag, _, file in (entry.partition(" ") for entry in _list(root, "-t")):
+            if tag == "S" and not os.path.lexists(root / file):
+                writable_path(self.base, file).unlink(missing_ok=True)
         self._mend_links()
 
     def set_up(self, command: str, start: Path) -> None:

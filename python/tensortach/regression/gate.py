@@ -24,11 +24,11 @@ from tensortach.regression.request import (
     UNPINNED,
     SuiteRequest,
     check_accepted,
-    notes_on_reruns,
+    notes_on_tests,
     some,
 )
 from tensortach.regression.shared_benchmarks import SharedBenchmarks
-from tensortach.regression.suite_timer import SuiteOutcomes, SuiteTimer
+from tensortach.regression.suite_timer import UNSTABLE_ID, SuiteOutcomes, SuiteTimer
 from tensortach.report.progress import progress_on_terminal
 from tensortach.results import comparison
 from tensortach.results.change_in_paired_runs import SUITE_CONFIDENCE
@@ -120,10 +120,10 @@ class _Sides:
                     f"The base cannot run the working tree's version of {some(ran)}, "
                     "so it ran its own."
                 )
-        self.notes += notes_on_reruns(outcomes)
+        self.notes += notes_on_tests(outcomes)
         if skipped := list(changes.values()).count(None):
             self.notes.append(f"Skipped, and timed on neither side: {skipped}.")
-        lost = [_lost(name, ("ok", None), now) for name in former if name not in outcomes]
+        lost = [_lost(name, ("ok", None), now) for name in _vanished(former, outcomes)]
         for file in broken:
             if not any(name.startswith(f"{file}::") for name in former):
                 lost.append(self._broken_file(file, before, now, bool(names or former)))
@@ -195,6 +195,16 @@ def _unfit_for_the_base(
         if shared.replaced and name in former and base.status != "ok"
         if not (new.status == "ok" and shared.is_edited(name))
     ]
+
+
+def _vanished(former: Iterable[str], outcomes: SuiteOutcomes) -> list[str]:
+    """Return the base's benchmarks that are gone, except those whose ids change in each process."""
+    unstable = {
+        name.partition("[")[0]
+        for name, (_, new) in outcomes.items()
+        if str(new.reason).endswith(UNSTABLE_ID)
+    }
+    return [n for n in former if n not in outcomes and n.partition("[")[0] not in unstable]
 
 
 def _lost(name: str, on_base: State | None, now: Collection) -> Change | None:

@@ -133,10 +133,18 @@ def foreign_modules_of(outcomes: Iterable[BenchmarkOutcome]) -> dict[str, str]:
     return {name: file for name, file in modules if names[file] == name}
 
 
-def notes_on_reruns(outcomes: SuiteOutcomes) -> list[str]:
-    names = [name for name, sides in outcomes.items() if sides[-1].is_rerun and sides[-1].blocks]
-    note = f"These use up their fixtures, so they got fresh ones for each call: {some(names)}."
-    return [note] if names else []
+def notes_on_tests(outcomes: SuiteOutcomes) -> list[str]:
+    """Return notes on the tests whose times need a word of explanation."""
+    timed = {name: sides[-1] for name, sides in outcomes.items() if sides[-1].blocks}
+    names_by_note = {
+        "These use up their fixtures, so they got fresh ones for each call": [
+            name for name, outcome in timed.items() if outcome.is_rerun
+        ],
+        "These never await a coroutine that they create, so its work is not timed": [
+            name for name, o in timed.items() if o.report and o.report["drops_a_coroutine"]
+        ],
+    }
+    return [f"{note}: {some(names)}." for note, names in names_by_note.items() if names]
 
 
 def some(names: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from tensortach.regression.request import (
     SuiteRequest,
     check_accepted,
     foreign_modules_of,
-    notes_on_reruns,
+    notes_on_tests,
 )
 from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteOutcomes, SuiteTimer
 from tensortach.report.progress import progress_on_terminal
@@ -52,7 +52,7 @@ def run_suite(
     notes = [] if cpus else [UNPINNED]
     if git["reason"] and not git["reason"].startswith(NO_COMMIT):
         notes.append(f"This run is stored without a commit, since {git['reason']}.")
-    notes += notes_on_reruns(by_tree)
+    notes += notes_on_tests(by_tree)
     notes += [
         f"{name} came from {file}, which is not in this tree and may be of another commit."
         for name, file in foreign_modules_of(outcomes.values()).items()

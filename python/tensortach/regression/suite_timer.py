@@ -20,6 +20,8 @@ from tensortach.regression.pytest_worker.messages import (
 )
 from tensortach.regression.session import Session, SessionOptions
 
+UNSTABLE_ID = "; if its id differs between processes, give it a fixed one"
+
 
 @dataclass
 class BenchmarkOutcome(Outcome):
@@ -149,7 +151,7 @@ class SuiteTimer:
         result = result_of_file(collection, name)
         reason = result["reason"] if result else collection["usage_error"]
         is_skipped = result is not None and result["status"] == "skipped"
-        hint = "; if its id differs between processes, give it a fixed one" * name.endswith("]")
+        hint = UNSTABLE_ID * name.endswith("]")
         reason = reason or f"pytest does not collect it{hint}"
         outcome.fail(TaskError("skipped" if is_skipped else "failed", reason))
         return False

@@ -1,6 +1,8 @@
 """Did a benchmark change between two runs taken at different times? See docs/history.md."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 from tensortach.results import comparison, statistics
@@ -22,6 +24,7 @@ _GATE = "`tensortach gate` times both sides in turns"
 def compare(base: Run, new: Run, names: tuple[str, str], threshold: float) -> Comparison:
     before, after = timings(base), timings(new)
     changes = judge(before, after, threshold, _other_hardware(base["machine"], new["machine"]))
+    _excuse_filtered_out(changes, new)
     confidence = SUITE_CONFIDENCE if any(change["low"] for change in changes) else None
     sides = comparison.side_of(base, names[0]), comparison.side_of(new, names[1])
     result = comparison.new_comparison(*sides, threshold, confidence)
@@ -66,6 +69,17 @@ def judge(
             change["verdict"], change["reason"] = found
             changes.append(change)
     return changes
+
+
+def _excuse_filtered_out(changes: list[Change], new: Run) -> None:
+    """A benchmark that the new run's --filter left out has not gone missing."""
+    pattern = cast(Mapping[str, Any], new).get("suite", {}).get("filter")
+    ran = {row["name"] for row in new["measurements"]}
+    for change in changes if pattern else ():
+        with suppress(re.error, OverflowError, RecursionError):
+            if change["name"] not in ran and not re.search(pattern, change["name"]):
+                change["verdict"] = "not comparable"
+                change["reason"] = "the new run's --filter left it out"
 
 
 def _has_interval(base: Timing, new: Timing) -> bool:

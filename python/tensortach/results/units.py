@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Parses and formats times, sizes, shares and ratios."""
 
 import math
 import re
@@ -10,7 +10,7 @@ SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "
 
 
 def parse_duration(text: str, flag: str) -> float:
-    """Seconds. A bare number is refused: half of its writers mean milliseconds."""
+    """Return seconds. A number with no unit is refused, since it could mean s or ms."""
     found = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*(\w+)\s*", text.lower())
     if not found or found[2] not in SECONDS:
         raise InputError(f"{flag} takes a time with its unit, such as 5ms or 200us, not {text!r}")
@@ -29,7 +29,7 @@ def parse_share(text: str, flag: str) -> float:
 
 
 def parse_threshold(percent: str | float) -> float:
-    """The fraction that --threshold gives in percent, with or without the sign."""
+    """Return --threshold as a fraction. It is given in percent, with or without the %."""
     try:
         number = float(str(percent).strip().removesuffix("%"))
     except ValueError:
@@ -51,7 +51,7 @@ def three_digits(value: float) -> str:
 
 
 def duration(seconds: float, unit: str | None = None) -> str:
-    """In `unit`, or else in the one that suits it."""
+    """Format a time in `unit`, or else in the unit that suits it."""
     if unit:
         return f"{three_digits(seconds / SECONDS[unit])} {unit}"
     for name, step in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
@@ -75,12 +75,12 @@ def size(count: int) -> str:
 
 
 def energy(joules: float) -> str:
-    """It takes the prefixes that a time does."""
+    """Format joules, with the same SI prefixes as a time."""
     return duration(joules).removesuffix("s") + "J"
 
 
 def share(fraction: float) -> str:
-    """Rounded down, so that 98.99% does not read as 99.0%."""
+    """Format a percentage rounded down, so that 98.99% does not read as 99.0%."""
     return "100%" if fraction == 1 else f"{math.floor(fraction * 1000 + 1e-9) / 10:.1f}%"
 
 
@@ -92,7 +92,7 @@ def error(fraction: float) -> str:
 
 
 def percent(fraction: float) -> str:
-    """Whole, but a little is not nothing."""
+    """Format a whole percentage. A small share reads "under 1%", never "0%"."""
     return "under 1%" if 0 < fraction <= 0.005 else f"{fraction:.0%}"
 
 

@@ -1,4 +1,4 @@
-"""What to ship."""
+"""Which candidate of a race should be shipped?"""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from tensortach.results.statistics import is_faster, percentile
 MAX_RELATIVE_ERROR = 0.05
 _MIN_TOP1_AGREEMENT = 0.99
 
-# Errors below this come from the order of float32 sums, and are no reason to prefer a row.
+# Errors below this come from the order of float32 sums, and are no reason to prefer a candidate.
 _ROUNDING_ERROR = 1e-5
 
 
@@ -22,7 +22,7 @@ def decide(
 ) -> Verdict:
     """Recommends the fastest accurate candidate within the budget; in a tie, the most accurate."""
     ranked = by_speed(rows)
-    rejected = {row["name"]: flaw for row in ranked if (flaw := _flaw(row, budget))}
+    rejected = {row["name"]: reason for row in ranked if (reason := _why_rejected(row, budget))}
     lack = "meets the budget" if budget else "ran accurately"
     fit = [row for row in ranked if row["name"] not in rejected]
     verdict: Verdict = {
@@ -36,14 +36,14 @@ def decide(
     }
     if not fit:
         return verdict
-    # The least median may lose round by round, so every row gets to beat every other.
+    # The lowest median can still lose round by round, so every pair of candidates is compared.
     beaten = [row for row in fit if any(_beats(other, row) for other in fit if other is not row)]
     leaders = [row for row in fit if row not in beaten] or fit[:1]
-    choice = min(leaders, key=lambda row: (_loss(row), row is not reference))
+    choice = min(leaders, key=lambda row: (_error_above_rounding(row), row is not reference))
     ties = [row for row in leaders if row is not choice]
     verdict["recommended"] = choice["name"]
     verdict["tied_with"] = [row["name"] for row in ties]
-    verdict["summary"] = _summary(choice, ties, _rival(choice, fit, reference))
+    verdict["summary"] = _summary(choice, ties, _baseline(choice, fit, reference))
     return verdict
 
 
@@ -58,12 +58,12 @@ def _beats(row: Measurement, other: Measurement) -> bool:
     return is_faster(speedup_over(row, other))
 
 
-def _flaw(row: Measurement, budget: Budget | None) -> str | None:
+def _why_rejected(row: Measurement, budget: Budget | None) -> str | None:
     max_error = budget["max_error"] if budget else None
-    flaw = _inaccuracy(row, MAX_RELATIVE_ERROR if max_error is None else max_error)
+    reason = _inaccuracy(row, MAX_RELATIVE_ERROR if max_error is None else max_error)
     limit_s = budget["max_latency_s"] if budget else None
-    if flaw or limit_s is None or row["latency_s"] is None:
-        return flaw
+    if reason or limit_s is None or row["latency_s"] is None:
+        return reason
     times_s = {"p99": row["latency_s"]["p99"]}
     if row["idle"]:
         times_s["median after idling"] = row["idle"]["latency_s"]["median"]
@@ -82,28 +82,28 @@ def _inaccuracy(row: Measurement, max_error: float) -> str | None:
             None if is_random and row["precision"] == "float32" else "its outputs were not checked"
         )
     if error["relative"] > max_error:
-        return f"its error of {100 * error['relative']:.3g}% is above {100 * max_error:g}%"
+        return f"its error of {units.error(error['relative'])} is above {100 * max_error:g}%"
     agreement = error["top1_agreement"]
     if agreement is not None and agreement < _MIN_TOP1_AGREEMENT:
         return f"its top-1 agreement of {units.share(agreement)} is below {_MIN_TOP1_AGREEMENT:.0%}"
     return None
 
 
-def _loss(row: Measurement) -> float:
+def _error_above_rounding(row: Measurement) -> float:
     return max(row["error"]["relative"] if row["error"] else 0, _ROUNDING_ERROR)
 
 
-def _rival(
+def _baseline(
     choice: Measurement, fit: Sequence[Measurement], reference: Measurement | None
 ) -> Measurement | None:
-    """The reference; where that is the chosen runtime's own, the best of another runtime."""
+    """Returns the reference, or if that is of the chosen runtime, another runtime's best."""
     others = [row for row in fit if row["runtime"] != choice["runtime"]]
     if reference and reference is not choice and reference["latency_s"]:
         return others[0] if others and reference["runtime"] == choice["runtime"] else reference
     return others[0] if others else None
 
 
-def _summary(choice: Measurement, ties: Sequence[Measurement], rival: Measurement | None) -> str:
+def _summary(choice: Measurement, ties: Sequence[Measurement], baseline: Measurement | None) -> str:
     text = f"At batch {choice['batch_size']}, ship {choice['name']}"
     idle, latency = choice["idle"], choice["latency_s"]
     if idle and latency:
@@ -113,12 +113,12 @@ def _summary(choice: Measurement, ties: Sequence[Measurement], rival: Measuremen
         )
     elif latency:
         text += f": {units.duration(latency['median'])} a call"
-    if rival and not any(rival is row for row in ties):
-        speedup = speedup_over(choice, rival)
-        if idle and rival["idle"]:
-            ratio = rival["idle"]["latency_s"]["median"] / idle["latency_s"]["median"]
+    if baseline and not any(baseline is row for row in ties):
+        speedup = speedup_over(choice, baseline)
+        if idle and baseline["idle"]:
+            ratio = baseline["idle"]["latency_s"]["median"] / idle["latency_s"]["median"]
             speedup = {"ratio": ratio, "low": None, "high": None}
-        text += f", {units.times(speedup)} as fast as {rival['name']}"
+        text += f", {units.times(speedup)} as fast as {baseline['name']}"
     if ties:
         *first, last = (row["name"] for row in ties)
         names = f"{', '.join(first)} and {last}" if first else last

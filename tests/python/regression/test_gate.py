@@ -176,9 +176,15 @@ def test_an_unchanged_tree_is_no_regression(cli):
             yield
             os.rmdir({str(lock)!r})
         def test_lock(lock): pass
+        @pytest.mark.parametrize("n", [os.getpid()])
+        def test_unstable_id(n): pass
     """
     commit_files({"benchmarks/test_a.py": suite, "benchmarks/test_b.py": "import absent"})
+    commit_files({"benchmarks/sparse/test_c.py": "def test_not_checked_out(): pass"})
+    git("sparse-checkout", "set", "--no-cone", "/*", "!sparse")
     status, changes = cli.rows(*GATE)
+    (unstable,) = (changes.pop(name) for name in [*changes] if "unstable" in name)
+    assert "give it a fixed one" in unstable["reason"]
     assert changes.pop("test_lock")["verdict"] in ("new", "inconclusive")
     assert (status, {name: row["verdict"] for name, row in changes.items()}) == (
         0,

@@ -138,6 +138,8 @@ def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
         def test_stop(): pytest.exit("enough")
         class Case(unittest.TestCase):
             def test_case(self): self.assertEqual(1, 2)
+            def test_sub_test(self):
+                with self.subTest(): self.assertEqual(3, 4)
         def test_skip(): pytest.skip("no card")
         @pytest.mark.xfail
         def test_xfail(): assert False
@@ -162,6 +164,7 @@ def test_a_failing_test_is_a_failed_benchmark_and_costs_no_other(cli):
         "test_crash": "(exit status 7)",
         "test_stop": "enough",
         "test_case": "1 != 2",
+        "test_sub_test": "3 != 4",
         "test_b.py": "No module named 'absent'",
         "test_c.py": "SyntaxError",
     }
@@ -314,11 +317,14 @@ def test_the_fixture_waits_for_asynchronous_work(cli):
         def test_in_a_running_loop(benchmark):
             async def main(): assert await benchmark(work) == "done"
             asyncio.run(main())
+
+        def test_never_awaits(): work()
     """
     write({"test_a.py": suite})
     status, rows = cli.rows("run", ".")
-    assert [row["reason"] for row in rows.values()] == [None] * 6
-    assert (status, list(milliseconds(rows).values())) == (0, [10] * 6)
+    assert [row["reason"] for row in rows.values()] == [None] * 7
+    assert (status, list(milliseconds(rows).values())) == (0, [10] * 6 + [0])
+    assert cli.whole["notes"][-1].endswith("its work is not timed: test_a.py::test_never_awaits.")
 
 
 def test_logs_and_warnings_are_as_in_pytest_but_capture_is_not_timed(cli):
@@ -442,5 +448,8 @@ def test_bad_input_gets_one_line(cli, arguments, words):
     write({**ONE_TEST, "pytest.ini": "[pytest]\naddopts = --no-such-flag"}, "odd")
     write({**ONE_TEST, "pyproject.toml": "[tool.pytest"}, "broken")
     write({**ONE_TEST, "pytest.ini": "[pytest]\naddopts = -k other"}, "hidden")
-    write({**ONE_TEST, "conftest.py": "def pytest_configure(): raise OSError('no licence')"}, "crashing")
+    write(
+        {**ONE_TEST, "conftest.py": "def pytest_configure(): raise OSError('no licence')"},
+        "crashing",
+    )
     assert words in cli.refusal("run", *arguments.split())

@@ -295,3 +295,10 @@ def test_the_times_agree_with_their_ratio_when_processes_differ():
     add_timings(new["measurements"][0], [[[seconds] * 3] for seconds in (1, 1, 1, 1, 8, 8)])
     row = changes(base, new)["x"]
     assert (row["ratio"], row["new_s"] / row["base_s"]) == pytest.approx((2, 2), rel=1e-3)
+
+
+def test_what_the_new_runs_filter_left_out_is_no_regression():
+    base, new = suite({"sort": 1, "sort_gone": 1, "parse": 1}), suite({"sort": 1})
+    new["suite"]["filter"] = "sort"
+    found = [row["verdict"] for row in changes(base, new).values()]
+    assert found == ["same", "missing", "not comparable"]

@@ -186,7 +186,7 @@ class BenchmarkRunner:
         try:
             if self._reruns:
                 self._reruns.serve()
-            pytest_internals.run_test(item, following)
+            warned = pytest_internals.run_test(item, following)
         except BaseException as error:
             # After such an error as pytest.exit, no other test can run in this session.
             os.write(2, f"\n{self._describe(error)}\n".encode(errors="replace"))
@@ -200,6 +200,7 @@ class BenchmarkRunner:
             "group": None if group is None else str(group),
             "extra_info": _as_json(getattr(self._fixture, "extra_info", {})),
             "uses_tensortach": PROFILING in sys.modules,
+            "drops_a_coroutine": any("was never awaited" in text for text in warned),
             "needs_reruns": failed_again and can_rerun and self._fixture is None,
             "foreign_modules": self._finder.foreign_modules(),
         }

@@ -71,5 +71,6 @@ class BenchmarkReport(PytestResult):
     group: str | None
     extra_info: dict[str, Any]
     uses_tensortach: bool
+    drops_a_coroutine: bool
     needs_reruns: bool
     foreign_modules: dict[str, str]

@@ -11,20 +11,28 @@ from _pytest.runner import runtestprotocol
 from _pytest.warnings import catch_warnings_for_item
 
 
-def run_test(item: pytest.Function, following: pytest.Item | pytest.Collector | None) -> None:
+def run_test(item: pytest.Function, following: pytest.Item | pytest.Collector | None) -> set[str]:
     """Set up, call and tear down a test, keeping the fixtures that `following` shares with it.
 
     This bypasses the `pytest_runtest_protocol` hook, where plugins rerun a test, fork it or set an
     alarm. pytest applies the `filterwarnings` marks there too, so they are applied here.
+    Returns the texts of the test's `RuntimeWarning`s.
     """
+    texts = set()
+
+    def show_warning(message: Warning | str, category: type[Warning], *place: object) -> None:
+        if category is RuntimeWarning:
+            texts.add(str(message))
+
     with catch_warnings_for_item(config=item.config, ihook=item.ihook, when="runtest", item=item):
         # Otherwise pytest would keep every warning of every timed call.
-        warnings.showwarning = lambda *args, **kwargs: None
+        warnings.showwarning = show_warning  # type: ignore[assignment]
         runtestprotocol(item, log=False, nextitem=cast(pytest.Item | None, following))
     if inspect.ismethod(vars(item).get("_obj")):
         # The next run then gets a new instance of the test's class.
         vars(item).pop("_instance", None)
         item.obj = None
+    return texts
 
 
 def arguments_of(item: pytest.Function) -> dict[str, Any]:
