@@ -64,7 +64,7 @@ struct Part {
     // `axis` counts from the end. An array that is broadcast along it is returned whole.
     py::object operator()(handle value, py::ssize_t axis) const {
         if (count == total || value.is_none()) return py::reinterpret_borrow<py::object>(value);
-        const auto array = py::reinterpret_borrow<py::array>(value);
+        auto array = py::reinterpret_borrow<py::array>(value);
         if (array.ndim() < -axis || length(array, axis) != total) return array;
         py::list key;
         for (py::ssize_t i = 0; i < array.ndim() + axis; i++)

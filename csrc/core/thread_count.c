@@ -17,14 +17,15 @@ static int available_cpus(void) {
 }
 
 #define VARIABLE "TENSORTACH_NUM_THREADS"
-#define BLANKS " \t\r\n"
+
+static bool is_blank(const char *text) { return strspn(text, " \t\r\n") == strlen(text); }
 
 /* 1 if the variable is unset or blank, and negative if it is invalid. */
 static long parse_variable(const char *text) {
-    if (!text || !text[strspn(text, BLANKS)]) return 1;
+    if (!text || is_blank(text)) return 1;
     char *rest = NULL;
     const long n = strtol(text, &rest, 10);
-    return rest[strspn(rest, BLANKS)] || n > TACH_MAX_THREADS ? -1 : n;
+    return !is_blank(rest) || n > TACH_MAX_THREADS ? -1 : n;
 }
 
 static int count_from_environment(void) {

@@ -40,7 +40,7 @@ static float *output_in(float *values, const tach_layer *layer, size_t rows) {
  * each thread, so that training can be stopped between two. Slicing changes no result. */
 static size_t slice_rows(size_t work_per_row, size_t unit) {
     const size_t work = ((size_t)1 << 30) * (size_t)tach_get_num_threads();
-    return tach_round_up(work / work_per_row + 1, unit);
+    return tach_round_up(work / tach_max(work_per_row, 1) + 1, unit);
 }
 
 static tach_status check_stop(const tach_trainer *trainer) {

@@ -71,8 +71,8 @@ TACH_API tach_status tach_profiler_record(tach_profiler *profiler, const char *n
 /* Times the rest of the enclosing block, however it exits. A NULL profiler or a bad name records
  * nothing. */
 #define TACH_PROFILE_SCOPE(profiler, name)                                                         \
-    __attribute__((cleanup(tach_profiler_leave_scope_), unused)) tach_scope_ TACH_JOIN_(           \
-        tach_scope_, __COUNTER__) = tach_profiler_enter_scope_(profiler, name)
+    __attribute__((cleanup(tach_profiler_leave_scope_), unused)) tach_scope_ TACH_SCOPE_NAME_ =    \
+        tach_profiler_enter_scope_(profiler, name)
 
 /* Gets a name's statistics, summed over its call paths. They are all 0 if it never ran. */
 TACH_API tach_status tach_profiler_get(const tach_profiler *profiler, const char *name,
@@ -96,6 +96,13 @@ TACH_API bool tach_has_nvtx(void);
 /* For TACH_PROFILE_SCOPE only. */
 #define TACH_PASTE_(a, b) a##b
 #define TACH_JOIN_(a, b) TACH_PASTE_(a, b)
+#ifdef __clang__ /* Under -pedantic, recent versions warn that __COUNTER__ is not yet standard. */
+#define TACH_SCOPE_NAME_                                                                           \
+    _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wpedantic\"")            \
+        TACH_JOIN_(tach_scope_, __COUNTER__) _Pragma("clang diagnostic pop")
+#else
+#define TACH_SCOPE_NAME_ TACH_JOIN_(tach_scope_, __COUNTER__)
+#endif
 typedef struct tach_thread_regions_ *tach_scope_;
 TACH_API tach_scope_ tach_profiler_enter_scope_(tach_profiler *profiler, const char *name);
 TACH_API void tach_profiler_end_scope_(tach_scope_ scope);

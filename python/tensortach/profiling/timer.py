@@ -91,7 +91,7 @@ def _name_of(function: object) -> str:
 _NewTimer = Callable[[], Timer]
 
 
-def _wrapper_for(function: object) -> Callable[[Any, _NewTimer], Callable[..., Any]]:
+def _wrapper_for(function: Any) -> Callable[[Any, _NewTimer], Callable[..., Any]]:
     # A callable object, such as an ASGI application, is classified by its __call__.
     for body in (function, type(function).__call__):
         if inspect.iscoroutinefunction(body):
@@ -100,6 +100,8 @@ def _wrapper_for(function: object) -> Callable[[Any, _NewTimer], Callable[..., A
             return _timed_generator
         if inspect.isasyncgenfunction(body):
             return _timed_async_generator
+    if inspect.iscoroutinefunction(inspect.unwrap(function)):
+        return _timed_wrapped_coroutine
     return _timed_function
 
 
@@ -115,6 +117,29 @@ def _timed_coroutine(function: Any, new_timer: _NewTimer) -> Callable[..., Any]:
     async def timed(*arguments: Any, **keywords: Any) -> Any:
         with new_timer():
             return await function(*arguments, **keywords)
+
+    return timed
+
+
+def _timed_wrapped_coroutine(function: Any, new_timer: _NewTimer) -> Callable[..., Any]:
+    """Time a plain decorator around an `async def`. It may run the coroutine, or return it."""
+
+    async def awaited(coroutine: Any, region: PausableRegion) -> Any:
+        try:
+            with region:
+                return await coroutine
+        finally:
+            region.finish()
+
+    def timed(*arguments: Any, **keywords: Any) -> Any:
+        region, result = PausableRegion(new_timer(), may_overlap=True), None
+        try:
+            with region:
+                result = function(*arguments, **keywords)
+        finally:
+            if not inspect.iscoroutine(result):
+                region.finish()
+        return awaited(result, region) if inspect.iscoroutine(result) else result
 
     return timed
 

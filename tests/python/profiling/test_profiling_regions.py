@@ -1,6 +1,7 @@
 """Where regions and kernels land, and how many. test_profiling_fallback.py runs these again."""
 
 import asyncio
+import functools
 import inspect
 import multiprocessing
 import os
@@ -163,6 +164,18 @@ def test_an_object_with_an_async_call_is_timed_to_its_end(profiler):
 
     asyncio.run(tt.timeit(profiler, "request")(Application())())
     assert profiler.get("request").min_s >= 0.02
+
+
+def test_a_coroutine_under_a_plain_decorator_is_timed_to_its_end(profiler):
+    async def nap():
+        await asyncio.sleep(0.02)
+        return 1
+
+    returns_it = tt.timeit(profiler, "returned")(functools.wraps(nap)(lambda: nap()))
+    runs_it = tt.timeit(profiler, "run")(functools.wraps(nap)(lambda: asyncio.run(nap())))
+    assert asyncio.run(returns_it()) == runs_it() == 1
+    assert calls_by_path(profiler) == {"returned": 1, "run": 1}
+    assert min(node.total_s for node in profiler.tree()) >= 0.02
 
 
 def test_a_generator_is_one_call_without_its_consumer(profiler):
