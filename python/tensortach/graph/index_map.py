@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from tensortach.graph.sizes import Dim, Shape, exact_quotient, static
+from tensortach.graph.sizes import Dim, Shape, at_most, exact_quotient, product, static
 
 # A move through the source, with an entry for each of the source's axes.
 Step: TypeAlias = tuple[Dim, ...]
@@ -99,6 +99,28 @@ class IndexMap(NamedTuple):
             gaps.append(tuple(a - b * left for a, b in zip(outer, step, strict=True)))
             left = left * outer_size
         return IndexMap.of(shape, self.start, steps[::-1]), [gap for gap in gaps if any(gap)]
+
+    def before_reshape(self, old: Shape, new: Shape) -> IndexMap | None:
+        """This view of a reshaped tensor as a view of the original, if one shows the same."""
+        if any(self.start) or product(old) != product(new):
+            return None
+        flat = IndexMap.box([product(new)]).reshaped(new)[0]
+        strides = [product(old[axis + 1 :]) for axis in range(len(old))]
+        steps = []
+        for step in self.steps:
+            counts = [exact_quotient(flat.move(step)[0], stride) for stride in strides]
+            fitting = (
+                along(axis, len(old), count)
+                for axis, count in enumerate(counts)
+                if isinstance(count, int) and count >= 0 and old[axis] != 1
+            )
+            if (own := next(fitting, None)) is None:
+                return None
+            steps.append(own)
+        index = IndexMap(self.shape, (0,) * len(old), tuple(steps))
+        reaches = (index.reach(axis) for axis in range(len(old)))
+        fits = all(r and at_most(r[1] + 1, n) for r, n in zip(reaches, old, strict=True))
+        return index if fits else None
 
     def as_order(self, source: Shape) -> list[int | None] | None:
         """The order of the source's axes, if the view shows each of its elements exactly once."""

@@ -8,7 +8,7 @@ from tensortach.base.arrays import Array
 from tensortach.base.errors import InputError
 from tensortach.graph import sizes
 from tensortach.graph.builder.arithmetic import NUMBERS, STORED_TYPES, Arithmetic, require_type
-from tensortach.graph.index_map import IndexMap, along
+from tensortach.graph.index_map import IndexMap, Order, along, inverse
 from tensortach.graph.ir import Value
 from tensortach.graph.sizes import Dim
 
@@ -42,19 +42,57 @@ class Builder(Arithmetic):
         """
         require_type(x.dtype, ("float32",))
         leading, (inputs, outputs) = x.shape[:-patch_axes], weights.shape
-        if patch_axes == 1:
-            x = self.with_shape(x, (*leading, inputs), "the sizes of the rows and of the weights")
-            flattened = x.made_by("reshape")
-            if flattened and (rows := flattened.operands[0]).shape[-1] == inputs:
-                # Rows that were flattened for the product keep their batch axis.
-                x = rows
         if quantizable is None:
             quantizable = inputs >= MIN_QUANTIZED_INPUTS
+        order: Order = range(len(leading) + 1)
+        if patch_axes == 1:
+            x = self.with_shape(x, (*leading, inputs), "the sizes of the rows and of the weights")
+            x, patch_axes = self._before_flattening_rows(x) or self._before_merging(x) or (x, 1)
+            x, order = self._in_source_order(x, x.rank - patch_axes)
         stored = [None if w is None else self.constant(w) for w in (weights, bias, scale)]
         result = ("float32", (*x.shape[:-patch_axes], outputs))
         options = (activation, patch_axes, int(quantizable))
         (y,) = self.emit("dense", [x, None], [result], options, stored)
-        return self.reshape(y, (*leading, outputs))
+        return self.reshape(self.transpose(y, order), (*leading, outputs))
+
+    def _before_flattening_rows(self, x: Value) -> tuple[Value, int] | None:
+        """The value that `x` was reshaped from, and how many of its last axes make up a row."""
+        if not (op := x.made_by("reshape")):
+            return None
+        source = op.operands[0]
+        for first in reversed(range(source.rank)):
+            parts = [axis for axis in range(first, source.rank) if source.shape[axis] != 1]
+            if len(parts) <= 3 and sizes.product(source.shape[first:]) == x.shape[-1]:
+                count = 1 if len(parts) <= 1 else 3
+                order = [*range(first), *[None] * (count - len(parts)), *parts]
+                return self.transpose(source, order), count
+        return None
+
+    def _in_source_order(self, x: Value, count: int) -> tuple[Value, Order]:
+        """`x` with its leading axes as its source has them, batch first, and the order back."""
+        op = x.made_by("view")
+        steps = op.options[0].steps[:count] if op else ()
+        long = [axis for axis, step in enumerate(steps) if any(step)]
+        moved = iter(sorted(long, key=lambda axis: [move == 0 for move in steps[axis]]))
+        order = [next(moved) if axis in long else axis for axis in range(x.rank)]
+        return self.transpose(x, order), inverse(order, count + 1)
+
+    def _before_merging(self, x: Value) -> tuple[Value, int] | None:
+        """The (..., A, B, C) that a reshape merged into x's last axis, and the number 3."""
+        merged, order = self.untransposed(x)
+        if not (op := merged.made_by("reshape")) or order[-1] is None:
+            return None
+        source = op.operands[0]
+        old, new = ([a for a, n in enumerate(v.shape) if n != 1] for v in (source, merged))
+        first, count = new.index(order[-1]), len(old) - len(new) + 1
+        parts = old[first : first + count]
+        del old[first : first + count], new[first]
+        if count not in (2, 3) or [source.shape[a] for a in old] != [merged.shape[a] for a in new]:
+            return None
+        if sizes.product(source.shape[axis] for axis in parts) != x.shape[-1]:
+            return None
+        leading = [old[new.index(axis)] if axis in new else None for axis in order[:-1]]
+        return self.transpose(source, [*leading, *[None] * (3 - count), *parts]), 3
 
     def depthwise(self, patches: Value, weights: Array, bias: Array | None = None) -> Value:
         """Sums `patches` (..., A, B, C) times `weights` (A, B, C) over A and B, and adds `bias`."""
@@ -145,24 +183,51 @@ class Builder(Arithmetic):
         require_type(indices.dtype, ("int32", "int64"))
         axis %= table.rank
         shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
-        places = indices.constant
-        if places is not None and not (strict and (places < 0).any()):
-            size = table.shape[axis]
-            reach = int(max(places.max(initial=-1) + 1, -places.min(initial=0)))
-            self.require(reach, size, f"an index lies outside an axis of length {size}")
-            if table.data is not None:
-                return self.known(
-                    np.asarray(table.data.take(places, axis), table.data.dtype), table.dtype
-                )
-            if line := affine_indices(places, size):
-                whole = IndexMap.box(table.shape).steps
-                moves = [along(axis, table.rank, step) for step in line[1]]
-                steps = [*whole[:axis], *moves, *whole[axis + 1 :]]
-                return self.view(table, IndexMap.of(shape, along(axis, table.rank, line[0]), steps))
+        size, places = table.shape[axis], indices.constant
+        if places is not None and table.data is not None and not (strict and (places < 0).any()):
+            self.require_indices(places, size)
+            taken = np.asarray(table.data.take(places, axis), table.data.dtype)
+            return self.known(taken, table.dtype)
+        if line := self._as_line(indices, size, strict):
+            whole = IndexMap.box(table.shape).steps
+            moves = [along(axis, table.rank, step) for (step,) in line.steps]
+            steps = [*whole[:axis], *moves, *whole[axis + 1 :]]
+            return self.view(table, IndexMap.of(shape, along(axis, table.rank, *line.start), steps))
         after = table.rank - axis - 1
         order = [*range(axis), *[None] * indices.rank, *range(axis + 1, table.rank), axis]
         indices = self.transpose(indices, [*range(indices.rank), *[None] * after])
         return self.look_up(self.transpose(table, order), [indices], shape, strict)
+
+    def require_indices(self, places: Array, size: Dim) -> None:
+        reach = max(int(places.max(initial=-1)) + 1, -int(places.min(initial=0)))
+        self.require(reach, size, f"an index lies outside an axis of length {size}")
+
+    def _as_line(self, indices: Value, size: Dim, strict: bool) -> IndexMap | None:
+        """Evenly spaced indices, such as a sequence's positions, as a view of an axis of `size`."""
+        view = indices.made_by("view")
+        source = view.operands[0] if view else indices
+        if (
+            (op := source.made_by("range"))
+            and op.options[1] == 1
+            and self.at_most(0, op.options[0])
+        ):
+            line = IndexMap.box(source.shape, op.options[:1])
+        elif (places := source.constant) is not None and (found := affine_indices(places, size)):
+            if places.min() < 0 and (strict or view):
+                return None
+            line = IndexMap.of(source.shape, found[:1], [(step,) for step in found[1]])
+            if not view:
+                self.require_indices(places, size)
+                return line
+        else:
+            return None
+        line = line.then(view.options[0]) if view else line
+        if (reach := line.reach(0)) is None:
+            return None
+        self.require(
+            reach[1] + 1, size, f"{reach[1] + 1} must be at most {size}, its table's length"
+        )
+        return line
 
     def look_up(
         self, table: Value, indices: Sequence[Value], shape: Sequence[Dim], strict: bool = False

@@ -31,6 +31,10 @@ class Views(Core):
                 x, index = op.operands[0], op.options[0].then(index)
             elif inner := _within_one_piece(x, index):
                 x, index = inner
+            elif (op := x.made_by("reshape")) and (
+                unmerged := index.before_reshape(op.operands[0].shape, x.shape)
+            ):
+                x, index = op.operands[0], unmerged
             else:
                 break
         else:

@@ -111,4 +111,4 @@ def _align_layouts(nodes: Sequence[PlacedNode]) -> None:
             axes = (region.innermost_axis() for region in regions if not region.is_broadcast)
             if (axis := next((axis for axis in axes if axis is not None), None)) is not None:
                 for region in regions:
-                    region.make_innermost(axis)
+                    region.prefer_innermost(axis)

@@ -9,13 +9,15 @@ from typing import NamedTuple, TypeAlias
 from tensortach.backend.program import Role
 from tensortach.base.arrays import Array
 from tensortach.graph.index_map import IndexMap, Step
-from tensortach.graph.sizes import Dim, Shape
+from tensortach.graph.sizes import Dim, Shape, evaluate
 
 # A move through a buffer, and the distance in memory that it must have.
 Constraint: TypeAlias = tuple[Step, int]
 
 # With more axes than this, only some of their orders are considered.
 _MAX_PERMUTED_AXES = 4
+# Stands in for every free axis when strides are compared.
+_TYPICAL_LENGTH = 1024
 
 
 class Layout(NamedTuple):
@@ -30,6 +32,14 @@ class Layout(NamedTuple):
             if count != 0:
                 total = total + count * stride
         return total
+
+    def typical_distance(self, step: Step) -> int:
+        return abs(evaluate(self.distance(step), _TYPICAL_LENGTH))
+
+    def by_falling_stride(self, index: IndexMap) -> list[int]:
+        """The axes of a view, without those of length 1."""
+        axes = [axis for axis, size in enumerate(index.shape) if size != 1]
+        return sorted(axes, key=lambda axis: -self.typical_distance(index.steps[axis]))
 
 
 class Buffer:
@@ -129,10 +139,16 @@ class Region(NamedTuple):
         buffer, index = self.resolved()
         return index.shape[axis] == 1 or buffer.constrain([(index.steps[axis], 1)])
 
-    def innermost_axis(self) -> int | None:
-        """The axis that has the stride 1 in every layout that is left."""
+    def prefer_innermost(self, axis: int) -> None:
+        """Keeps the layouts that give an axis its smallest stride."""
         buffer, index = self.resolved()
-        for axis, step in enumerate(index.steps):
-            if all(layout.distance(step) == 1 for layout in buffer.layouts):
-                return axis
-        return None
+        if len(buffer.layouts) > 1:
+            strides = [layout.typical_distance(index.steps[axis]) for layout in buffer.layouts]
+            pairs = zip(buffer.layouts, strides, strict=True)
+            buffer.layouts = [layout for layout, stride in pairs if stride == min(strides)]
+
+    def innermost_axis(self) -> int | None:
+        """The axis that has the smallest stride in every layout that is left."""
+        buffer, index = self.resolved()
+        last = {tuple(layout.by_falling_stride(index)[-1:]) for layout in buffer.layouts}
+        return next(iter(last.pop()), None) if len(last) == 1 else None

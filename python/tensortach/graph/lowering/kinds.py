@@ -1,11 +1,13 @@
 """How each kind of operation becomes nodes, and which strides those nodes need."""
 
 from collections.abc import Callable, Container
+from dataclasses import replace
+from itertools import permutations
 
 from tensortach.graph.ir import Op, Value
 from tensortach.graph.lowering.buffers import Region
 from tensortach.graph.lowering.placement import Placement
-from tensortach.graph.sizes import product
+from tensortach.graph.sizes import product, static
 
 
 def place(p: Placement, op: Op, used: Container[Value]) -> None:
@@ -40,8 +42,26 @@ def _elementwise(p: Placement, op: Op, y: Value) -> None:
 
 def _dense(p: Placement, op: Op, y: Value) -> None:
     x, addend = p.read(op.operands[0]), op.inputs[1]
+    if op.options[1] == 3:
+        op, x = _with_contiguous_patches(op, x)
     x.make_innermost(-1)
     p.add(op, [x, addend and p.read_rows(addend)], [p.result_rows(y)], row_axes=1)
+
+
+def _with_contiguous_patches(op: Op, x: Region) -> tuple[Op, Region]:
+    """The product over one axis, if some order of a patch's three axes is contiguous in memory."""
+    (weights, *others), (activation, _, quantizable) = op.weights, op.options
+    patch, leading = static(x.shape[-3:]), len(x.shape) - 3
+    assert weights is not None
+    assert weights.data is not None
+    assert patch is not None
+    for order in permutations(range(3)):
+        moved = x.permuted([*range(leading), *(leading + axis for axis in order)])
+        if rows := moved.reshaped((*x.shape[:leading], product(patch)), dense_rows=True):
+            data = weights.data.reshape(*patch, -1).transpose(*order, 3).reshape(weights.data.shape)
+            stored = (replace(weights, data=data), *others)
+            return replace(op, weights=stored, options=(activation, 1, quantizable)), rows
+    return op, x
 
 
 def _depthwise(p: Placement, op: Op, y: Value) -> None:

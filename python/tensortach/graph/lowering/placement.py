@@ -9,7 +9,10 @@ from tensortach.base.arrays import Array
 from tensortach.graph.index_map import IndexMap, inverse
 from tensortach.graph.ir import Op, Value
 from tensortach.graph.lowering.buffers import Buffer, Region
-from tensortach.graph.sizes import Dim, product
+from tensortach.graph.sizes import Dim, at_most, product
+
+# The kinds of node that take no negative stride.
+_FORWARD_ONLY = ("dense", "depthwise", "matmul", "norm", "softmax", "attention", "recurrent")
 
 
 class PlacedNode(NamedTuple):
@@ -44,6 +47,8 @@ class Placement:
         """Adds the operation's node. Its first output has `row_axes` after the leading axes."""
         if outputs[0] and len(outputs[0].shape) == row_axes:
             inputs, outputs = _with_leading_axis(inputs), _with_leading_axis(outputs)
+        if op.kind in _FORWARD_ONLY:
+            inputs = [region and self._forward(region) for region in inputs]
         options = op.options if options is None else options
         self.nodes.append(PlacedNode(op.kind, op.name, inputs, outputs, op.weights, options))
 
@@ -57,8 +62,13 @@ class Placement:
     def read_rows(self, value: Value) -> Region:
         """The value, with a stride of 1 on its last axis."""
         region = self.read(value)
-        if value.constant is not None and not region.make_innermost(-1):
-            return _constant(value.constant, dense_rows=True)
+        data, width = region.buffer.data, value.shape[-1]
+        if data is not None and not region.make_innermost(-1):
+            if value.constant is not None:
+                return _constant(value.constant, dense_rows=True)
+            if data.size == 1 and isinstance(width, int):
+                buffer, index = _constant(np.full(width, data.item(), data.dtype))
+                return Region(buffer, index.broadcast(value.shape))
         return self.reshape(region, value.shape, dense_rows=True)
 
     def result(self, value: Value, order: Sequence[int] | None = None) -> Region:
@@ -92,6 +102,15 @@ class Placement:
         """Puts a value in a region, if possible by having its own node write there."""
         if not self._move_home(value, destination.resolved()):
             self.copy(self.read(value), destination)
+
+    def _forward(self, region: Region) -> Region:
+        """The region, or a copy of it in C order if it may run backward along an axis."""
+        if all(at_most(0, count) for step in region.index_map.steps for count in step):
+            return region
+        fresh = Buffer("temporary", region.buffer.dtype, region.shape).whole()
+        fresh.make_innermost(-1)
+        self.copy(region, fresh)
+        return fresh
 
     def _move_home(self, value: Value, destination: Region) -> bool:
         index = destination.index_map

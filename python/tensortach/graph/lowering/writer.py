@@ -14,8 +14,7 @@ from tensortach.graph.sizes import Atom, Dim
 
 _MAX_TEXT_BYTES = 1024
 _MAX_SIZE = 2**40
-# Stands in for every free axis when strides are compared.
-_TYPICAL_LENGTH = 1024
+_MAX_RANK = 12
 
 
 class Writer:
@@ -61,12 +60,16 @@ class Writer:
 
     def view(self, region: Region) -> View:
         buffer, index = region.resolved()
+        if len(index.shape) > _MAX_RANK:
+            raise UnsupportedModelError(
+                f"the model needs a view of {len(index.shape)} axes; the limit is {_MAX_RANK}"
+            )
         layout = buffer.layouts[0]
         strides = [layout.distance(step) for step in index.steps]
         if index.shape[-1:] == (1,):
             strides[-1] = 1
-        if index.shape[:1] == (1,) and buffer.role == "temporary":
-            strides[0] = _declared_shape(buffer)[1]
+        if buffer.role == "temporary" and index.shape[:1] == _declared_shape(buffer)[:1] == (1,):
+            strides[0] = sizes.product(buffer.shape)
         start = self.size(layout.distance(index.start))
         shape = tuple(map(self.size, index.shape))
         return View(self.tensor(buffer), start, shape, tuple(map(self.size, strides)))
@@ -127,10 +130,5 @@ def _declared_shape(buffer: Buffer) -> tuple[Dim, ...]:
 def _loop_order(output: Region) -> list[int]:
     """The output's axes by falling stride. The first stays first unless it is the innermost."""
     buffer, index = output.resolved()
-    strides = {
-        axis: abs(sizes.evaluate(buffer.layouts[0].distance(step), _TYPICAL_LENGTH))
-        for axis, step in enumerate(index.steps)
-        if index.shape[axis] != 1
-    }
-    order = sorted(strides, key=lambda axis: -strides[axis])
+    order = buffer.layouts[0].by_falling_stride(index)
     return order if order[-1:] == [0] else [0, *(axis for axis in order if axis)]

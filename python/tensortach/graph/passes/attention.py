@@ -33,13 +33,22 @@ def recognize_attention(b: Builder, results: Sequence[Value]) -> list[Value]:
         if not (scores := _scores(b, softmax.operands[0], _MAX_STEPS_AFTER_THE_PRODUCT)):
             return None
         order = [0, None, 1, 2] if weights.rank == 3 else [0, 1, 2, 3]
-        q, k = scores.product.operands
+        (q, q_scale), (k, k_scale) = (_unscaled(b, x) for x in scores.product.operands)
         q, k, v = (b.transpose(x, order) for x in (q, b.move_axis(k, -1, -2), v))
         bias = scores.bias and b.transpose(scores.bias, order)
-        y = b.attention(q, k, v, scores.scale, bias=bias)
+        y = b.attention(q, k, v, scores.scale * q_scale * k_scale, bias=bias)
         return b.transpose(y, [0, 2, 3]) if weights.rank == 3 else y
 
     return rewrite(b, results, rule)
+
+
+def _unscaled(b: Builder, x: Value) -> tuple[Value, float]:
+    """A value and a positive factor whose product is `x`."""
+    source, order = b.untransposed(x)
+    match source.operands_of("mul"):
+        case (inner, factor) if factor.scalar and 0 < factor.scalar < math.inf:
+            return b.transpose(inner, order), factor.scalar
+    return x, 1.0
 
 
 def _without_nan_guard(weights: Value) -> Value:

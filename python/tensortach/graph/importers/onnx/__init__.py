@@ -1,4 +1,4 @@
-"""Imports an ONNX model. docs/operators.md lists what it takes."""
+"""Imports an ONNX model. docs/onnx-operators.md lists what it takes."""
 
 from __future__ import annotations
 

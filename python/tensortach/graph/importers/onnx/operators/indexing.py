@@ -85,8 +85,7 @@ def _as_block(
         places = coordinate.constant
         if places is None or not (line := affine_indices(places, size)):
             return None
-        reach = int(max(places.max() + 1, -places.min()))
-        b.require(reach, size, f"an index lies outside an axis of length {size}")
+        b.require_indices(places, size)
         starts.append(line[0])
         moves.append(line[1])
     count, rank = len(coordinates), updates.rank
