@@ -18,6 +18,7 @@ from model_files import fixture
 from profiling_helpers import built
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.backend.cuda.mlp import CudaMlp
+from tensortach.backend.training_protocol import TrainOptions
 from tensortach.base.errors import DeviceError, InputError, UnsupportedModelError
 from tensortach.mlp.readout import Readout
 
@@ -133,6 +134,23 @@ def test_a_model_is_freed_without_the_garbage_collector(core):
         assert core.cuda.memory_in_use() == before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("number", "name"), [(8, "elu"), (9, "leaky_relu")])
+def test_an_activation_of_the_cpu_alone_is_refused_by_name(core, monkeypatch, number, name):
+    mlp, x = random_mlp([4, 4]), CudaArray.upload(X)
+    layers, expected = [(mlp.weights[0], mlp.biases[0], number)], mlp(X)
+    options = TrainOptions("squared_error", "sgd", 0.1, 0.0, 0.0, 1, False, 0)
+    monkeypatch.setattr("tensortach.backend.cuda.mlp.numbered", lambda _: layers)
+    for call in (
+        mlp.cuda,
+        lambda: core.cuda_train.Trainer(layers, options.numbered(), 0, 0),
+        lambda: core.cuda_ops.activate(number, x, x),
+    ):
+        with pytest.raises(UnsupportedModelError, match=f"the GPU lacks the activation {name},"):
+            call()
+    assert mlp.device == "cpu"
+    assert np.array_equal(mlp(X), expected)
 
 
 def test_bad_arguments(mlp):

@@ -3,10 +3,13 @@
 #define TACH_CUDA_OPS_ACTIVATIONS_H
 
 #include "core/error.h"
+#include "kernels/activations.h"
 #include "mlp/layer_checks.h"
 
-/* Refuses an activation that only the CPU has. The CPU's checks must have accepted it first. */
+/* Refuses an activation that only the CPU has. */
 static inline tach_status tach_cuda_check_activation(tach_activation activation) {
+    if ((unsigned)activation >= TACH_ACTIVATION_COUNT)
+        return TACH_FAIL(TACH_INVALID_ARGUMENT, "unknown activation %d", (int)activation);
     if (activation <= TACH_SOFTMAX) return TACH_OK;
     return TACH_FAIL(TACH_UNSUPPORTED,
                      "the GPU lacks the activation %s, which runs only on the CPU",
