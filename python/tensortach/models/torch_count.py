@@ -32,6 +32,11 @@ def count_torch(function: Callable[..., Any], arguments: Sequence[Any], module: 
     macs, uncounted = +counter.macs, counter.uncounted
     if module is None:
         return Count(None, sorted(uncounted) or ["the callable"] * (not macs), macs)
+    # Operators on other threads, and TorchScript's own oneDNN operators, are not seen.
+    if "mkldnn" in str(getattr(module, "inlined_graph", "")).lower():
+        uncounted.add("oneDNN operators")
+    elif not (macs or uncounted) and any(map(_has_weight_matrix, module.modules())):
+        uncounted.add("layers that were not seen to run")
     params = sum(t.numel() for t in sized(module.parameters())) + packed_parameters(module)
     # A frozen TorchScript module keeps its weights as constants.
     has_hidden_weights = not params and (uncounted or macs.keys() - {"Attention"})
@@ -47,6 +52,11 @@ def packed_parameters(module: Any) -> int:
                 if callable(getter := getattr(part, name, None)):
                     tensors += leaves(getter())
     return sum(tensor.numel() for tensor in tensors)
+
+
+def _has_weight_matrix(layer: Any) -> bool:
+    is_product = hasattr(layer, "in_features") or hasattr(layer, "in_channels")
+    return is_product and getattr(layer, "weight", None) is not None
 
 
 class _MacCounter:
@@ -108,7 +118,8 @@ class _MacCounter:
                 return result
         result = operator(*args, **kwargs)
         self._add(operator.namespace, name, args, result)
-        if any(map(self._is_activation, leaves(args))):
+        reads_values = not (name.startswith("new_") or name.endswith("_like"))
+        if reads_values and any(map(self._is_activation, leaves(args))):
             self._mark(result)
         return result
 

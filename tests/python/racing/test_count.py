@@ -1,5 +1,7 @@
 """Parameters, MACs and FLOPs."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 import pytest
@@ -169,7 +171,15 @@ def test_what_is_unknown_is_none_and_never_0():
         def forward(self, x):
             return torch.from_numpy(x.numpy() @ self.weight.detach().numpy().T)
 
+    class OnAThread(nn.Linear):
+        def forward(self, x):
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(super().forward, x).result()
+
     x = torch.zeros(1, 4)
+    assert count(OnAThread(4, 3), x).macs is None
+    scripted = torch.jit.script(nn.Sequential(nn.Conv2d(2, 3, 3)).eval())
+    assert count(torch.jit.optimize_for_inference(scripted), torch.zeros(1, 2, 6, 6)).macs != 0
     assert count(InNumpy(4, 3), x).macs is None
     assert count(lambda x: np.asarray(x) @ np.ones((4, 3)), x).macs is None
     frozen = count(torch.jit.freeze(torch.jit.script(nn.Linear(4, 3).eval())), x)

@@ -14,21 +14,6 @@ from tensortach.models.loading import load_model
 from tensortach.racing.arguments import checked_device
 from tensortach.runtimes.adapter import Session, Setup
 
-__all__ = [
-    "Backend",
-    "OrtCpuBackend",
-    "OrtCudaBackend",
-    "OrtOpenvinoFloatBackend",
-    "OrtOpenvinoInt8Backend",
-    "OrtTensorrtFloatBackend",
-    "OrtTensorrtFloatOptimBackend",
-    "OrtTensorrtInt8Backend",
-    "TensortachCpu",
-    "TensortachCuda",
-    "TorchCpu",
-    "TorchCuda",
-]
-
 
 class Backend:
     """Runs a model on one runtime. It loads, and calibrates for int8, on its first input."""

@@ -9,7 +9,6 @@ from typing import Any
 from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError
 from tensortach.base.optional import is_instance, require
-from tensortach.compat.enot_lite import backends
 from tensortach.compat.enot_lite.backends import Backend
 from tensortach.models.eager import ModelFunction
 from tensortach.models.samples import (
@@ -24,9 +23,7 @@ from tensortach.runtimes.adapter import Setup
 from tensortach.runtimes.pytorch import TorchSession
 from tensortach.runtimes.threads import torch_threads
 
-BUILT_IN: dict[str, type[Backend]] = {
-    kind.__name__: kind for kind in Backend.__subclasses__() if kind.__name__ in backends.__all__
-}
+BUILT_IN: dict[str, type[Backend]] = {kind.__name__: kind for kind in Backend.__subclasses__()}
 THREAD_COUNTS = ("inter_op_num_threads", "intra_op_num_threads", "openvino_num_threads")
 
 
