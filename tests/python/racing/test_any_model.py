@@ -82,7 +82,8 @@ def test_a_module_that_cannot_be_sent_is_measured_here_and_left_as_it_was(capsys
     print_race(json.loads(json.dumps(record)))
     printed = " ".join(capsys.readouterr().out.split())
     assert "torch was measured in the calling process" in printed
-    assert "load 1st call after idle memory CPU energy accuracy" in printed
+    assert "load 1st call after idle memory CPU" in printed
+    assert " 80.0%" in printed
 
 
 def test_a_callable_gets_its_inputs_by_name_or_position():
