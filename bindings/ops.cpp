@@ -10,16 +10,11 @@
 #include "tensor_view.h"
 #include "unlocked.h"
 
-extern "C" {
-#include "ops/transformer_block.h"
-}
-
 namespace {
 
 using py::handle;
 using Ids = py::array_t<int64_t, py::array::c_style>;
 using Padding = std::optional<py::array_t<bool, py::array::c_style>>;
-using Norm = std::tuple<handle, handle, float>;
 using AdamWStep = std::tuple<double, double, double, double, double, uint64_t>;
 using SgdStep = std::tuple<double, double, double>;
 
@@ -128,29 +123,6 @@ struct PackedLinear {
         nullptr, tach_packed_linear_free};
 };
 
-struct Branch {
-    Branch(const Norm &norm, const PackedLinear *first, const PackedLinear *second)
-        : weight(in(std::get<0>(norm))), bias(in(std::get<1>(norm))),
-          fields{weight, bias, std::get<2>(norm), first->packed.get(), second->packed.get()} {}
-
-    TensorView weight, bias;
-    tach_branch fields;
-};
-
-void transformer_block(const py::array &x, const Norm &norm1, const Norm &norm2,
-                       const std::array<const PackedLinear *, 4> &linears, size_t heads,
-                       bool causal, const Padding &padding, handle y) {
-    const Branch attention(norm1, linears[0], linears[1]), forward(norm2, linears[2], linears[3]);
-    const bool *flags = flags_for(padding, x);
-    const size_t tokens = length(x, 1), work = size_t(x.size()) * (12 * length(x, 2) + 2 * tokens);
-    in_parts(length(x, 0), slice_rows / std::max<size_t>(tokens, 1) + 1, work,
-             [&](const Part &part) {
-                 const tach_transformer_block block{attention.fields, forward.fields, heads, causal,
-                                                    flags ? flags + part.first * tokens : nullptr};
-                 run(tach_transformer_block_forward, &block, in(part(x, -3)), out(part(y, -3)));
-             });
-}
-
 void bind_products(py::module_ &module) {
     module.def("matmul", matmul);
     module.def("linear", [](const py::array &x, handle weight, handle bias, int activation,
@@ -169,7 +141,6 @@ void bind_products(py::module_ &module) {
                     tach_activation(activation), in(part(residual, -2)), out(part(y, -2)));
             });
         });
-    module.def("transformer_block", transformer_block);
     py::class_<AttentionInputs>(module, "AttentionInputs")
         .def(py::init<py::array, py::array, py::array, size_t, bool, Padding>());
     module.def("attention", [](const AttentionInputs &inputs, handle y, handle log_sum_exp) {

@@ -1,8 +1,8 @@
 """Prints pip constraints that pin each dependency to the lower bound in pyproject.toml."""
 
-import tomllib
 from pathlib import Path
 
+import tomllib
 from packaging.requirements import Requirement
 
 pyproject = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())

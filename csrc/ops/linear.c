@@ -5,7 +5,6 @@
 #include "kernels/gemm.h"
 #include "ops/arguments.h"
 #include "ops/scratch.h"
-#include "ops/transformer_block.h"
 #include "profiler/kernel_region.h"
 
 struct tach_packed_linear {
@@ -82,10 +81,6 @@ tach_status tach_packed_linear_create(const tach_tensor *weight, const tach_tens
 void tach_packed_linear_free(tach_packed_linear *linear) {
     if (linear) tach_release(linear->weights.panels);
     tach_release(linear);
-}
-
-size_t tach_packed_linear_outputs(const tach_packed_linear *linear) {
-    return linear->weights.outputs;
 }
 
 /* A layer norm that each block of rows goes through first. */

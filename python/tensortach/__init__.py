@@ -11,6 +11,7 @@ from tensortach.profiling import MemoryTracker, Profiler, Timer, get_profiler, t
 if TYPE_CHECKING:
     from tensortach import nn
     from tensortach.backend.cuda.controls import allow_tf32, has_gpu, trim_gpu_pool, wait_for_gpu
+    from tensortach.graph.graph import Graph
     from tensortach.nn import GELU, AdamW, Linear, Tensor, Transformer, manual_seed, no_grad
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "HAS_C_BACKEND",
     "MLP",
     "AdamW",
+    "Graph",
     "Linear",
     "MemoryTracker",
     "NeuralNetwork",
@@ -47,10 +49,11 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """The public names not defined above are the GPU's and nn's, which load at first use."""
+        """Graph, the GPU's public names and nn's load at their first use."""
         if name not in __all__:
             raise AttributeError(f"module 'tensortach' has no attribute {name!r}")
-        module = importlib.import_module("tensortach.backend.cuda.controls")
+        home = "graph.graph" if name == "Graph" else "backend.cuda.controls"
+        module = importlib.import_module(f"tensortach.{home}")
         if not hasattr(module, name):
             module = importlib.import_module("tensortach.nn")
         return globals().setdefault(name, module if name == "nn" else getattr(module, name))

@@ -1,7 +1,6 @@
 /* Fails the Nth allocation, for every N. */
 #include <stdlib.h>
 
-#include "ops/transformer_block.h"
 #include "support.h"
 
 typedef struct {
@@ -80,8 +79,8 @@ static tach_status run_operations(void) {
         {2, SIDE, SIDE},    {2, SIDE, SIDE},    {2, SIDE, SIDE},    {1, SIDE},
         {1, SIDE},          {1, SIDE},          {3, 2, SIDE, SIDE}, {3, 2, SIDE, SIDE},
         {3, 2, SIDE, SIDE}, {3, 2, SIDE, SIDE}, {3, 2, 4, SIDE},    {3, 1, SIDE, 1}};
-    tach_tensor *t[TENSOR_COUNT] = {0}, *view = NULL, *tall = NULL;
-    tach_packed_linear *linear = NULL, *in_proj = NULL;
+    tach_tensor *t[TENSOR_COUNT] = {0}, *view = NULL;
+    tach_packed_linear *linear = NULL;
     tach_status status = TACH_OK;
     double loss = 0;
     for (size_t i = 0; i < TENSOR_COUNT; i++)
@@ -101,15 +100,7 @@ static tach_status run_operations(void) {
     THEN(status, tach_attention(&inputs, t[CUBE_2], t[SUMS]));
     THEN(status,
          tach_attention_backward(&inputs, t[SUMS], t[CUBE], t[CUBE_2], t[CUBE_3], t[CUBE_4]));
-    THEN(status, tach_tensor_create(2, (size_t[]){(size_t)3 * SIDE, SIDE}, &tall));
-    THEN(status, tach_packed_linear_create(tall, NULL, &in_proj));
-    const tach_transformer_block block = {{t[ROW], t[ROW], 1e-5f, in_proj, linear},
-                                          {t[ROW], t[ROW], 1e-5f, linear, linear},
-                                          .heads = 4};
-    THEN(status, tach_transformer_block_forward(&block, t[CUBE], t[CUBE_2]));
-    tach_packed_linear_free(in_proj);
     tach_packed_linear_free(linear);
-    tach_tensor_free(tall);
     tach_tensor_free(view);
     for (size_t i = 0; i < TENSOR_COUNT; i++) tach_tensor_free(t[i]);
     return status;

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "ops/transformer_block.h"
 #include "support.h"
 
 enum { MAX_TENSORS = 64 };
@@ -55,23 +54,6 @@ static void run_products(workbench *bench, sizes n) {
     CHECK_OK(tach_packed_linear_forward_normalized(packed, x, NEW(n.width), NEW(n.width), 1e-5f,
                                                    TACH_GELU, NEW(n.rows, n.outputs)));
     tach_packed_linear_free(packed);
-}
-
-static void run_transformer_block(workbench *bench, sizes n) {
-    const size_t shapes[4][2] = {
-        {3 * n.width, n.width}, {n.width, n.width}, {n.outputs, n.width}, {n.width, n.outputs}};
-    tach_packed_linear *linears[4];
-    for (size_t i = 0; i < 4; i++) {
-        CHECK_OK(tach_packed_linear_create(NEW(shapes[i][0], shapes[i][1]), NULL, &linears[i]));
-    }
-    const tach_tensor *scale = NEW(n.width);
-    const tach_transformer_block block = {{scale, scale, 0.1f, linears[0], linears[1]},
-                                          {scale, scale, 0.1f, linears[2], linears[3]},
-                                          .heads = 1,
-                                          .causal = true};
-    CHECK_OK(
-        tach_transformer_block_forward(&block, NEW(n.rows, 3, n.width), NEW(n.rows, 3, n.width)));
-    for (size_t i = 0; i < 4; i++) tach_packed_linear_free(linears[i]);
 }
 
 static void run_elementwise(workbench *bench, sizes n) {
@@ -164,18 +146,6 @@ static void check_everywhere(void (*run)(workbench *, sizes), sizes n) {
     clear(&portable);
 }
 
-/* The threads decide how the sequences are grouped. Its parts are held to the portable ones. */
-static void test_transformer_block(sizes n) {
-    workbench alone = {0}, shared = {0};
-    run_transformer_block(&alone, n);
-    CHECK_OK(tach_set_num_threads(3));
-    run_transformer_block(&shared, n);
-    CHECK_OK(tach_set_num_threads(1));
-    check_close(&shared, &alone, 0);
-    clear(&alone);
-    clear(&shared);
-}
-
 static void test_bad_arguments(workbench *bench) {
     const tach_status invalid = TACH_INVALID_ARGUMENT;
     tach_tensor *wide = NEW(2, 3), *square = NEW(2, 2), *tensor = NULL;
@@ -215,8 +185,6 @@ int main(void) {
         check_everywhere(runs[r], (sizes){277, 1029, 67});
         check_everywhere(runs[r], (sizes){16, 530, 384});
     }
-    test_transformer_block((sizes){1, 1, 1});
-    test_transformer_block((sizes){277, 33, 130});
     test_bad_arguments(&(workbench){0});
     CHECK(tach_memory_in_use() == 0);
     return 0;

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import test_ops
+from float64_reference import ACTIVATIONS, GPU_ACTIVATIONS
 from tensortach.backend.cuda import layout
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.backend.cuda.ops import CudaOps
-from tensortach.backend.ops_protocol import Attention, FrozenBlock, Norm
+from tensortach.backend.ops_protocol import Attention
 
 globals().update({name: test for name, test in vars(test_ops).items() if name.startswith("test_")})
+CPU_ONLY = {*ACTIVATIONS} - {*GPU_ACTIVATIONS}
 
 
 class Mirror:
@@ -36,6 +38,8 @@ class OnNumpyArrays:
 
     def __getattr__(self, name):
         def call(*arguments):
+            if any(isinstance(word, str) and word in CPU_ONLY for word in arguments):
+                pytest.skip("the GPU lacks this activation")
             mirrors = []
             result = getattr(self.target, name)(*sent(arguments, mirrors))
             for mirror in mirrors:
@@ -51,7 +55,7 @@ def sent(value, mirrors):
         return mirrors[-1].array
     if isinstance(value, OnNumpyArrays):
         return value.target
-    if type(value) not in (tuple, Attention, FrozenBlock, Norm):
+    if type(value) not in (tuple, Attention):
         return value
     items = tuple(sent(item, mirrors) for item in value)
     return items if type(value) is tuple else type(value)(*items)

@@ -13,7 +13,14 @@ from hypothesis import strategies as st
 
 import tensortach as tt
 import test_conformance as cpu_cases
-from float64_reference import ACTIVATIONS, layer_output, mlp_output, random_mlp, random_rows
+from float64_reference import (
+    ACTIVATIONS,
+    GPU_ACTIVATIONS,
+    layer_output,
+    mlp_output,
+    random_mlp,
+    random_rows,
+)
 from profiling_helpers import calls_by_path
 from tensortach.backend.cuda.array import CudaArray
 
@@ -106,18 +113,18 @@ def test_every_remainder(cpu_suite):
     cpu_suite.test_every_remainder_of_inputs("float16", 17)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("activation", GPU_ACTIVATIONS)
 def test_every_activation_on_every_tail(cpu_suite, activation):
     cpu_suite.test_every_activation_on_every_tail("float16", activation)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("activation", GPU_ACTIVATIONS)
 @pytest.mark.parametrize("width", [19, 67])
 def test_every_activation_in_every_layer(activation, width, rows):
     check(random_mlp([5, width, 9, width + 2], [activation] * 3), random_rows(rows, 5))
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("activation", GPU_ACTIVATIONS)
 def test_every_activation_at_float32(activation):
     check(random_mlp([5, 19, 9, 7], [activation] * 3), random_rows(9, 5), "float32")
 
@@ -242,7 +249,7 @@ for sizes, rows, _ in {cases}:
     data=st.data(),
 )
 def test_random_models(sizes, rows, shift, data):
-    activations = [data.draw(st.sampled_from(list(ACTIVATIONS))) for _ in sizes[1:]]
+    activations = [data.draw(st.sampled_from(GPU_ACTIVATIONS)) for _ in sizes[1:]]
     check(random_mlp(sizes, activations), random_rows(rows, sizes[0]), shift=shift)
 
 
@@ -255,7 +262,7 @@ def test_error_against_unrounded_weights(precision, limit):
     assert error < limit * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize("activation", [name for name in ACTIVATIONS if name != "softmax"])
+@pytest.mark.parametrize("activation", [name for name in GPU_ACTIVATIONS if name != "softmax"])
 def test_activations_over_their_whole_range(activation):
     sizes = np.concatenate([np.linspace(0, 12, 500), np.geomspace(1e-30, 1e30, 140)])
     values = np.concatenate([sizes, -sizes]).astype(SINGLE)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from float64_reference import random_mlp, random_rows
+from float64_reference import GPU_ACTIVATIONS, random_mlp, random_rows
 from tensortach import backend
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.backend.cuda.training import CudaMlpTrainer
@@ -69,7 +69,7 @@ def in_halves(mlp, x):
     return x.astype(np.float16).astype(np.float32)
 
 
-@pytest.mark.parametrize("name", backend.ACTIVATIONS)
+@pytest.mark.parametrize("name", GPU_ACTIVATIONS)
 def test_gradients_of_each_activation_hidden_and_last(way, name):
     precision, inputs, hidden = way
     mlp = random_mlp([inputs, hidden, 18, 5], [name, "tanh", name])

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import uuid
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -106,6 +107,23 @@ def restored_threads():
     before = tt.get_num_threads()
     yield
     tt.set_num_threads(before)
+
+
+@pytest.fixture
+def in_a_hurry(monkeypatch):
+    """Models are measured briefly and in this process, since the figures do not matter here."""
+    from race_helpers import QUICK
+    from tensortach.racing.model_converter import ModelConverter
+
+    task = ModelConverter.task
+    monkeypatch.setattr(
+        ModelConverter, "task", lambda *given: replace(task(*given), in_process=True)
+    )
+    monkeypatch.setattr(ModelConverter, "isolate", lambda self, function, *given: function(*given))
+    monkeypatch.setattr("tensortach.racing.race.Plan", lambda **limits: QUICK)
+    monkeypatch.setattr("tensortach.racing.operators._PLAN", QUICK)
+    # As after the README's install.
+    monkeypatch.setitem(sys.modules, "openvino", None)
 
 
 @pytest.fixture

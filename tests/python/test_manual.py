@@ -11,7 +11,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +20,9 @@ import typer
 import reference_pages
 import tensortach as tt
 from manual_pages import PAGES, ROOT, anchors, blocks, examples, links
-from race_helpers import QUICK
 from regression_helpers import commit, git, suite
 from suite_helpers import Workbench, commit_files, write
 from tensortach.cli import app
-from tensortach.racing.model_converter import ModelConverter
 from tensortach.results import history
 from tensortach.runtimes import RUNTIMES
 
@@ -92,20 +89,6 @@ def make_what_readers_have(page):
         record = suite({"bench.py::test_matmul": seconds}, sha)
         Path(f"{name}.json").write_text(json.dumps(record))
         history.store(record, Path.cwd())
-
-
-@pytest.fixture
-def in_a_hurry(monkeypatch):
-    """Models are measured briefly and in this process, since the figures do not matter here."""
-    task = ModelConverter.task
-    monkeypatch.setattr(
-        ModelConverter, "task", lambda *given: replace(task(*given), in_process=True)
-    )
-    monkeypatch.setattr(ModelConverter, "isolate", lambda self, function, *given: function(*given))
-    monkeypatch.setattr("tensortach.racing.race.Plan", lambda **limits: QUICK)
-    monkeypatch.setattr("tensortach.racing.operators._PLAN", QUICK)
-    # As after the README's install.
-    monkeypatch.setitem(sys.modules, "openvino", None)
 
 
 @pytest.fixture

@@ -112,18 +112,6 @@ class PackedLinear:
         self, x: FloatArray, activation: int, residual: _Optional, y: FloatArray, /
     ) -> None: ...
 
-def transformer_block(
-    x: FloatArray,
-    norm1: tuple[FloatArray, FloatArray, float],
-    norm2: tuple[FloatArray, FloatArray, float],
-    linears: Sequence[PackedLinear],
-    heads: int,
-    causal: bool,
-    padding: npt.NDArray[np.bool_] | None,
-    y: FloatArray,
-    /,
-) -> None: ...
-
 class Trainer:
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """Implements `Ops` on the C library. Each method allocates the outputs and calls the C function."""
 
-from typing import cast, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from tensortach.backend.ops_protocol import (
     AdamWStep,
     Attention,
     BinaryOp,
-    FrozenBlock,
     IndexArray,
     PackedLinear,
-    Padding,
     Reduction,
     SgdStep,
 )
@@ -122,17 +120,6 @@ class CompiledOps(NumpyOps):
         table_grad = _core.empty((rows, grad.shape[1]))
         _core.embedding_backward(ids, grad, table_grad)
         return table_grad
-
-    def transformer_block(
-        self, block: FrozenBlock, x: FloatArray, causal: bool, padding: Padding | None
-    ) -> FloatArray:
-        linears = block.in_proj, block.out_proj, block.linear1, block.linear2
-        packed = [cast(_CompiledLinear, linear).packed for linear in linears]
-        y = _core.empty(x.shape)
-        _core.transformer_block(
-            x, block.norm1, block.norm2, packed, block.heads, causal, padding, y
-        )
-        return y
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
         batch, queries, _ = inputs.query.shape

@@ -9,17 +9,14 @@ import numpy as np
 import numpy.typing as npt
 
 from tensortach.backend import numpy_ops_attention
-from tensortach.backend.block_by_parts import block_by_parts
 from tensortach.backend.numpy_activations import ACTIVATE, ACTIVATE_BACKWARD
 from tensortach.backend.ops_protocol import (
     AdamWStep,
     Attention,
     BinaryOp,
-    FrozenBlock,
     IndexArray,
     Ops,
     PackedLinear,
-    Padding,
     Reduction,
     SgdStep,
     UnaryOp,
@@ -150,11 +147,6 @@ class NumpyOps:
             table = np.zeros((rows, grad.shape[1]), np.float32)
             np.add.at(table, ids, grad)
             return table
-
-    def transformer_block(
-        self, block: FrozenBlock, x: FloatArray, causal: bool, padding: Padding | None
-    ) -> FloatArray:
-        return block_by_parts(self, block, x, causal, padding)
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
         flops, values = _attention_work(inputs)

@@ -19,31 +19,11 @@ UnaryOp = Literal["abs", "exp", "log", "sqrt"]
 Reduction = Literal["sum", "max"]
 
 
-class Norm(NamedTuple):
-    """The arguments of `Ops.layer_norm` that follow x."""
-
-    weight: FloatArray
-    bias: FloatArray
-    eps: float
-
-
 class PackedLinear(Protocol):
     """A copy of a layer's weight and bias, in the form that the backend multiplies fastest."""
 
     def forward(self, x: FloatArray, activation: str, residual: FloatArray | None) -> FloatArray:
         """Compute what `Ops.linear` does, with the packed weight and bias."""
-
-
-class FrozenBlock(NamedTuple):
-    """A pre-norm Transformer block. `in_proj` gives query, key and value, side by side."""
-
-    heads: int
-    norm1: Norm
-    norm2: Norm
-    in_proj: PackedLinear
-    out_proj: PackedLinear
-    linear1: PackedLinear
-    linear2: PackedLinear
 
 
 class Attention(NamedTuple):
@@ -127,11 +107,6 @@ class Ops(Protocol):
 
     def embedding_backward(self, ids: IndexArray, grad: FloatArray, rows: int) -> FloatArray:
         """Return the gradient of a table with `rows` rows."""
-
-    def transformer_block(
-        self, block: FrozenBlock, x: FloatArray, causal: bool, padding: Padding | None
-    ) -> FloatArray:
-        """Self-attention and a GELU feed-forward, each added to x, (batch, length, width)."""
 
     def attention(self, inputs: Attention) -> tuple[FloatArray, FloatArray]:
         """Return the output, and the scores' log-sum-exp of shape (batch, heads, queries).

@@ -16,7 +16,18 @@ if TYPE_CHECKING:
 
 # Both in the order of the C enums.
 PRECISIONS = ("float32", "float16", "int8")
-ACTIVATIONS = ("identity", "relu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "softmax")
+ACTIVATIONS = (
+    "identity",
+    "relu",
+    "sigmoid",
+    "tanh",
+    "gelu",
+    "gelu_tanh",
+    "silu",
+    "softmax",
+    "elu",
+    "leaky_relu",
+)
 # The gradients of these activations need the input. The others need only the output.
 SAVES_INPUT = ("gelu", "gelu_tanh", "silu")
 

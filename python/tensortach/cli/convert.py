@@ -9,6 +9,7 @@ import typer
 from tensortach.base import file_kinds
 from tensortach.base.files import check_writable
 from tensortach.base.text import printable
+from tensortach.cli import model_options as options
 
 # Such a file is the user's source or trained model, which a slip must not replace.
 _OTHER_KINDS = {
@@ -32,21 +33,31 @@ def convert_command(
     precision: Annotated[
         str, typer.Option(metavar="NAME", help="Of the stored weights: float32, float16 or int8.")
     ] = "float32",
+    shape: options.Shapes = None,
+    constant: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=NUMBER", help="Turn an input into a constant; repeatable."),
+    ] = None,
+    state: options.State = None,
+    pooling: options.Pooling = None,
 ) -> None:
-    """Write an MLP as a model file, for MLP.load and the C library."""
+    """Write a model as a file for MLP.load or Graph.load, and for the C library."""
     from tensortach.backend.arguments import precision_index
     from tensortach.base.errors import InputError
-    from tensortach.models.loading import load_mlp
+    from tensortach.models.converting import import_for_file
 
     precision_index(precision)
     if kind := _OTHER_KINDS.get(out.lower().rpartition(".")[2] if "." in out else ""):
         raise InputError(f"OUT will be safetensors, not {kind}, so it cannot be named {out}")
+    constants, pairs = options.parse_values(constant, "--constant"), options.parse_state(state)
     check_writable(out, [model], file_kinds.MODEL)
     # What a user's model prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
-        mlp = load_mlp(model)
-    mlp.save(out, precision)
-    print(printable(f"{out}: {mlp!r} at {precision}"))
+        imported, notes = import_for_file(model, shape, constants, pairs, pooling)
+    imported.save(out, precision)
+    print(printable(f"{out}: {imported!r} at {precision}"))
+    for note in notes:
+        print(printable(note), file=sys.stderr)
     if precision != "float32":
         print(
             "Rounding can change answers: check with `tensortach race MODEL --data FILE`.",

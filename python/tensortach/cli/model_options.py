@@ -23,7 +23,22 @@ Shapes = Annotated[
 Values = Annotated[
     list[str] | None,
     typer.Option(
-        "--value", metavar="NAME=NUMBER", help="Fill a generated input with this; repeatable."
+        "--value",
+        "--constant",
+        metavar="NAME=NUMBER",
+        help="Fill a generated input with this; repeatable.",
+    ),
+]
+State = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--state", metavar="OUTPUT=INPUT", help="An output that feeds an input; repeatable."
+    ),
+]
+Pooling = Annotated[
+    str | None,
+    typer.Option(
+        "--pooling", metavar="NAME", help="mean or cls: end an encoder in a vector for each text."
     ),
 ]
 Data = Annotated[
@@ -37,12 +52,24 @@ Data = Annotated[
 ]
 
 
-def parse_values(texts: list[str] | None) -> dict[str, float]:
+def parse_values(texts: list[str] | None, flag: str = "--value") -> dict[str, float]:
     values = {}
     for text in texts or ():
         name, _, number = text.rpartition("=")
         try:
             values[name.strip()] = float(number)
         except ValueError:
-            raise InputError(f"--value takes NAME=NUMBER, such as sr=16000, not {text!r}") from None
+            raise InputError(f"{flag} takes NAME=NUMBER, such as sr=16000, not {text!r}") from None
     return values
+
+
+def parse_state(texts: list[str] | None) -> dict[str, str]:
+    state = {}
+    for text in texts or ():
+        output, _, name = (part.strip() for part in text.partition("="))
+        if not (output and name):
+            raise InputError(f"--state takes OUTPUT=INPUT, such as stateN=state, not {text!r}")
+        if output in state:
+            raise InputError(f"--state names the output {output!r} twice")
+        state[output] = name
+    return state

@@ -29,6 +29,8 @@ def profile_command(
     device: options.Device = "cpu",
     shape: options.Shapes = None,
     value: options.Values = None,
+    state: options.State = None,
+    pooling: options.Pooling = None,
     data: options.Data = None,
     as_json: output.AsJson = False,
     save: output.Save = None,
@@ -42,6 +44,7 @@ def profile_command(
 
     out = output.Output([model, data], save, html, as_json)
     with contextlib.redirect_stdout(sys.stderr):
-        loaded = load_model(model, data, shape, None, options.parse_values(value), batch_size)
+        values, pairs = options.parse_values(value), options.parse_state(state)
+        loaded = load_model(model, data, shape, None, values, batch_size, pairs, pooling)
         profile = profile_operators(loaded, runtime, precision, batch_size, threads, device)
     out.deliver(profile, print_profile, lambda: [operators_section(profile)])

@@ -30,6 +30,8 @@ def race_command(
     device: options.Device = "cpu",
     shape: options.Shapes = None,
     value: options.Values = None,
+    state: options.State = None,
+    pooling: options.Pooling = None,
     data: options.Data = None,
     labels: Annotated[
         str | None,
@@ -76,6 +78,8 @@ def race_command(
             shapes=shape,
             labels=labels,
             values=options.parse_values(value),
+            state=options.parse_state(state),
+            pooling=pooling,
             idle_s=None if idle is None else parse_duration(idle, "--idle"),
             max_latency_s=None
             if max_latency is None

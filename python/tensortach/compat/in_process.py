@@ -18,8 +18,8 @@ from tensortach.data.sources import open_data
 from tensortach.models import python_files
 from tensortach.models.model import Model
 from tensortach.models.onnx_rewrite import ConversionTarget
-from tensortach.models.torch_module import silenced
 from tensortach.onnx_io import hub
+from tensortach.onnx_io.torch_export import silenced
 from tensortach.racing.candidates import Candidate
 from tensortach.runtimes import RUNTIMES
 from tensortach.runtimes.adapter import Session, Setup

@@ -12,7 +12,7 @@ from tensortach.base.arrays import FloatArray, as_float32
 from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError
 
-_RECTIFIERS = ("relu", "gelu", "gelu_tanh", "silu")
+_RECTIFIERS = ("relu", "gelu", "gelu_tanh", "silu", "elu", "leaky_relu")
 
 
 def random_layers(

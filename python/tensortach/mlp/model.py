@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import numpy.typing as npt
 
 from tensortach import backend
@@ -20,6 +21,7 @@ from tensortach.mlp.readout import Readout
 
 if TYPE_CHECKING:
     from tensortach.backend.cuda.device import Device
+    from tensortach.graph.importers.traceable import Traceable
     from tensortach.mlp.training import History
 
 
@@ -27,8 +29,8 @@ class MLP(Forwarder):
     """A multilayer perceptron: layer i computes `activations[i](x @ weights[i] + biases[i])`.
 
     `layer_sizes` lists the input width, then each layer's width. `activations` has one of
-    identity, relu, sigmoid, tanh, gelu, gelu_tanh, silu or softmax for each layer; the default is
-    relu, with softmax last. `seed` fixes the random weights.
+    identity, relu, sigmoid, tanh, gelu, gelu_tanh, silu, elu, leaky_relu or softmax for each layer;
+    the default is relu, with softmax last. `seed` fixes the random weights.
 
     `forward(x, precision="float32", out=None)`, or a call of the model, takes shape (..., inputs)
     and gives float32 of shape (..., outputs). `precision` is float32, float16 or int8. The result
@@ -67,7 +69,8 @@ class MLP(Forwarder):
         """From an ONNX path or ModelProto, a torch module, a scikit-learn MLP or our `Sequential`.
 
         Scalers and batch norm are folded into the weights, and the result is checked against
-        `source` on sample inputs. What is not an MLP raises a ValueError that names the node.
+        `source` on sample inputs. What is not an MLP raises a ValueError that names the node,
+        and says so if `Graph` can run the model.
         """
         # Here, so that `import tensortach` does not pay for the importers.
         from tensortach.mlp.importers import import_model
@@ -230,6 +233,18 @@ class MLP(Forwarder):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._set_layers(checked_layers(*state["_layers"]))
+
+    def _traceable(self, sample: object) -> Traceable:
+        """For `Graph.from_model`."""
+        from tensortach.graph.importers.traceable import Traceable, dense_layers
+
+        layers, engine = self._layers, backend.active.mlp_engine(self._layers)
+        return Traceable(
+            {"x": np.zeros((1, self.layer_sizes[0]), np.float32)},
+            lambda builder, inputs: {"y": dense_layers(builder, inputs["x"], layers)},
+            lambda feed: [engine.forward(feed["x"], "float32", None)],
+            *(() if self._readout is None else (self._readout.task, self._readout.labels)),
+        )
 
     @classmethod
     def _of(cls, layers: tuple[Layer, ...], readout: Readout | None) -> MLP:

@@ -25,6 +25,8 @@ _NODE_OF_ACTIVATION: dict[str, tuple[str, dict[str, Any]]] = {
     "tanh": ("Tanh", {}),
     "gelu": ("Gelu", {}),
     "gelu_tanh": ("Gelu", {"approximate": "tanh"}),
+    "elu": ("Elu", {}),
+    "leaky_relu": ("LeakyRelu", {}),
     "softmax": ("Softmax", {"axis": 1}),
 }
 

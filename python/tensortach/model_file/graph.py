@@ -16,6 +16,7 @@ from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
 from tensortach.model_file import container, mlp
 from tensortach.model_file.container import DTYPES, Container
+from tensortach.model_file.graph_checks import check_program
 from tensortach.model_file.graph_description import parse_description
 
 
@@ -42,7 +43,21 @@ def _read(file: Container) -> Program:
         return mlp_program(mlp.read_contents(file).layers)
     file.check_version()
     program = parse_description(file.field("graph"))
-    return dataclasses.replace(program, constants=_constants(file, program))
+    check_program(program)
+    program = dataclasses.replace(program, constants=_constants(file, program))
+    for node in program.nodes:
+        if node.kind in SCALE_POSITION:
+            _check_finite(program, node)
+    return program
+
+
+def _check_finite(program: Program, node: Node) -> None:
+    """A packed matrix must be finite. Other constants, such as masks, need not be."""
+    matrix, _, scale = (None if i is None else program.constants[i] for i in node.weights)
+    with np.errstate(all="ignore"):
+        weights = StoredWeights(np.asarray(matrix), scale).widened()
+    if not np.isfinite(weights).all():
+        raise InputError(f"node {node.name[:60]!r} has a weight that is NaN or infinite")
 
 
 def _constants(file: Container, program: Program) -> dict[int, Array]:

@@ -20,16 +20,21 @@ from tensortach.base.errors import InputError, one_line
 from tensortach.base.optional import is_instance
 from tensortach.data.dataset import Dataset, Labels
 from tensortach.data.sources import Data, open_data
+from tensortach.graph.graph import Graph
+from tensortach.graph.pooling import add_pooling
 from tensortach.mlp import MLP
-from tensortach.model_file.container import is_model_file
+from tensortach.model_file.container import is_graph_file, is_model_file
 from tensortach.models import python_files
+from tensortach.models.for_engine import import_mlp
 from tensortach.models.generated_inputs import generate_rows, made_up_notes, with_values
+from tensortach.models.graph_model import GraphModel
 from tensortach.models.model import InputOptions, MlpModel, Model, OnnxModel
 from tensortach.models.modules import placed
 from tensortach.models.onnx_rewrite import save_scratch
 from tensortach.models.python_models import CallableModel, NnModel, TorchModel
 from tensortach.models.shapes import Shapes, parse_shapes
 from tensortach.onnx_io import hub
+from tensortach.onnx_io.reading import read_onnx
 
 _BUILT_IN_SIZES = (784, 128, 64, 10)
 
@@ -41,21 +46,31 @@ def load_model(
     labels: Labels | None = None,
     values: Mapping[str, float] | None = None,
     batch_size: int | None = None,
+    state: Mapping[str, str] | None = None,
+    pooling: str | None = None,
 ) -> Model:
     """Loads a model, and its data or else generated samples. The arguments are those of `race`."""
     if labels is not None and data is None:
         raise InputError("labels were given without data")
     if not isinstance(values or {}, Mapping):
         raise InputError(f"values must be a dict of numbers by input name, not {values!r}")
+    if not isinstance(state or {}, Mapping):
+        raise InputError(f"state must be a dict of input names by output name, not {state!r}")
     opened = None if data is None else open_data(data)
-    options = InputOptions(parse_shapes(shapes), opened, labels, values or {}, batch_size)
-    if isinstance(source, str | os.PathLike) and python_files.names_attribute(os.fspath(source)):
+    options = InputOptions(
+        parse_shapes(shapes), opened, labels, values or {}, batch_size, state or {}
+    )
+    if pooling is not None:
+        model = _with_pooling(source, pooling, options)
+    elif isinstance(source, str | os.PathLike) and python_files.names_attribute(os.fspath(source)):
         value, sample = _attribute(name := os.fspath(source))
         if sample is not None and data is None and not options.shapes:
             options = dataclasses.replace(options, data=open_data(sample, "its sample"))
         model = _from_object(value, name, options)
     else:
         model = _open(source, options)
+    if state and not isinstance(model, OnnxModel):
+        raise InputError("state is for ONNX models: give it to Graph.from_model or convert first")
     model.is_built_in = source is None
     if options.data is None:
         model.inputs = with_values(model.inputs, options.values)
@@ -85,20 +100,36 @@ def _open(source: object, options: InputOptions) -> Model:
             "give an ONNX file, or hf:OWNER/NAME[/FILE] for one on the Hugging Face hub"
         )
     if _names_model_file(name):
-        return MlpModel(MLP.load(name), name, options)
+        return _from_object(_load_model_file(name), name, options)
     return OnnxModel(Path(name), name, options)
 
 
-def load_mlp(name: str) -> MLP:
-    """Loads the model that a command line names, as an MLP."""
-    source: object = name
+def _with_pooling(source: Any, pooling: str, options: InputOptions) -> Model:
+    """Returns an ONNX encoder with pooling added, so that every runtime does that work."""
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    if is_instance(source, "onnx", "ModelProto"):
+        proto = copy.deepcopy(source)
+    elif name and not (python_files.names_attribute(name) or _names_model_file(name)):
+        proto = read_onnx(hub.download(name) if name.startswith(hub.PREFIX) else name)
+    else:
+        raise InputError("pooling is for ONNX models: give it to Graph.from_model or convert first")
+    add_pooling(proto, pooling)
+    model = _from_onnx_proto(proto, options)
+    model.name = f"{name or model.name} with {pooling} pooling"
+    return model
+
+
+def open_source(name: str) -> tuple[Any, Any]:
+    """Returns what a command line names, as `from_model` takes it, and its sample, if any."""
     if name.startswith(hub.PREFIX):
-        source = hub.download(name)
-    elif python_files.names_attribute(name):
-        source, _ = _attribute(name)
-    elif _names_model_file(name):
-        source = MLP.load(name)
-    return source if isinstance(source, MLP) else MLP.from_model(source)
+        return hub.download(name), None
+    if python_files.names_attribute(name):
+        return _attribute(name)
+    return _load_model_file(name) if _names_model_file(name) else Path(name), None
+
+
+def _load_model_file(name: str) -> MLP | Graph:
+    return Graph.load(name) if is_graph_file(name) else MLP.load(name)
 
 
 def _names_model_file(name: str) -> bool:
@@ -109,7 +140,9 @@ def _from_object(source: Any, name: str, options: InputOptions) -> Model:
     if is_instance(source, "onnx", "ModelProto"):
         return _from_onnx_proto(source, options)
     if is_instance(source, "sklearn.base", "BaseEstimator"):
-        source = MLP.from_model(source)
+        source = Graph.from_model(source) if isinstance(mlp := import_mlp(source), str) else mlp
+    if isinstance(source, Graph):
+        return GraphModel(source, name, options)
     if isinstance(source, MLP):
         return MlpModel(placed(source, "cpu"), name, options)
     if is_instance(source, "torch.nn", "Module"):

@@ -7,31 +7,43 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from tensortach.base.errors import InputError, UnsupportedModelError, one_line
+from tensortach.base.errors import InputError, UnsupportedModelError
 from tensortach.base.files import expanded
 from tensortach.data.dataset import Dataset, Labels
 from tensortach.data.inputs import InputSpec, Rows
 from tensortach.data.sources import Source
+from tensortach.graph.graph import Graph
 from tensortach.mlp import MLP
 from tensortach.models import modules, onnx_graph, onnx_rewrite
+from tensortach.models.for_engine import checked_mlp, import_for_batch, import_mlp, state_notes
 from tensortach.models.macs import Count
 from tensortach.models.onnx_count import count_onnx
 from tensortach.models.onnx_rewrite import ConversionTarget
 from tensortach.models.shapes import Shape, apply_shapes, batch_size_of
-from tensortach.onnx_io.reading import read_onnx
+from tensortach.onnx_io.reading import graph_inputs, read_onnx
 
-ModelFormat = Literal["mlp", "onnx", "torch", "nn", "callable"]
-"""What a runtime loads: an `MLP`, an ONNX file's path, or for the rest a `ModelFunction`."""
+if TYPE_CHECKING:
+    import onnx
+
+ModelFormat = Literal["mlp", "graph", "engine", "onnx", "torch", "nn", "callable"]
+"""What a runtime loads: an `MLP`, a `Graph`, or an ONNX file's path; for Python objects, a
+`ModelFunction`. "engine" is an `MLP` where the model is one, and otherwise a `Graph`."""
 
 _NAMES = {
     "mlp": "MLPs",
+    "graph": "tensortach graphs",
+    "engine": "models that it can import",
     "onnx": "ONNX graphs",
     "torch": "PyTorch modules",
     "nn": "tensortach modules",
     "callable": "Python callables",
 }
+_STREAM_NOTE = (
+    "tensortach is timed as a stream, which keeps the state. "
+    "The other runtimes are given the same state in every call."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,8 @@ class InputOptions:
     labels: Labels | None = None
     values: Mapping[str, float] = dataclasses.field(default_factory=dict)
     batch_size: int | None = None
+    # Outputs that feed inputs, which our engine then keeps in a stream.
+    state: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 class Model:
@@ -86,6 +100,13 @@ class Model:
         self.ends_in_sigmoid = name == "sigmoid"
         if name in ("softmax", "logsoftmax") or self.classes:
             self.classifier = True
+
+    def _as_graph(self, target: ConversionTarget, state: Mapping[str, str]) -> Graph:
+        """Imports the ONNX file that the other runtimes load."""
+        path = self.as_format("onnx", target)
+        graph, notes = import_for_batch(path, target.rows, target.batch_size, state)
+        self._note(*notes)
+        return graph
 
     def _note(self, *notes: str) -> None:
         self.notes += [note for note in notes if note not in self.notes]
@@ -138,11 +159,17 @@ class OnnxModel(Model):
         self.classifier = True if scores else False if graph.producer_name == "skl2onnx" else None
         self.classes = onnx_graph.class_labels(graph) if scores else None
         self._set_last_operator(onnx_graph.last_operator(graph))
+        self._state = options.state
+        _check_state_names(graph, options.state)
+        self._note(*([_STREAM_NOTE] if options.state else state_notes(graph)))
 
     def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
         self._check_batch_size(target)
         if model_format == "onnx":
-            return self._write(target, optimize=True)
+            return target.onnx_path if target.onnx_path.exists() else self._write(target, True)
+        if model_format == "engine":
+            is_mlp = not self._state and isinstance(self._mlp, MLP)
+            return self._mlp if is_mlp else self._as_graph(target, self._state)
         if model_format == "mlp":
             return checked_mlp(self._mlp)
         return super().as_format(model_format, target)
@@ -167,15 +194,12 @@ class OnnxModel(Model):
         return target.onnx_path
 
 
-def import_mlp(source: object) -> MLP | str:
-    """Returns the model as an MLP, or the reason why it is not one."""
-    try:
-        return MLP.from_model(source)
-    except Exception as error:  # Whatever stops our importer must not stop the other runtimes.
-        return one_line(error)
-
-
-def checked_mlp(mlp: MLP | str) -> MLP:
-    if isinstance(mlp, str):
-        raise UnsupportedModelError(mlp)
-    return mlp
+def _check_state_names(model: onnx.ModelProto, state: Mapping[str, str]) -> None:
+    outputs = [value.name for value in model.graph.output]
+    inputs = [value.name for value in graph_inputs(model)]
+    for output, name in state.items():
+        if output not in outputs or name not in inputs:
+            raise InputError(
+                f"the state {output}={name} must name one of the outputs {outputs}, "
+                f"and then one of the inputs {inputs}"
+            )

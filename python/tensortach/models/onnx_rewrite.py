@@ -27,8 +27,8 @@ from tensortach.models import onnx_graph
 from tensortach.models.macs import Count
 from tensortach.models.onnx_count import count_onnx
 from tensortach.models.onnx_graph import FLOAT_TYPES, KEEPS_VALUES, fixed_batch
+from tensortach.onnx_io.editing import end_at
 from tensortach.onnx_io.reading import (
-    all_nodes,
     checking_session,
     external_files,
     graph_inputs,
@@ -183,7 +183,7 @@ def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str
             if required:
                 _change_reshapes(model, exported, size, original.parent)
             if _LABEL_TAIL in changes:
-                _end_at(model.graph, scores)
+                end_at(model.graph, scores)
             with _writing(path):
                 path.write_bytes(model.SerializeToString())
             if (found := check.flaw_of(path)) is None:
@@ -287,25 +287,6 @@ def _change_reshapes(model: onnx.ModelProto, exported: int, size: int, data_fold
                 shape[0] = size
                 node.input[1] = f"tensortach.shape{index}"
                 graph.initializer.append(helper.from_array(shape, node.input[1]))
-
-
-def _end_at(graph: onnx.GraphProto, outputs: list[str]) -> None:
-    """Makes these tensors the outputs, and removes the nodes and weights that they do not need."""
-    del graph.output[:]
-    for name in outputs:
-        graph.output.add(name=name)  # Runtimes infer the type, which may be float or double.
-    needed = set(outputs)
-    for index, node in reversed(list(enumerate(graph.node))):
-        if needed.isdisjoint(node.output):
-            del graph.node[index]
-            continue
-        needed.update(node.input)
-        for body in onnx_graph.subgraphs(node):
-            needed.update(name for inner in all_nodes(body) for name in inner.input)
-    needed.update(value.name for value in graph.input)
-    for index, tensor in reversed(list(enumerate(graph.initializer))):
-        if tensor.name not in needed:
-            del graph.initializer[index]
 
 
 @contextmanager

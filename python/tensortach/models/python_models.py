@@ -14,19 +14,15 @@ from tensortach.data.dataset import by_input, input_arrays
 from tensortach.data.inputs import MAX_BYTES, Feed, InputSpec, rows_of
 from tensortach.data.sources import Arrays
 from tensortach.models import eager, modules, torch_module
+from tensortach.models.for_engine import checked_mlp, import_mlp
 from tensortach.models.generated_inputs import generate_rows, with_values
 from tensortach.models.macs import Count
-from tensortach.models.model import (
-    InputOptions,
-    MlpModel,
-    Model,
-    ModelFormat,
-    checked_mlp,
-    import_mlp,
-)
+from tensortach.models.model import InputOptions, MlpModel, Model, ModelFormat
 from tensortach.models.onnx_rewrite import ConversionTarget
 from tensortach.models.shapes import batch_size_of
 from tensortach.models.torch_count import count_torch
+
+_SEVERAL_INPUTS = "an MLP has one input"
 
 
 class CallableModel(Model):
@@ -130,13 +126,15 @@ class TorchModel(CallableModel):
 
     def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
         if model_format == "onnx":
-            feed = target.rows.batch(target.batch_size)
-            torch_module.export(self._function, feed, target.onnx_path)
+            if not target.onnx_path.exists():
+                feed = target.rows.batch(target.batch_size)
+                torch_module.export(self._function, feed, target.onnx_path)
             self._note("Runtimes that load ONNX get the module's export, with static shapes.")
             return target.onnx_path
-        if model_format == "mlp":
-            with modules.evaluating(self._function.function):
-                return checked_mlp(import_mlp(self._function.function))
+        if model_format in ("mlp", "engine"):
+            mlp = import_mlp(self._function.function) if len(self.inputs) == 1 else _SEVERAL_INPUTS
+            is_graph = model_format == "engine" and isinstance(mlp, str)
+            return self._as_graph(target, {}) if is_graph else checked_mlp(mlp)
         return super().as_format(model_format, target)
 
     def count(self, target: ConversionTarget) -> Count:

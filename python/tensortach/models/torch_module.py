@@ -1,23 +1,19 @@
 """Tries a PyTorch module on inputs and exports it to ONNX, leaving the module unchanged."""
 
 import contextlib
-import copy
 import dataclasses
-import io
-import logging
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensortach.base.errors import UnsupportedModelError, one_line
-from tensortach.base.optional import require, variable_kept
+from tensortach.base.optional import require
 from tensortach.data.inputs import Array, Feed
 from tensortach.models.eager import ModelFunction, leaves
 from tensortach.models.modules import evaluating, sized
 from tensortach.models.samples import differs
+from tensortach.onnx_io import torch_export
 
 
 def placement(module: Any) -> tuple[Any, Any]:
@@ -40,14 +36,7 @@ def plain_copy(module: Any) -> Any:
     """Returns a copy in which pruning, weight norm and other parametrizations are applied."""
     torch, utils = require("torch"), require("torch.nn.utils")
     prune = require("torch.nn.utils.prune")
-    # deepcopy refuses the computed weights that pruning and weight norm leave on a layer.
-    computed = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in vars(part).values()
-        if isinstance(value, torch.Tensor) and not value.is_leaf
-    }
-    result = copy.deepcopy(module, computed)
+    result = torch_export.deep_copy(module)
     with evaluating(result):
         for part in list(result.modules()):
             for hook in list(part._forward_pre_hooks.values()):
@@ -124,35 +113,7 @@ def export(eager: ModelFunction, feed: Feed, path: Path) -> None:
             result = dataclasses.replace(eager, function=self.model)(*values)
             return tuple(leaf for leaf in leaves(result) if isinstance(leaf, torch.Tensor))
 
-    flat, causes = Flat(), []
-    values = tuple(torch.from_numpy(np.array(array)) for array in feed.values())
-    for dynamo in (True, False):
-        try:
-            # With gradients on, attention layers take the path that both exporters can follow.
-            with evaluating(flat), buffers_kept(flat), torch.enable_grad(), silenced():
-                torch.onnx.export(flat, values, str(path), input_names=list(feed), dynamo=dynamo)
-            return
-        except Exception as error:
-            causes.append(one_line(error.__cause__ or error, 200))
-    raise UnsupportedModelError(f"torch.onnx.export fails: {causes[0]}")
-
-
-@contextlib.contextmanager
-def silenced() -> Iterator[None]:
-    """Hides what exporters and quantizers print, log and warn."""
-    level, sink = logging.root.manager.disable, io.StringIO()
-    logging.disable(logging.CRITICAL)
-    # Without a handler, their logging.warning() would install a permanent one on the sink.
-    logging.root.addHandler(handler := logging.NullHandler())
-    try:
-        with (
-            variable_kept("TORCHINDUCTOR_CACHE_DIR"),
-            warnings.catch_warnings(),
-            contextlib.redirect_stdout(sink),
-            contextlib.redirect_stderr(sink),
-        ):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.root.removeHandler(handler)
-        logging.disable(level)
+    flat = Flat()
+    values = [torch.from_numpy(np.array(array)) for array in feed.values()]
+    with evaluating(flat), buffers_kept(flat):
+        torch_export.export(flat, values, path, list(feed))

@@ -12,7 +12,7 @@ from tensortach.base.errors import InputError
 from tensortach.nn._checks import first_where
 from tensortach.nn._devices import device_of, empty, moved, on_gpu, ops_for, result_array
 from tensortach.nn._recording import is_recording, record
-from tensortach.nn._tensor import Tensor, wrap
+from tensortach.nn._tensor import Tensor, trace_of, wrap
 from tensortach.nn._variable import as_array, floats, is_tensor, on_device_of
 
 
@@ -35,6 +35,8 @@ def linear(
     packed: PackedLinear | None = None,
 ) -> Tensor:
     """Compute `activation(x @ weight.T + bias) + residual`. The residual has the result's shape."""
+    if x._trace:
+        return x._trace.linear(x, weight, bias, activation, residual)
     inputs, matrix, x_shape = (x, weight, bias, residual), weight._data, x.shape
     _check_width("linear", x, matrix.shape[1])
     y_shape = (*x_shape[:-1], len(matrix))
@@ -80,6 +82,8 @@ def linear(
 
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    if x._trace:
+        return x._trace.layer_norm(x, weight, bias, eps)
     _check_width("layer_norm", x, len(weight))
     values, scale = floats(x._data), weight._data
     ops = ops_for("layer_norm", values, scale, bias._data)
@@ -95,6 +99,8 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
 
 def embedding(table: Tensor, ids: Any) -> Tensor:
     """Look up rows of `table`. Float ids are truncated, and negative ones count from the end."""
+    if trace := trace_of([ids]):
+        return trace.embedding(table, ids)
     given, (count, width) = as_array(ids, "embedding"), table.shape
     # Lists and NumPy arrays are checked on the host, which avoids waiting for the GPU.
     if is_tensor(ids) or on_gpu(given):
@@ -119,6 +125,8 @@ def embedding(table: Tensor, ids: Any) -> Tensor:
 
 def attention(sources: list[Tensor], heads: int, causal: bool, padding_mask: Any) -> Tensor:
     """Compute attention from query, key and value, or from one tensor that concatenates them."""
+    if trace := trace_of(sources):
+        return trace.attention(sources, heads, causal, padding_mask)
     arrays = [source._data for source in sources]
     ops, (query, key, value) = ops_for("attention", *arrays), _query_key_value(arrays)
     inputs = Attention(query, key, value, heads, causal, checked_padding(padding_mask, key))

@@ -64,7 +64,7 @@ class Linear(Module):
     def _fused(
         self, x: Tensor, activation: str = "identity", residual: Tensor | None = None
     ) -> Tensor:
-        packed = packed_if_frozen(self, self.weight, self.bias)
+        packed = None if x._trace else packed_if_frozen(self, self.weight, self.bias)
         return _functional.linear(x, self.weight, self.bias, activation, residual, packed)
 
 

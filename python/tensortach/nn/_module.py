@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from tensortach.nn._devices import moved
 from tensortach.nn._moving import move_in_place
 from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
 from tensortach.nn._variable import as_array
+
+if TYPE_CHECKING:
+    from tensortach.graph.importers.traceable import Traceable
 
 _Self = TypeVar("_Self", bound="Module")
 
@@ -176,6 +179,12 @@ class Module:
     def __getstate__(self) -> dict[str, Any]:
         """Leave out packed weights, which are specific to this process and its backend."""
         return {name: value for name, value in vars(self).items() if name != "_packed"}
+
+    def _traceable(self, sample: Any) -> Traceable:
+        """For `Graph.from_model` and `MLP.from_model`."""
+        from tensortach.nn._trace import traceable
+
+        return traceable(self, sample)
 
     def _drop_packed(self) -> None:
         for module in self.modules():

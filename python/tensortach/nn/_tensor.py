@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from tensortach.nn._recording import derive
 from tensortach.nn._reductions import Reductions
 from tensortach.nn._variable import as_array, floats, is_tensor
 
+if TYPE_CHECKING:
+    from tensortach.nn._trace import Trace
+
 _Operator = Callable[["Tensor", Any], "Tensor"]
 
 
@@ -32,6 +35,11 @@ def as_tensor(values: Any, name: str, beside: Tensor | None = None) -> Tensor:
     if isinstance(values, Tensor):
         return values
     return wrap(as_array(values, name, None if beside is None else beside._data))
+
+
+def trace_of(given: Sequence[Any]) -> Trace | None:
+    """The trace that any of these belongs to, while a module is being turned into a graph."""
+    return next((x._trace for x in given if isinstance(x, Tensor) and x._trace), None)
 
 
 def _as_tensors(name: str, given: Sequence[Any]) -> list[Tensor]:
@@ -378,16 +386,23 @@ class Parameter(Tensor):
 
 def where(condition: Any, a: Any, b: Any) -> Tensor:
     """Take `a` where the condition holds, and `b` elsewhere. All three broadcast."""
+    if trace := trace_of((condition, a, b)):
+        return trace.where(condition, a, b)
     condition, a, b = _as_tensors("where", (condition, a, b))
     return derive("where", _arithmetic.where(condition._data, a._data, b._data), a, b)
 
 
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Concatenate tensors along an existing axis."""
-    parts = on_one_device("cat", list(tensors))
+    given = list(tensors)
+    if trace := trace_of(given):
+        return trace.cat(given, dim)
+    parts = on_one_device("cat", given)
     return derive("cat", _shaping.concatenate([part._data for part in parts], dim), *parts)
 
 
 def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Stack tensors along a new axis."""
-    return cat([tensor.unsqueeze(dim) for tensor in on_one_device("stack", list(tensors))], dim)
+    given = list(tensors)
+    parts = given if trace_of(given) else on_one_device("stack", given)
+    return cat([tensor.unsqueeze(dim) for tensor in parts], dim)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from tensortach import backend
-from tensortach.backend.ops_protocol import FrozenBlock, Norm
+from tensortach.base.arrays import Array
 from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError
 from tensortach.nn import _functional
 from tensortach.nn._devices import on_gpu
+from tensortach.nn._frozen_blocks import FrozenBlocks
 from tensortach.nn._layers import (
     Dropout,
     Embedding,
@@ -23,6 +24,7 @@ from tensortach.nn._layers import (
 from tensortach.nn._module import Module
 from tensortach.nn._recording import is_recording
 from tensortach.nn._tensor import Parameter, Tensor, as_tensor, wrap
+from tensortach.nn._variable import floats
 
 
 class MultiheadAttention(Module):
@@ -76,7 +78,7 @@ class MultiheadAttention(Module):
         """Compute attention up to the output projection. Self-attention projects in one product."""
         weight, bias, width = self.in_proj_weight, self.in_proj_bias, self.embed_dim
         if len(sources) == 1:
-            packed = packed_if_frozen(self, weight, bias)
+            packed = None if sources[0]._trace else packed_if_frozen(self, weight, bias)
             projected = [_functional.linear(sources[0], weight, bias, packed=packed)]
         else:
             thirds = [slice(start, start + width) for start in (0, width, 2 * width)]
@@ -122,31 +124,27 @@ class TransformerBlock(Module):
         return apply_linear(projection, branch, residual=x)
 
 
-def _as_frozen(block: Any, dim: int) -> FrozenBlock | None:
-    """None unless the block is frozen, on the CPU, and computes what it did when it was built."""
+def _frozen_arrays(block: Any, dim: int) -> list[Array | None] | None:
+    """The block's weights, if it is frozen, on the CPU, and computes what it did when built."""
     if type(block) is not TransformerBlock or not is_plain(block, TransformerBlock):
         return None
     attention, norms = block.self_attn, (block.norm1, block.norm2)
     linears = attention.out_proj, block.linear1, block.linear2
     if not attention.in_proj_weight._is_frozen or (block.dropout.training and block.dropout.p):
         return None
-    for norm in norms:
-        if not is_plain(norm, LayerNorm) or norm.weight.shape != (dim,):
-            return None
-        if on_gpu(norm.weight._data) or is_recording((norm.weight, norm.bias)):
-            return None
-    projections: list[tuple[Module, Tensor, Tensor | None]]
-    projections = [(attention, attention.in_proj_weight, attention.in_proj_bias)]
-    projections += [(each, each.weight, each.bias) for each in linears if is_plain(each, Linear)]
-    shapes = [weight.shape for _, weight, _ in projections]
+    pairs = [(each.weight, each.bias) for each in norms if is_plain(each, LayerNorm)]
+    pairs += [(attention.in_proj_weight, attention.in_proj_bias)]
+    pairs += [(each.weight, each.bias) for each in linears if is_plain(each, Linear)]
+    shapes = [weight.shape for weight, _ in pairs]
     ffn_dim = shapes[-1][-1]
-    if shapes != [(3 * dim, dim), (dim, dim), (ffn_dim, dim), (dim, ffn_dim)]:
+    if shapes != [(dim,), (dim,), (3 * dim, dim), (dim, dim), (ffn_dim, dim), (dim, ffn_dim)]:
         return None
-    packed = [layer for each in projections if (layer := packed_if_frozen(*each)) is not None]
-    if len(packed) < len(projections):
+    if any(bias is not None and bias.shape != weight.shape[:1] for weight, bias in pairs):
         return None
-    norm1, norm2 = (Norm(norm.weight._data, norm.bias._data, norm.eps) for norm in norms)
-    return FrozenBlock(attention.num_heads, norm1, norm2, *packed)
+    tensors = [tensor for pair in pairs for tensor in pair]
+    if any(t is not None and (not t._is_frozen or on_gpu(t._data)) for t in tensors):
+        return None
+    return [None if tensor is None else tensor._data for tensor in tensors]
 
 
 class Transformer(Module):
@@ -188,25 +186,43 @@ class Transformer(Module):
         tokens = as_tensor(tokens, "Transformer", getattr(self.token_embedding, "weight", None))
         if tokens.ndim != 2:
             raise InputError(f"Transformer: tokens must be (batch, length), not {tokens.shape}")
+        positions = self._positions(tokens)
+        x = self.token_embedding(tokens) + self.position_embedding(positions)
+        return apply_linear(self.head, self.norm(self._through_blocks(x, padding_mask)))
+
+    def _positions(self, tokens: Tensor) -> Any:
         length = tokens.shape[1]
+        if tokens._trace:
+            return tokens._trace.positions(length, self.max_seq_len)
         if length > self.max_seq_len:
             raise InputError(
                 f"Transformer: a sequence of {length} tokens is longer than max_seq_len, "
                 f"{self.max_seq_len}"
             )
-        x = self.token_embedding(tokens) + self.position_embedding(np.arange(length))
-        return apply_linear(self.head, self.norm(self._through_blocks(x, padding_mask)))
+        return np.arange(length)
 
     def _through_blocks(self, x: Tensor, padding_mask: Any) -> Tensor:
-        # All checks come first: between kernels, the interpreter has left the cache.
-        if x.ndim == 3 and not on_gpu(x._data) and not is_recording((x,)):
-            frozen = [block for layer in self.layers if (block := _as_frozen(layer, x.shape[2]))]
-            if len(frozen) == len(self.layers):
-                ops, values = backend.active.ops, x._data
-                padding = _functional.checked_padding(padding_mask, values)
-                for block in frozen:
-                    values = ops.transformer_block(block, values, bool(self.causal), padding)
-                return wrap(values)
+        if frozen := self._frozen_blocks(x):
+            padding = _functional.checked_padding(padding_mask, x._data)
+            return wrap(frozen.run(self, floats(x._data), padding))
         for layer in self.layers:
             x = layer(x, self.causal, padding_mask)
         return x
+
+    def _frozen_blocks(self, x: Tensor) -> FrozenBlocks | None:
+        """The blocks as a graph, if that computes on `x` just what they do."""
+        if x._trace or x.ndim != 3 or on_gpu(x._data) or is_recording((x,)):
+            return None
+        arrays: list[Array | None] = []
+        settings: list[Any] = [backend.active, bool(self.causal)]
+        for block in self.layers:
+            if (own := _frozen_arrays(block, x.shape[2])) is None:
+                return None
+            arrays += own
+            settings += [block.self_attn.num_heads, block.norm1.eps, block.norm2.eps]
+        if not arrays:
+            return None
+        kept: FrozenBlocks | None = vars(self).get("_packed")
+        if kept is None or not kept.holds_for(arrays, settings):
+            kept = vars(self)["_packed"] = FrozenBlocks(arrays, settings)
+        return kept

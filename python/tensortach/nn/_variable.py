@@ -18,6 +18,7 @@ from tensortach.nn._graph import AutogradError, Node, Writes, grad_enabled, prop
 
 if TYPE_CHECKING:
     from tensortach.nn._tensor import Tensor
+    from tensortach.nn._trace import Trace
 
 _DTYPE_OF_KIND: dict[str, Any] = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 
@@ -105,6 +106,8 @@ class Variable:
     _grad: Tensor | None = None
     _requires_grad = False
     _is_frozen = False
+    # Set on the tensors that stand for values while a module is traced into a graph.
+    _trace: Trace | None = None
     # It is read-only because view() had to copy. A new Tensor or Parameter of it is writable.
     _is_copied_view = False
 

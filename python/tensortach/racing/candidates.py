@@ -15,6 +15,7 @@ from tensortach.runtimes.callables import Loader, RegisteredSession
 
 NATIVE_RUNTIME: dict[ModelFormat, str] = {
     "mlp": "tensortach",
+    "graph": "tensortach",
     "nn": "tensortach",
     "onnx": "onnxruntime",
     "torch": "torch",
@@ -84,7 +85,7 @@ def choose_candidates(
 
 def _default_runtimes(device: str, native_format: ModelFormat) -> list[Runtime]:
     own = RUNTIMES[NATIVE_RUNTIME[native_format]]
-    if native_format == "callable":
+    if native_format in ("callable", "graph"):
         return [own]
     return [
         runtime

@@ -147,10 +147,14 @@ def _by_kind(timings: Sequence[OperatorTime], calls: int, macs: Counter[str]) ->
     for kind, members in kinds.items():
         parts: dict[str, float] = {}
         part_flops: Counter[str] = Counter()
+        part_bytes: Counter[str] = Counter()
         for timing in members:
+            part_bytes[timing.name] += timing.bytes_moved // calls
             part_flops[timing.name] += timing.flops // calls
             parts[timing.name] = parts.get(timing.name, 0) + timing.seconds / calls
-        seconds, flops = sum(parts.values()), 2 * macs[kind] or None
+        # Our engine counts its own work, and may class a product otherwise than the model does.
+        counted = part_flops.total() if +part_bytes else 2 * macs[kind]
+        seconds, flops = sum(parts.values()), counted or None
         operators.append(
             {
                 "name": kind,
@@ -161,6 +165,7 @@ def _by_kind(timings: Sequence[OperatorTime], calls: int, macs: Counter[str]) ->
                 "flops_per_s": flops / seconds if flops and seconds else None,
                 "parts": dict(sorted(parts.items(), key=lambda part: -part[1])),
                 "part_flops": dict(+part_flops),
+                "part_bytes": dict(+part_bytes),
             }
         )
     return sorted(operators, key=lambda operator: -operator["seconds"])

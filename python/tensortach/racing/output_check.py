@@ -54,7 +54,8 @@ class OutputChecker:
         for index in usable:
             # An MLP's output is a matrix, whatever shape the original model gives it.
             runtimes = (self._candidates[at].runtime for at in (index, reference))
-            flat = any(r.format_for(self._model.native_format) in ("mlp", "nn") for r in runtimes)
+            formats = {runtime.format_for(self._model.native_format) for runtime in runtimes}
+            flat = not formats.isdisjoint(("mlp", "engine", "nn"))
             sides = outputs[index], outputs[reference]
             flaw = _wrong_shape(*sides, flat, judged)
             if flaw := flaw or self._compare(index, *sides, judged, batches):

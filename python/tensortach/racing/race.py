@@ -61,6 +61,8 @@ def race(
     max_latency_s: float | None = None,
     max_error: float | None = None,
     values: Mapping[str, float] | None = None,
+    state: Mapping[str, str] | None = None,
+    pooling: str | None = None,
 ) -> Record:
     """Race a model on each runtime and precision, and return the record, a dict of plain data.
 
@@ -70,7 +72,8 @@ def race(
     {"input_ids": (1, 128)}, sets their shapes and the default batch size, and `values`, such as
     {"sr": 16000}, fills inputs with constants. `idle_s` also times calls after a pause of that
     length. The model's own runtime always races at float32, as the reference. `record["verdicts"]`
-    says what to ship, within `max_latency_s` (p99) and `max_error`.
+    says what to ship, within `max_latency_s` (p99) and `max_error`. For an ONNX model, `state` and
+    `pooling` are those of `Graph.from_model`.
     """
     # The default is a tuple, so that an explicit [1] can be told from it and override the shapes.
     is_default = isinstance(batch_sizes, tuple) and batch_sizes == (1,)
@@ -83,7 +86,8 @@ def race(
             "max_latency_s": checked_amount(max_latency_s, "the latency budget"),
             "max_error": checked_amount(max_error, "the error budget"),
         }
-    loaded = load_model(model, data, shapes, labels, values, sizes[0] if sizes else None)
+    first_size = sizes[0] if sizes else None
+    loaded = load_model(model, data, shapes, labels, values, first_size, state, pooling)
     candidates = choose_candidates(runtimes, precisions, device, loaded.native_format)
     is_demo = model is None and runtimes is None and precisions is None
     if is_demo:

@@ -111,7 +111,7 @@ class ModelWorkload:
     def _run(self, rows: Rows, most: int | None, budget_s: float) -> list[list[Array]]:
         deadline, size, runs = time.monotonic() + budget_s, 0, []
         for feed in islice(rows.batches(self._spec.batch_size), most):
-            function, arguments = self._session.bind(feed)
+            function, arguments = self._session.bind_for_check(feed)
             runs.append([output.copy() for output in self._session.outputs(function(*arguments))])
             size += sum(output.nbytes for output in runs[-1])
             if time.monotonic() > deadline or size > MAX_BYTES:

@@ -9,7 +9,7 @@ from tensortach.report.terminal import Terminal
 from tensortach.results import units
 from tensortach.results.record import Operator, Profile
 
-_HEADINGS = ("operator", "count", "time", "share", "GFLOP/s", "the runtime's names")
+_HEADINGS = ("operator", "count", "time", "share", "GFLOP/s", "moved", "the runtime's names")
 _NAMED_PARTS = 3
 
 
@@ -17,22 +17,37 @@ def print_profile(profile: Profile, console: Console | None = None) -> None:
     terminal, row = Terminal(console), profile["measurement"]
     runtime = f"{row['name']}, batch {row['batch_size']}, {counted(row['threads'] or 1, 'thread')}"
     terminal.say(*heading(profile["model"], profile["machine"]), f"Runtime: {runtime}", "")
-    rows = []
+    # Our engine's parts are its layers or nodes, and it counts the bytes that each moves.
+    has_parts = row["runtime"] == "tensortach"
+    has_bytes = any(operator.get("part_bytes") for operator in profile["operators"])
+    lines = []
     for operator in profile["operators"]:
-        rows.append(Row(_cells(operator)))
-        # Our engine's parts are its layers.
-        if row["runtime"] == "tensortach" and len(operator["parts"]) > 1:
-            for name, seconds in operator["parts"].items():
-                share = f"{seconds / profile['operators_s']:.1%}"
-                flops = operator["part_flops"].get(name)
-                speed = units.three_digits(flops / seconds / 1e9) if flops and seconds else "-"
-                rows.append(Row(["", "", units.duration(seconds), share, speed, name]))
-    terminal.table(Table(_HEADINGS, "lrrrrl", rows), flexible=5)
+        is_listed = has_parts and len(operator["parts"]) > 1
+        lines.append(_cells(operator, is_listed))
+        if is_listed:
+            lines += [
+                _part_cells(operator, name, profile["operators_s"]) for name in operator["parts"]
+            ]
+    columns = [place for place, name in enumerate(_HEADINGS) if has_bytes or name != "moved"]
+    headings, *cells = ([line[place] for place in columns] for line in (_HEADINGS, *lines))
+    alignments = "l" + "r" * (len(columns) - 2) + "l"
+    terminal.table(Table(headings, alignments, [*map(Row, cells)]), flexible=len(columns) - 1)
     terminal.say("", *work_of(row), *profile["notes"], style="dim")
     terminal.say(summary_of(profile), style="bold")
 
 
-def _cells(operator: Operator) -> list[str]:
+def _part_cells(operator: Operator, name: str, total_s: float) -> list[str]:
+    seconds, flops = operator["parts"][name], operator["part_flops"].get(name)
+    speed = units.three_digits(flops / seconds / 1e9) if flops and seconds else "-"
+    moved = _bytes(operator.get("part_bytes", {}).get(name, 0))
+    return ["", "", units.duration(seconds), f"{seconds / total_s:.1%}", speed, moved, name]
+
+
+def _bytes(count: int) -> str:
+    return units.size(count) if count else "-"
+
+
+def _cells(operator: Operator, is_listed: bool) -> list[str]:
     speed, parts = operator["flops_per_s"], list(operator["parts"])
     return [
         operator["name"],
@@ -40,8 +55,9 @@ def _cells(operator: Operator) -> list[str]:
         units.duration(operator["seconds"]),
         f"{operator['share']:.1%}",
         units.three_digits(speed / 1e9) if speed else "-",
+        _bytes(sum(operator.get("part_bytes", {}).values())),
         ""
-        if len(parts) > 1 and parts[0].startswith("mlp layer")
+        if is_listed
         else ", ".join(parts[:_NAMED_PARTS]) + ", ..." * (len(parts) > _NAMED_PARTS),
     ]
 

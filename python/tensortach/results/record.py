@@ -220,6 +220,7 @@ class Operator(TypedDict):
     flops_per_s: Amount | None
     parts: dict[str, Amount]
     part_flops: dict[str, Count]
+    part_bytes: NotRequired[dict[str, Count]]
 
 
 class Profile(TypedDict):

@@ -56,6 +56,7 @@ class OperatorTime(NamedTuple):
     seconds: float
     flops: int = 0
     hides_products: bool = False
+    bytes_moved: int = 0
 
 
 class Session:
@@ -64,6 +65,10 @@ class Session:
     def bind(self, feed: Feed) -> Call:
         """Returns the call to time for these inputs."""
         raise NotImplementedError
+
+    def bind_for_check(self, feed: Feed) -> Call:
+        """Returns a call that gives all outputs from `feed` alone, which a stream's does not."""
+        return self.bind(feed)
 
     def read_back(self) -> Settings:
         """Asks the runtime for the settings that it really uses."""

@@ -1,18 +1,24 @@
-"""Our own engine: MLPs at every precision, and modules of tensortach.nn at float32."""
+"""Our own engine: MLPs, graphs, and modules of tensortach.nn."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 import tensortach
 from tensortach.backend import PRECISIONS
+from tensortach.backend.graph_arguments import CPU_ONLY
 from tensortach.backend.recording.protocol import GPU_PREFIX
-from tensortach.base.errors import UnsupportedModelError, UserError
+from tensortach.base.errors import UnsupportedModelError
 from tensortach.data.inputs import Array, Feed
+from tensortach.graph.graph import Graph
 from tensortach.mlp import MLP
 from tensortach.models.eager import ModelFunction, leaves
+from tensortach.models.for_engine import import_mlp
+from tensortach.models.graph_model import operator_kind
 from tensortach.models.modules import evaluating, placed
 from tensortach.nn import Tensor
 from tensortach.profiling import Profiler, Timer
@@ -73,7 +79,9 @@ class EngineSession(Session):
         return [self._timing(k.name.removeprefix(GPU_PREFIX), k, calls) for k in kernels]
 
     def _timing(self, name: str, kernel: RegionStats, calls: int) -> OperatorTime:
-        return OperatorTime(name, "MatMul", calls, kernel.total_s, kernel.flops)
+        return OperatorTime(
+            name, "MatMul", calls, kernel.total_s, kernel.flops, bytes_moved=kernel.bytes
+        )
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
         return (flat_rows(feed, self._model.layer_sizes[0]),)
@@ -83,6 +91,44 @@ class EngineSession(Session):
 
     def _compute(self, *tensors: Tensor) -> Any:
         return self._model.forward(*tensors, self._setup.precision)
+
+
+class GraphSession(EngineSession):
+    """A graph with state is timed as a stream, and checked with the state that the feed has."""
+
+    def __init__(self, model: Graph | None, setup: Setup) -> None:
+        if setup.device != "cpu":
+            raise UnsupportedModelError(f"it is not an MLP, and {CPU_ONLY}")
+        super().__init__(model, setup)
+
+    def bind(self, feed: Feed) -> Call:
+        if not self._model.state:
+            return self.bind_for_check(feed)
+        stream, kept = self._model.stream(self._setup.precision), self._model.state.values()
+        arrays = self._inputs(feed)
+        stream.state = {name: arrays.pop(name) for name in kept}
+        return Call(stream, tuple(arrays.values()))
+
+    def bind_for_check(self, feed: Feed) -> Call:
+        arrays, precision = tuple(self._inputs(feed).values()), self._setup.precision
+        graph = self._model if precision == "float32" else partial(self._model, precision=precision)
+        return Call(graph, arrays)
+
+    def _inputs(self, feed: Feed) -> Feed:
+        """The feed may also hold inputs that became constants. A lone input may have any name."""
+        inputs = self._model.inputs
+        arrays = feed if len(feed) > 1 else {inputs[0].name: next(iter(feed.values()))}
+        return {name: np.require(arrays[name], dtype, "C") for name, dtype, _ in inputs}
+
+    def _timing(self, name: str, kernel: RegionStats, calls: int) -> OperatorTime:
+        kind = self._kinds.get(name, "Layout")
+        return super()._timing(name, kernel, calls)._replace(kind=kind, runs=kernel.calls)
+
+    @cached_property
+    def _kinds(self) -> dict[str, str]:
+        """The nodes of one source node share a region, which goes by the one with most weights."""
+        nodes = sorted(self._model._program.nodes, key=lambda n: (len(n.weights), n.kind != "copy"))
+        return {node.name: operator_kind(node) for node in nodes}
 
 
 class ModuleSession(EngineSession):
@@ -107,25 +153,47 @@ class ModuleSession(EngineSession):
         return _to_host(self._model(*self._to_device(arrays)))
 
 
+class ModuleGraphSession(GraphSession):
+    """A module at a lower precision than float32. Its first feed is the sample for its import."""
+
+    def __init__(self, model: ModelFunction, setup: Setup) -> None:
+        super().__init__(None, setup)
+        self._function = model
+
+    def bind(self, feed: Feed) -> Call:
+        return self.bind_for_check(feed)
+
+    def _inputs(self, feed: Feed) -> Feed:
+        if self._model is None:
+            sample = feed if self._function.keywords else tuple(feed.values())
+            self._model = Graph.from_model(self._function.function, sample)
+        names = [name for name, _, _ in self._model.inputs]
+        return super()._inputs(dict(zip(names, feed.values(), strict=True)))
+
+
 def _to_host(result: Any) -> list[Array]:
     return [leaf.to("cpu").data for leaf in leaves(result) if isinstance(leaf, Tensor)]
 
 
-def _load(model: MLP | ModelFunction, setup: Setup) -> Session:
-    if isinstance(model, MLP):
-        return EngineSession(placed(model, setup.device), setup)
-    if setup.precision == "float32":
+def _load(model: MLP | Graph | ModelFunction, setup: Setup) -> Session:
+    if isinstance(model, ModelFunction):
         module: Any = model.function
-        return ModuleSession(
-            dataclasses.replace(model, function=placed(module, setup.device)), setup
-        )
-    try:
-        mlp = MLP.from_model(model.function)
-    except UserError as error:
-        raise UnsupportedModelError("only an MLP runs at a lower precision than float32") from error
-    return EngineSession(mlp.to(setup.device), setup)
+        if setup.precision == "float32":
+            on_device = dataclasses.replace(model, function=placed(module, setup.device))
+            return ModuleSession(on_device, setup)
+        if isinstance(mlp := import_mlp(module), str):
+            return ModuleGraphSession(model, setup)
+        model = mlp
+    if isinstance(model, Graph):
+        return GraphSession(model, setup)
+    return EngineSession(placed(model, setup.device), setup)
 
 
 RUNTIME = Runtime(
-    "tensortach", ("mlp", "nn"), PRECISIONS, (), _load, cuda_precisions=("float32", "float16")
+    "tensortach",
+    ("engine", "mlp", "graph", "nn"),
+    PRECISIONS,
+    (),
+    _load,
+    cuda_precisions=("float32", "float16"),
 )

@@ -12,7 +12,8 @@ from tensortach.data.inputs import Array, Feed
 from tensortach.mlp import MLP
 from tensortach.models.eager import ModelFunction, leaves
 from tensortach.models.modules import evaluating
-from tensortach.models.torch_module import placement, plain_copy, silenced
+from tensortach.models.torch_module import placement, plain_copy
+from tensortach.onnx_io.torch_export import silenced
 from tensortach.runtimes.adapter import (
     Call,
     OperatorTime,
@@ -226,6 +227,8 @@ def _module_of(mlp: MLP) -> Any:
         "gelu": nn.GELU,
         "gelu_tanh": partial(nn.GELU, "tanh"),
         "silu": nn.SiLU,
+        "elu": nn.ELU,
+        "leaky_relu": nn.LeakyReLU,
         "softmax": partial(nn.Softmax, 1),
     }
     layers = []
@@ -250,6 +253,8 @@ def _through_functions(module: Any, mlp: MLP) -> Callable[[Any], Any]:
         "gelu": functional.gelu,
         "gelu_tanh": partial(functional.gelu, approximate="tanh"),
         "silu": partial(functional.silu, inplace=True),
+        "elu": functional.elu_,
+        "leaky_relu": functional.leaky_relu_,
         "softmax": partial(torch.softmax, dim=1),
     }
     layers = [

@@ -12,8 +12,7 @@ from torch.nn import functional
 
 from float64_reference import ACTIVATIONS, assert_close
 from tensortach import backend
-from tensortach.backend.block_by_parts import block_by_parts
-from tensortach.backend.ops_protocol import AdamWStep, Attention, FrozenBlock, Norm, SgdStep
+from tensortach.backend.ops_protocol import AdamWStep, Attention, SgdStep
 from tensortach.backend.protocol import SAVES_INPUT
 from torch_reference import TORCH_ACTIVATIONS, float64_gradients
 
@@ -167,37 +166,6 @@ def test_linear_plain_and_packed(ops, name):
         expected = ACTIVATIONS[name](expected) + (0 if residual is None else residual)
         check(ops.linear(x, weight, bias, name, residual), expected)
         check(ops.pack_linear(weight, bias).forward(x, name, residual), expected)
-
-
-@pytest.mark.parametrize(
-    ("shape", "heads", "hidden"),
-    [
-        ((0, 3, 4), 2, 5),
-        ((2, 0, 4), 2, 5),
-        ((1, 1, 1), 1, 1),
-        ((1, 1, 70), 7, 130),
-        ((1, 7, 300), 3, 3),
-        ((265, 1, 65), 5, 130),
-        ((11, 50, 33), 3, 700),
-        ((2, 270, 16), 16, 20),
-    ],
-)
-@pytest.mark.usefixtures("restored_threads")
-def test_a_whole_block_has_the_bits_of_its_parts(ops, shape, heads, hidden):
-    backend.active.set_num_threads(1)  # More would take all the sequences as one group.
-    width = shape[2]
-    sizes = [(3 * width, width), (width, width), (hidden, width), (width, hidden)]
-    norms = [Norm(random((width,), i), random((width,), i + 2), 0.01 * i) for i in (1, 2)]
-    linears = [
-        ops.pack_linear(random(size, i, scale=size[1] ** -0.5), random(size[:1], i))
-        for i, size in enumerate(sizes)
-    ]
-    block, x = FrozenBlock(heads, *norms, *linears), random(shape, 5, "sliced")
-    for causal, padding in [(False, None), (True, random(shape[:2], 6) > 0.5)]:
-        np.testing.assert_array_equal(
-            ops.transformer_block(block, x, causal, padding),
-            block_by_parts(ops, block, x, causal, padding),
-        )
 
 
 def test_a_packed_layer_is_a_copy(ops):

@@ -55,8 +55,10 @@ def test_python_models(tensortach, capsys):
         assert tensortach("convert", f"convertible.py:{name}", name) == 0
     assert "training" not in capsys.readouterr().out
     assert tensortach("convert", "convertible.py:conv", "conv") == 2
-    assert "Conv" in capsys.readouterr().err
+    assert "give --shape" in capsys.readouterr().err
     assert not Path("conv").exists()
+    assert tensortach("convert", "convertible.py:conv", "conv", "--shape", "2x1x5") == 0
+    assert tt.Graph.load("conv").outputs[0].shape == (2, 1, 5)
 
     sources = runpy.run_path("convertible.py")
     pipeline, x = sources["pipeline"]()

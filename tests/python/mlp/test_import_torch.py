@@ -1,9 +1,10 @@
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 import tensortach as tt
-from onnx_graphs import assert_within_1e5, normal_rows
+from onnx_graphs import assert_within_1e5, graph_model, normal_rows
 from tensortach.base.errors import UnsupportedModelError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -89,6 +90,10 @@ STEPS = {
     "clamp": lambda: Apply(lambda x: x.clamp(min=0)),
     "squeezed": lambda: nn.Sequential(nn.Linear(6, 1), nn.SiLU(), Apply(lambda x: x.squeeze(1))),
     "weight norm": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(6, 2)),
+    "old weight norm": lambda: nn.utils.weight_norm(nn.Linear(6, 2)),
+    "pruned": lambda: prune.l1_unstructured(nn.Linear(6, 2), "weight", 0.5),
+    "elu and leaky relu": lambda: nn.Sequential(nn.ELU(), nn.Linear(6, 6), nn.LeakyReLU()),
+    "columns": lambda: Apply(lambda x, layer: (layer.weight @ x.T).T, nn.Linear(6, 2)),
 }
 
 
@@ -116,7 +121,7 @@ def test_layers_declared_out_of_order_and_an_in_place_first_step():
         (Apply(lambda x: x / x.size(0)), "differs from its source"),
         (Apply(lambda x: x if x.max() < 100 else -x), "branch on the data"),
         (Apply(lambda x: (x, x.relu())), "one output"),
-        (nn.LeakyReLU(), r"'/1/LeakyRelu' \(LeakyRelu\)"),
+        (nn.LeakyReLU(0.2), r"'/1/LeakyRelu' \(LeakyRelu\)"),
         (nn.ReLU6(), r"\(Clip\)"),
         (nn.LayerNorm(6), "LayerNormalization"),
         (nn.Softmax(dim=0), r"\(Softmax\).*axis 0"),
@@ -126,6 +131,21 @@ def test_layers_declared_out_of_order_and_an_in_place_first_step():
 def test_what_is_no_mlp_is_refused(step, cause):
     with pytest.raises(UnsupportedModelError, match=cause):
         tt.MLP.from_model(nn.Sequential(nn.Linear(4, 6), step))
+
+
+def test_a_product_from_the_left_on_one_row():
+    layers = nn.Linear(5, 6), nn.Linear(6, 2)
+    module = Apply(lambda x, a, b: b.weight @ (a.weight @ x + a.bias).relu(), *layers)
+    mlp, x = tt.MLP.from_model(module), normal_rows(5)
+    assert (mlp.layer_sizes, mlp.activations) == ([5, 6, 2], ["relu", "identity"])
+    assert_within_1e5(mlp(x), module(torch.from_numpy(x)).detach())
+
+
+def test_a_refusal_says_whether_a_graph_runs_the_model():
+    with pytest.raises(UnsupportedModelError, match=r"Graph\.from_model can run this model"):
+        tt.MLP.from_model(nn.Sequential(nn.Linear(4, 6), nn.LayerNorm(6)))
+    with pytest.raises(UnsupportedModelError, match=r"Atan \(node 'y'\)$"):
+        tt.MLP.from_model(graph_model(["y = Atan(x)"]))
 
 
 def test_a_convolution_is_refused_by_name(tmp_path):

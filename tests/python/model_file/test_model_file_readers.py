@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import tensortach as tt
-from model_files import CReader, RefusedByC, fixture, joined, split
+from model_files import CReader, RefusedByC, fixture, joined, mutated, split
 from tensortach.backend import ACTIVATIONS, PRECISIONS
 from tensortach.base.errors import InputError
 
@@ -52,7 +52,7 @@ def assert_both_refuse(c, path, cause):
 
 @pytest.mark.parametrize("stored", PRECISIONS)
 def test_both_compute_the_same_bits(c, path, stored):
-    mlp = tt.MLP([37, 70, 19, 16, 1, 33, 5, 8, 10], ACTIVATIONS)
+    mlp = tt.MLP([37, 70, 19, 16, 1, 33, 5, 8, 10, 9, 6], ACTIVATIONS)
     mlp.biases = [np.linspace(-1, 1, size) for size in mlp.layer_sizes[1:]]
     mlp.save(path, stored)
     x = np.random.default_rng(0).standard_normal((5, 37), np.float32)
@@ -119,7 +119,7 @@ REFUSALS = [
     (joined(HEADER, b"\xff" * 4 + DATA[4:]), "NaN"),
     (with_metadata(format="other"), "does not describe an MLP"),
     (with_metadata(version="2", activations="new"), "format version 2"),
-    (with_metadata(activations="relu,elu"), "unknown activation 'elu'"),
+    (with_metadata(activations="relu,selu"), "unknown activation 'selu'"),
     (with_metadata(activations="relu,softmax\0"), "unknown activation"),
     (with_metadata(activations="relu,relu,relu"), "layers.2.weights is missing"),
     (with_metadata(activations=",".join(["relu"] * 1025)), "limit of 1,024 layers"),
@@ -147,29 +147,6 @@ def test_what_is_no_model_file(c, path):
     path.unlink()
     os.mkfifo(path)
     assert_both_refuse(c, path, "not a regular file")
-
-
-SNIPPETS = [
-    *(bytes([byte]) for byte in b'{}[],:"\\ \t\n\r\x0c\x00\x7f\xff-+.eE0129'),
-    *rb'null true NaN {} [] "" 1e0 \u0000 \u0031 \ud800 \\u0000 \\udc00 \" \/ \x F32 F16'.split(),
-    *(b"\xc3\xa9", b"\xed\xa0\x80", b"\xf0\x9f\x90\x88", b"\xf4\x90\x80\x80", b"\xe0\x80\x80"),
-    *(b"9" * 19, b'"__metadata__":{},', b'"a":"b",', b'"shape":[2],', b'"tensortach.task":"",'),
-]
-
-
-def mutated(content, chance):
-    header, data = split(content)
-    if chance.random() < 0.15:
-        at = chance.randrange(len(data))
-        return joined(
-            header, data[:at] + chance.choice([b"\xff\xff", b"\x80\x7f"]) + data[at + 2 :]
-        )
-    tokens = re.findall(rb"\w+|.", header, re.DOTALL)
-    for _ in range(chance.choice([1, 1, 1, 2])):
-        at = chance.randrange(len(tokens))
-        new = chance.choice([chance.choice(SNIPPETS), chance.choice(tokens), b" ", b""])
-        tokens[at : at + chance.choice([0, 0, 1, 1, 4])] = [new]
-    return joined(b"".join(tokens), data)
 
 
 def test_they_agree_on_mutated_files(c, path):

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 import tensortach as tt
-from tensortach import backend, nn
+from tensortach import backend, bench, nn
 from torch_reference import TorchTransformer, relative_error, torch_state
 
 SMALL, TUTORIAL = (37, 24, 3, 2, 50, 70), (500, 256, 4, 4, 1024, 64)
@@ -130,15 +130,33 @@ def test_freezing_changes_no_result_whatever_was_changed_in_a_block(change):
 
 
 @pytest.mark.usefixtures("each_backend")
-def test_a_frozen_block_is_one_call_until_its_class_is_patched(monkeypatch):
+def test_frozen_blocks_are_one_graph_until_their_class_is_patched(monkeypatch):
     model, calls = twins(SMALL, True)[0].freeze(), []
-    ops, block = type(backend.active.ops), type(model.layers[0])
-    whole, forward = ops.transformer_block, block.forward
-    monkeypatch.setattr(ops, "transformer_block", lambda *a: calls.append("whole") or whole(*a))
+    engine_of, block = backend.active.graph_engine, type(model.layers[0])
+    forward = block.forward
+    monkeypatch.setattr(
+        backend.active, "graph_engine", lambda program: calls.append("graph") or engine_of(program)
+    )
     model([[1, 2]])
+    model([[1, 2, 3], [4, 5, 6]])
     monkeypatch.setattr(block, "forward", lambda *a: calls.append("patched") or forward(*a))
     model([[1, 2]])
-    assert calls == ["whole", "whole", "patched", "patched"]
+    assert calls == ["graph", "patched", "patched"]
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_a_frozen_model_follows_new_weights_and_settings():
+    model, other = twins(SMALL, True)[0].freeze(), nn.Transformer(*SMALL, causal=True)
+    tokens = nn.Tensor.randint(0, 37, (2, 9))
+    model(tokens)
+    model.load_state_dict(other.state_dict())
+    assert relative_error(model(tokens), other(tokens)) < 1e-5
+    for each in (model, other):
+        each.causal, each.layers[0].norm1.eps = False, 0.5
+    assert relative_error(model(tokens), other(tokens)) < 1e-5
+    assert model(np.zeros((0, 3))).shape == (0, 3, 37)
+    assert model(np.zeros((2, 0))).shape == (2, 0, 37)
+    assert bench.count(model, tokens.data).macs == bench.count(other, tokens.data).macs
 
 
 @pytest.mark.usefixtures("each_backend")

@@ -14,7 +14,10 @@ ACTIVATIONS = {
     "gelu_tanh": lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
     "silu": lambda x: x * special.expit(x),
     "softmax": lambda x: special.softmax(x, axis=-1),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "leaky_relu": lambda x: np.where(x > 0, x, 0.01 * x),
 }
+GPU_ACTIVATIONS = [name for name in ACTIVATIONS if name not in ("elu", "leaky_relu")]
 
 
 def rounded_to_int8(values, axis):

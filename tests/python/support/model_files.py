@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,29 @@ def split(content):
 def joined(header, data):
     header = header if isinstance(header, bytes) else json.dumps(header).encode()
     return len(header).to_bytes(8, "little") + header + data
+
+
+SNIPPETS = [
+    *(bytes([byte]) for byte in b'{}[],:"\\ \t\n\r\x0c\x00\x7f\xff-+.eE0129'),
+    *rb'null true NaN {} [] "" 1e0 \u0000 \u0031 \ud800 \\u0000 \\udc00 \" \/ \x F32 F16'.split(),
+    *(b"\xc3\xa9", b"\xed\xa0\x80", b"\xf0\x9f\x90\x88", b"\xf4\x90\x80\x80", b"\xe0\x80\x80"),
+    *(b"9" * 19, b'"__metadata__":{},', b'"a":"b",', b'"shape":[2],', b'"tensortach.task":"",'),
+]
+
+
+def mutated(content, chance):
+    header, data = split(content)
+    if chance.random() < 0.15:
+        at = chance.randrange(len(data))
+        return joined(
+            header, data[:at] + chance.choice([b"\xff\xff", b"\x80\x7f"]) + data[at + 2 :]
+        )
+    tokens = re.findall(rb"\w+|.", header, re.DOTALL)
+    for _ in range(chance.choice([1, 1, 1, 2])):
+        at = chance.randrange(len(tokens))
+        new = chance.choice([chance.choice(SNIPPETS), chance.choice(tokens), b" ", b""])
+        tokens[at : at + chance.choice([0, 0, 1, 1, 4])] = [new]
+    return joined(b"".join(tokens), data)
 
 
 class RefusedByC(Exception):

@@ -35,6 +35,40 @@ def _add_constants(graph, constants):
         graph.initializer.append(numpy_helper.from_array(array, name))
 
 
+def parsed(signature, body, **weights):
+    text = f'<ir_version: 8, opset_import: ["" : 17]> g {signature} {{ {body} }}'
+    model, random = onnx.parser.parse_model(text), np.random.default_rng(0)
+    for name, shape in weights.items():
+        values = random.standard_normal(shape, np.float32) / np.float32(shape[0] ** 0.5)
+        model.graph.initializer.append(numpy_helper.from_array(values, name))
+    for node in model.graph.node:
+        node.name = f"make {node.output[0]}"
+    return model
+
+
+def two_heads():
+    return parsed(
+        "(float[batch, 40] x, int64[batch] kind) => (float[batch, 40] y, int64[batch] best)",
+        "e = Gather(table, kind) p = MatMul(x, w) a = Add(p, e) r = Elu(a) y = Add(r, x)"
+        " best = ArgMax<axis=1, keepdims=0>(y)",
+        table=(5, 40),
+        w=(40, 40),
+    )
+
+
+def cell():
+    """Its state comes first among the inputs, and in the middle of the outputs."""
+    return parsed(
+        "(float[batch, 32] h, float[batch, 3] x)"
+        " => (float[batch, 2] y, float[batch, 32] new_h, float[batch, 3] z)",
+        "a = MatMul(x, w) b = MatMul(h, u) c = Add(a, b) s = Tanh(c)"
+        " half = Constant<value_float=0.5>() new_h = Mul(s, half) y = MatMul(new_h, v) z = Neg(x)",
+        w=(3, 32),
+        u=(32, 32),
+        v=(32, 2),
+    )
+
+
 def run_onnx(model, x):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     session = onnxruntime.InferenceSession(source)

@@ -16,6 +16,8 @@ LIST = Path(__file__).parents[1] / "public_surface.txt"
 MODULES = ("tensortach.nn", "tensortach", "tensortach.bench", "tensortach.bench.backend")
 # Not exported, but public functions return them.
 RETURNED = (
+    "tensortach.graph.graph.TensorInfo",
+    "tensortach.graph.stream.Stream",
     "tensortach.models.macs.Count",
     "tensortach.profiling.figures.RegionStats",
     "tensortach.profiling.figures.RegionNode",

@@ -37,9 +37,9 @@ Results go to stdout, and progress and errors to stderr.
 _PYTHON = """\
 # Python reference
 
-These are all the public names. [Engine](../engine.md), [Training](../training.md),
-[Tensors](../tensors.md), [Profiling](../profiling.md) and [Coming from other
-tools](../interfaces.md) explain them."""
+These are all the public names. [Graphs](../graphs.md), [Engine](../engine.md),
+[Training](../training.md), [Tensors](../tensors.md), [Profiling](../profiling.md) and [Coming from
+other tools](../interfaces.md) explain them."""
 
 _C = """\
 # C reference

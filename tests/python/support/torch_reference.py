@@ -13,6 +13,8 @@ TORCH_ACTIVATIONS = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "silu": functional.silu,
     "softmax": lambda x: x.softmax(-1),
+    "elu": functional.elu,
+    "leaky_relu": functional.leaky_relu,
 }
 
 

@@ -4,7 +4,6 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tensortach.backend.block_by_parts import block_by_parts
 from tensortach.backend.cuda.array import CudaArray
 from tensortach.backend.cuda.device import require_gpu
 from tensortach.backend.cuda.elementwise import common_shape
@@ -12,7 +11,6 @@ from tensortach.backend.ops_protocol import (
     AdamWStep,
     Attention,
     BinaryOp,
-    FrozenBlock,
     Reduction,
     SgdStep,
     UnaryOp,
@@ -135,11 +133,6 @@ class CudaOps:
         table_grad = _empty(rows, grad.shape[1])
         require_gpu().cuda_ops.embedding_backward(ids.contiguous(), grad, table_grad)
         return table_grad
-
-    def transformer_block(
-        self, block: FrozenBlock, x: Array, causal: bool, padding: Array | None
-    ) -> Array:
-        return block_by_parts(self, block, x, causal, padding)
 
     def attention(self, inputs: Attention) -> tuple[Array, Array]:
         batch, queries, width = inputs.query.shape

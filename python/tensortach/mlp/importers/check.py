@@ -10,15 +10,12 @@ import numpy.typing as npt
 from tensortach import backend
 from tensortach.backend import Layer
 from tensortach.base.arrays import FloatArray
-from tensortach.base.errors import UnsupportedModelError
+from tensortach.graph.checking import MAX_RELATIVE_ERROR, mismatch, relative_error
 from tensortach.mlp.importers.affine import MAX_DIAGONAL_WIDTH, Affine, DraftLayer
 from tensortach.mlp.layers import checked_layers
 from tensortach.mlp.readout import Readout
 
 _SAMPLE_ROWS = 32
-_MAX_RELATIVE_ERROR = 1e-4
-# Runtimes give a probability to about 1e-7, however small it is.
-_SMALLEST_OUTPUT_SCALE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -39,14 +36,11 @@ def verified_layers(draft: Draft) -> tuple[Layer, ...]:
     samples = (centre + spread * noise).astype(draft.input_dtype).astype(np.float32)
     expected = draft.run_source(samples)
     error = _error(layers, samples, expected)
-    if error > _MAX_RELATIVE_ERROR and centre.any() and len(centre) <= MAX_DIAGONAL_WIDTH:
+    if error > MAX_RELATIVE_ERROR and centre.any() and len(centre) <= MAX_DIAGONAL_WIDTH:
         layers = _rounded(_centred_first(drafted, centre))
         error = _error(layers, samples, expected)
-    if not error <= _MAX_RELATIVE_ERROR:
-        raise UnsupportedModelError(
-            f"the imported model differs from its source on sample inputs: the relative error "
-            f"is {100 * error:.3g}%, and at most {100 * _MAX_RELATIVE_ERROR:g}% is accepted"
-        )
+    if not error <= MAX_RELATIVE_ERROR:
+        raise mismatch("sample inputs", error)
     return layers
 
 
@@ -72,10 +66,5 @@ def _centred_first(layers: list[DraftLayer], centre: FloatArray) -> list[DraftLa
 
 
 def _error(layers: tuple[Layer, ...], samples: FloatArray, expected: npt.NDArray[Any]) -> float:
-    """Relative L2 error: NaN if either side gives NaN, and infinite if the sizes differ."""
-    actual = backend.active.mlp_engine(layers).forward(samples, "float32", None).ravel()
-    if actual.size != expected.size:
-        return np.inf
-    wanted = expected.astype(np.float64).ravel()
-    size = np.maximum(np.linalg.norm(wanted), _SMALLEST_OUTPUT_SCALE * np.sqrt(wanted.size))
-    return float(np.linalg.norm(actual - wanted) / size)
+    actual = backend.active.mlp_engine(layers).forward(samples, "float32", None)
+    return relative_error(actual, expected)

@@ -71,7 +71,7 @@ def with_unsupported_operators(
             message += f": keep the outputs {others} only, with onnx.utils.extract_model"
     if not isinstance(refusal, UnknownOperator):
         message += f"; also, {refusal}"
-    return UnsupportedModelError(message)
+    return UnknownOperator(message)
 
 
 def _unsupported(model: onnx.ModelProto, outputs: list[str]) -> dict[str, str]:
