@@ -28,12 +28,12 @@ race: .venv/race/installed
 	@"$(RACE_ENV)/bin/tensortach" race $(ARGS)
 
 # After an edit: the fast linters, then as many tests as fit, those nearest to the edit first.
-QUICK_SECONDS ?= 40
+QUICK_SECONDS ?= 35
 quick: lint-fast build/dev/built
 	$(with_tools) pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder \
 		-m 'not timed and not downloads' --time-limit $(QUICK_SECONDS) $(ARGS)
 
-# Tests marked `timed` run after the others, one at a time. With ARGS, pytest gets only those.
+# Tests marked `timed` run after the others, one at a time. With ARGS, pytest runs once, serially.
 test: build
 	$(with_tools) ctest --test-dir build/dev --output-on-failure -j $(JOBS)
 	$(with_tools) python tests/check_extension.py build/dev/bindings
@@ -68,7 +68,8 @@ lint: lint-fast lint-types lint-c
 lint-fast: .venv/test/installed
 	$(with_tools) ruff check
 	$(with_tools) ruff format --check
-	$(with_tools) lint-imports --no-logo
+	@# By its path, since a parallel job may be reinstalling the package.
+	PYTHONPATH=python $(with_tools) lint-imports --no-logo
 	$(with_tools) python tests/check_includes.py
 	@$(with_tools) clang-format --dry-run --Werror $(C_FILES)
 

@@ -1,8 +1,14 @@
 """Errors that a user can fix. The command line prints them as one line and exits with 2."""
 
+from tensortach.base.text import printable
+
 
 class UserError(Exception):
     """An error whose message is one line that names the cause and, if there is one, the remedy."""
+
+    def __str__(self) -> str:
+        # Messages quote paths and names, and a traceback prints them on a terminal.
+        return "\n".join(map(printable, super().__str__().splitlines()))
 
 
 class InputError(UserError, ValueError):

@@ -65,7 +65,7 @@ def sweep_command(
         sweep.run(enable_profiling, show_progress=True)
     finally:
         if sweep.rows:
-            print_sweep(sweep.rows, sweep.path)
+            print_sweep(sweep.rows, sweep.saved_rows, sweep.path)
     for failure in sweep.failures:
         print("tensortach:", printable(failure), file=sys.stderr)
     if html:

@@ -12,7 +12,7 @@ from tensortach.results import units
 _HEADINGS = ("model", "batch", "precision", "epoch", "samples/s", "memory", "accuracy")
 
 
-def print_sweep(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+def print_sweep(rows: Sequence[Mapping[str, Any]], saved: int, path: Path) -> None:
     terminal, lines = Terminal(), []
     for row in rows:
         host = f" on {row['machine']}" if "machine" in row else ""
@@ -27,4 +27,4 @@ def print_sweep(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
         ]
         lines.append(Row(cells))
     terminal.table(Table(_HEADINGS, "lrrrrrr", lines))
-    terminal.say(f"Saved {counted(len(rows), 'row')} to {path}", wrap=False)
+    terminal.say(f"Saved {counted(saved, 'row')} to {path}", wrap=False)

@@ -75,3 +75,9 @@ def test_the_python_file_of_a_model_counts_as_an_input(tmp_path):
     (script := tmp_path / "net.py").touch()
     with pytest.raises(InputError, match="it is an input"):
         check_writable(script, [f"{script}:model"])
+
+
+def test_an_errors_message_spells_out_a_terminal_escape():
+    with pytest.raises(InputError, match=r"a\\x1b\[2J") as raised:
+        tt.MLP.load("a\x1b[2J.safetensors")
+    assert str(raised.value).isprintable()

@@ -78,6 +78,15 @@ def test_no_file_can_be_written_at_all(exit_status):
     assert "temporary" in message
 
 
+def test_a_sweep_on_a_full_disk_claims_no_saved_row(exit_status, monkeypatch, capsys):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    assert exit_status("sweep", "--model-size", "4x3") == 2
+    assert "Saved 0 rows" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("error", "ending"),
     [

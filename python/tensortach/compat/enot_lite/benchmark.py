@@ -8,6 +8,7 @@ from typing import Any
 from tensortach.base.checks import whole_number
 from tensortach.base.errors import InputError, UserError, one_line
 from tensortach.base.optional import is_instance
+from tensortach.base.text import printable
 from tensortach.compat.enot_lite.runners import (
     BUILT_IN,
     FACTORY,
@@ -158,7 +159,7 @@ class Benchmark:
         for name, *cells in rows:
             print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
         for name, reason in self._failures.items():
-            print(f"{name} failed: {reason}")
+            print(printable(f"{name} failed: {reason}"))
 
     def _has_model_for(self, name: str) -> bool:
         return name not in BUILT_IN or self._given[f"{_side_of(name)}_model"] is not None

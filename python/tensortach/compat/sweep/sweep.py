@@ -99,6 +99,7 @@ class Sweep:
         if scheduler is not None:
             check_scheduler(scheduler)
         self._scheduler = scheduler
+        self.saved_rows = 0
         # By the number of the case: its row, or why it has none.
         self._results: dict[int, Row | str] = {}
         self._machines: dict[str, Machine] = {}
@@ -178,6 +179,7 @@ class Sweep:
     def _save(self) -> None:
         if rows := self.rows:
             write_atomically(self.path, as_csv(rows).encode())
+            self.saved_rows = len(rows)
 
 
 def _listed(name: str, values: Iterable[Any]) -> list[Any]:
