@@ -9,7 +9,7 @@ typedef struct {
     const tach_kernels *kernels;
     tach_activation activation;
     const float *x;
-    const float *grad; /* NULL going forward */
+    const float *grad; /* NULL in the forward pass */
     float *y;
     size_t width;
 } activate_job;

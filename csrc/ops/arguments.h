@@ -1,11 +1,11 @@
-/* The checks of each operation's arguments, for the CPU and the GPU alike: they read no values.
- * `caller` opens the message. */
+/* Checks each operation's arguments. They read no tensor values, so the CPU and the GPU share them.
+ * An error message starts with `caller`. */
 #ifndef TACH_OPS_ARGUMENTS_H
 #define TACH_OPS_ARGUMENTS_H
 
 #include "ops/tensor.h"
 
-/* Gives the strides of a and b over y's axes. */
+/* Also writes the strides that broadcast a and b over y's axes. */
 tach_status tach_binary_arguments(const char *caller, tach_binary_op op, const tach_tensor *a,
                                   const tach_tensor *b, const tach_tensor *y,
                                   size_t (*strides)[TACH_MAX_RANK]);
@@ -13,7 +13,7 @@ tach_status tach_binary_arguments(const char *caller, tach_binary_op op, const t
 tach_status tach_reduce_arguments(const char *caller, tach_reduction op, const tach_tensor *x,
                                   const tach_tensor *y);
 
-/* Gives the strides of a and b over y's leading axes. */
+/* Also writes the strides that broadcast a and b over y's leading axes. */
 tach_status tach_matmul_arguments(const char *caller, const tach_tensor *a, const tach_tensor *b,
                                   const tach_tensor *y, size_t (*strides)[TACH_MAX_RANK]);
 
@@ -21,7 +21,7 @@ tach_status tach_linear_arguments(const char *caller, const tach_tensor *x,
                                   const tach_tensor *weight, const tach_tensor *bias,
                                   tach_activation activation, const tach_tensor *residual,
                                   const tach_tensor *y);
-/* The part of that which holds for packed weights too. */
+/* The subset of those checks that also applies to packed weights. */
 tach_status tach_linear_result_arguments(const char *caller, const tach_tensor *x, size_t outputs,
                                          tach_activation activation, const tach_tensor *residual,
                                          const tach_tensor *y);

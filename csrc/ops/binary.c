@@ -4,7 +4,7 @@
 #include "ops/region_names.h"
 #include "profiler/kernel_region.h"
 
-/* y is walked in runs along its last axis, once the axes that need no jump are merged. */
+/* Contiguous axes are merged first, and y is then processed in runs along its last axis. */
 typedef struct {
     const tach_kernels *kernels;
     tach_binary_op op;

@@ -15,7 +15,8 @@ struct tach_packed_linear {
     TACH_KERNEL_REGION("linear", 2 * (x)->size * tach_width(y),                                    \
                        ((x)->size + (y)->size + tach_width(x) * tach_width(y)) * sizeof(float))
 
-/* The residual follows the activation, so a tile can start from it only where there is none. */
+/* The residual is added after the activation, so a tile can add it only if there is no
+ * activation. */
 static const float *fused_residual(tach_activation activation, const tach_tensor *residual) {
     return residual && activation == TACH_IDENTITY ? residual->values : NULL;
 }
@@ -97,7 +98,7 @@ typedef struct {
     const input_norm *norm; /* or NULL */
 } packed_job;
 
-/* Rows are shared out in units of every ISA's tile. */
+/* Threads take rows in multiples of this, which every ISA's tile height divides. */
 #define SHARED_ROWS ((size_t)12)
 
 static void run_packed_rows(const void *argument, size_t first, size_t end, size_t thread) {

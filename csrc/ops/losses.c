@@ -22,7 +22,8 @@ typedef struct {
     double *block_losses;
 } entropy_job;
 
-/* One row's loss. It turns the row's `softmax` into its gradient, before the mean. */
+/* Returns one row's loss, and overwrites its `softmax` with its gradient, not yet divided by the
+ * row count. */
 static double finish_row(const entropy_job *job, size_t row, tach_softmax_sums sums,
                          float *softmax) {
     const float *logits = job->logits + row * job->classes;
@@ -35,7 +36,7 @@ static double finish_row(const entropy_job *job, size_t row, tach_softmax_sums s
     const float weight = job->kernels->elementwise->reduce_run(TACH_SUM, wanted, job->classes);
     double loss = 0;
     for (size_t c = 0; c < job->classes; c++) {
-        /* A class without weight adds nothing, even where its logit is minus infinity. */
+        /* A class with zero probability adds nothing, even if its logit is minus infinity. */
         if (wanted[c] != 0) loss += wanted[c] * (log_total + ((double)sums.peak - logits[c]));
         softmax[c] = softmax[c] * weight - wanted[c];
     }

@@ -1,11 +1,12 @@
-/* Reductions over any axes, as passes that each shorten one. */
+/* Reduces over any set of axes, with one pass for each group of adjacent ones. */
 #include "kernels/reduce.h"
 
 #include "core/allocator.h"
 #include "ops/arguments.h"
 #include "profiler/kernel_region.h"
 
-/* Takes the last run of axes where `shape` is not yet y's, and updates `shape` for that pass. */
+/* Plans a pass over the last group of axes where `shape` still differs from y's, and updates
+ * `shape`. */
 static void plan_pass(tach_reduce_job *pass, size_t *shape, const tach_tensor *y) {
     pass->outer = pass->length = pass->inner = 1;
     size_t axis = y->rank;

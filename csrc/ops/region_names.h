@@ -1,4 +1,4 @@
-/* What the profiler calls the operations that take a choice, on the CPU and the GPU. */
+/* The profiler's names for the operations that an enum selects, on the CPU and the GPU. */
 #ifndef TACH_OPS_REGION_NAMES_H
 #define TACH_OPS_REGION_NAMES_H
 

@@ -1,4 +1,4 @@
-/* The scratch memory of one eager operation: on the stack where that is enough. */
+/* The scratch memory of one eager operation. It is on the stack if it is small enough. */
 #ifndef TACH_OPS_SCRATCH_H
 #define TACH_OPS_SCRATCH_H
 
@@ -13,7 +13,8 @@ typedef struct {
     tach_lanes lanes;
 } tach_scratch;
 
-/* Finds `values` floats, a multiple of 16, for each thread that `work` is worth. */
+/* Chooses a thread count for `work`, and provides `values` floats, a multiple of 16, for each
+ * thread. */
 static inline tach_status tach_take_scratch(tach_scratch *scratch, size_t work, size_t values) {
     const size_t threads = tach_threads_for(work), bytes = values * sizeof(float);
     const bool fits = threads * bytes <= sizeof scratch->on_stack;

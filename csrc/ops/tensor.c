@@ -5,7 +5,7 @@
 
 #include "core/allocator.h"
 
-/* Beyond any memory, and small enough that no count of bytes overflows. */
+/* More than any machine holds, yet small enough that byte counts cannot overflow. */
 #define MAX_VALUES ((size_t)1 << 56)
 
 static tach_status lay_out(size_t rank, const size_t *shape, const size_t *strides,
@@ -16,10 +16,10 @@ static tach_status lay_out(size_t rank, const size_t *shape, const size_t *strid
     }
     if (rank > 0 && !shape) return TACH_FAIL(TACH_INVALID_ARGUMENT, "a tensor's shape is NULL");
     *tensor = (tach_tensor){.rank = rank, .size = 1, .row_major = true};
-    size_t room = 1; /* the size, were no axis empty */
+    size_t room = 1; /* the size, counting empty axes as 1 */
     for (size_t axis = rank; axis-- > 0;) {
         const size_t length = tach_max(shape[axis], 1);
-        /* The stride of a lone item means nothing, so it is given the plain one. */
+        /* The stride of an axis of length 1 is never used, so it is set to the row-major one. */
         const size_t stride = strides && length > 1 ? strides[axis] : room;
         if (length > MAX_VALUES / tach_max(room, stride)) {
             return TACH_FAIL(TACH_INVALID_ARGUMENT,
@@ -36,7 +36,7 @@ static tach_status lay_out(size_t rank, const size_t *shape, const size_t *strid
     return TACH_OK;
 }
 
-/* With no `values`, they follow the tensor in its block. */
+/* If `values` is NULL, they are allocated in the same block, after the struct. */
 static tach_status allocate(const tach_tensor *layout, float *values, tach_tensor **out) {
     const size_t header_bytes = tach_round_up(sizeof *layout, TACH_CACHE_LINE);
     const size_t value_bytes = values ? 0 : layout->size * sizeof(float);

@@ -1,4 +1,4 @@
-/* What a tensor holds, and the checks that the operations share. */
+/* The tensor struct, and the checks that the operations share. */
 #ifndef TACH_OPS_TENSOR_H
 #define TACH_OPS_TENSOR_H
 
@@ -18,8 +18,8 @@ struct tach_tensor {
     size_t strides[TACH_MAX_RANK];
 };
 
-/* Views that live on the stack. An operation writes only those that it takes as outputs. Unused
- * axes are left unset, since clearing them takes as long as a small operation does. */
+/* These make views on the stack. They cast away const, since an operation writes only its outputs.
+ * Unused axes are left unset, since clearing them takes as long as a small operation. */
 static inline tach_tensor tach_matrix_view(const float *values, size_t rows, size_t columns) {
     tach_tensor view;
     view.values = (float *)values;
@@ -56,11 +56,12 @@ typedef struct {
     char text[TACH_MAX_RANK * 22 + 3];
 } tach_shape_text;
 
-/* Such as "(2, 3)". */
+/* Formats a shape, as in "(2, 3)". */
 tach_shape_text tach_describe(size_t rank, const size_t *shape);
 #define TACH_SHAPE_OF(tensor) (tach_describe((tensor)->rank, (tensor)->shape).text)
 
-/* Each returns from the calling operation with a message that names it and the argument. */
+/* On failure, each macro returns from the calling operation with a message that names it and the
+ * argument. */
 #define TACH_CALLER __func__
 #define TACH_REQUIRE(condition, format, ...)                                                       \
     do {                                                                                           \
@@ -80,7 +81,7 @@ tach_shape_text tach_describe(size_t rank, const size_t *shape);
     TACH_REQUIRE(tach_has_shape(tensor, wanted_rank, wanted_shape),                                \
                  "%s has shape %s, but needs %s", #tensor, TACH_SHAPE_OF(tensor),                  \
                  tach_describe(wanted_rank, wanted_shape).text)
-/* Row-major too: in the shape of `other`, or with the given lengths. */
+/* These require a row-major tensor with the shape of `other`, or with the given lengths. */
 #define TACH_NEED_LIKE(tensor, other)                                                              \
     do {                                                                                           \
         TACH_NEED_ROW_MAJOR(tensor);                                                               \
@@ -106,20 +107,20 @@ static inline bool tach_has_shape(const tach_tensor *tensor, size_t rank, const 
     return true;
 }
 
-/* Whether the spans from first to last value meet. */
+/* Whether the two tensors' address ranges overlap. */
 bool tach_overlap(const tach_tensor *a, const tach_tensor *b);
 
-/* The strides that stretch all but the last `own_axes` of `tensor` over `rank` axes of `shape`;
- * false if it does not broadcast to them. */
+/* Computes the strides that broadcast `tensor`, without its last `own_axes` axes, to the `rank`
+ * axes of `shape`. Returns false if it cannot be broadcast. */
 bool tach_broadcast_strides(const tach_tensor *tensor, size_t own_axes, size_t rank,
                             const size_t *shape, size_t *strides);
 
-/* Joins the axes that none of `count` tensors needs a jump between, and drops those of length 1.
- * It rewrites their strides, and gives the rank of `merged`, which is at least 1. */
+/* Merges adjacent axes that are contiguous in all `count` tensors, and drops axes of length 1. It
+ * rewrites their strides, and returns the rank of `merged`, which is at least 1. */
 size_t tach_merge_axes(size_t rank, const size_t *shape, size_t count,
                        size_t (*strides)[TACH_MAX_RANK], size_t *merged);
 
-/* How far item `index` of a row-major walk over `shape` lies from the start. */
+/* Returns the offset of item `index`, counting in row-major order over `shape`. */
 static inline size_t tach_offset_of(size_t index, size_t rank, const size_t *shape,
                                     const size_t *strides) {
     size_t offset = 0;

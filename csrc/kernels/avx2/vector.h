@@ -48,7 +48,7 @@ TACH_INLINE vfloat v_load_first(const float *source, size_t count, vfloat others
     return _mm256_blendv_ps(others, _mm256_maskload_ps(source, (__m256i)wanted), (vfloat)wanted);
 }
 
-/* In pieces, because a masked store is microcoded on AMD before Zen 4. */
+/* Stores in pieces, because a masked store is microcoded on AMD before Zen 4. */
 TACH_INLINE void v_store_first(float *target, size_t count, vfloat v) {
     if (count == LANES) {
         v_store(target, v);

@@ -70,8 +70,8 @@ TACH_INLINE void v_store_bytes(char *target, vuint v) {
     memcpy(target, &bytes, LANES);
 }
 
-/* The sums wrap, so taking the shift off afterwards is exact. In assembly because GCC 12 copies
- * and spills the sums around the intrinsic. */
+/* The sums wrap modulo 2^32, so subtracting the input offset afterwards is exact. It is in assembly
+ * because GCC 12 copies and spills the sums around the intrinsic. */
 TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
 #ifdef __AVX512F__
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));

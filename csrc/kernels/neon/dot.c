@@ -1,4 +1,4 @@
-/* Compiled for CPUs with the dot product, which vector.h then uses. */
+/* This file is compiled with the dot-product extension, so vector.h uses that instruction. */
 #include "kernels/neon/vector.h"
 
 #include "kernels/simd/int8_dots.h"

@@ -1,4 +1,4 @@
-/* Vector operations with no intrinsics, for any CPU. Each ISA has these and those of
+/* Vector operations without intrinsics, for any CPU. Each ISA implements these and the ones in
  * lanes.h. */
 #ifndef TACH_KERNELS_PORTABLE_VECTOR_H
 #define TACH_KERNELS_PORTABLE_VECTOR_H
@@ -9,17 +9,18 @@
 #define FLOAT_TILE_VECTORS 4
 #define INT8_TILE_ROWS 2
 #define INT8_TILE_VECTORS 4
-/* What v_dot_bytes wants added to each input byte. */
+/* The offset that v_dot_bytes needs added to each input byte. */
 #define INT8_INPUT_SHIFT 0
-/* Where v_dot_bytes takes only inputs of 0 to 127, v_store_bytes writes each four as their sizes,
- * and then four bytes that are all ones for a negative one. Those flip the weight's bits, which
- * gives x * w - |x|, so a sum starts from the sizes of its row's negative inputs. */
+/* Set to 1 where v_dot_bytes takes only inputs of 0 to 127. v_store_bytes then writes each group of
+ * four inputs as four absolute values followed by four sign masks. XOR with the mask turns a weight
+ * w into -w - 1, so a negative input x contributes x * w - |x|. To cancel that, each sum starts
+ * from the sum of |x| over its row's negative inputs. */
 #define INT8_SIGNS_APART 0
 
 /* a * b + c, fused where the ISA can. */
 TACH_INLINE vfloat v_fma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 
-/* NaN where b is. */
+/* The maximum, or NaN where b is NaN. */
 TACH_INLINE vfloat v_max(vfloat a, vfloat b) { return v_if_less(b, a, a, b); }
 TACH_INLINE vfloat v_min(vfloat a, vfloat b) { return v_if_less(a, b, a, b); }
 
@@ -30,7 +31,7 @@ TACH_INLINE vfloat v_sqrt(vfloat v) {
     return v;
 }
 
-/* LANES finite halves. */
+/* Loads LANES finite float16 values. */
 TACH_INLINE vfloat v_load_half(const void *source) {
     /* GCC widens half a vector in four instructions, and a whole one in one. */
     typedef uint64_t vlong __attribute__((vector_size(LANES * 4)));
@@ -41,18 +42,18 @@ TACH_INLINE vfloat v_load_half(const void *source) {
     const vwide wide = __builtin_convertvector((vhalf)(vlong){halves, 0}, vwide);
     const vuint bits = (vuint)v_load(&wide) << 16, sign = bits & 0x80000000U;
     const vfloat normal = (vfloat)(((bits ^ sign) >> 3) + ((127U - 15U) << 23));
-    /* A subnormal half has no leading one: take off the one that it was just given. */
+    /* A subnormal float16 has no implicit leading 1, so subtract the one that was just added. */
     const vint excess = (vint)(normal - 0x1p-14f);
     return (vfloat)((vuint)(normal + (vfloat)(excess & (excess >> 31))) | sign);
 }
 
-/* Each lane's low byte. */
+/* Stores the low byte of each lane. */
 TACH_INLINE void v_store_bytes(char *target, vuint v) {
     for (size_t i = 0; i < LANES; i++) ((unsigned char *)target)[i] = (unsigned char)v[i];
 }
 
-/* Adds to each lane the products of its four input bytes and four weight bytes. The sums are
- * integers, held in a tile's floats. */
+/* Adds the dot product of four input bytes and four weight bytes to each lane. The sums are int32
+ * bits, stored in a tile's float vectors. */
 TACH_INLINE vfloat v_dot_bytes(vfloat sums, vuint inputs, vuint weights) {
     typedef int16_t vshort __attribute__((vector_size(LANES * 4)));
     typedef uint16_t vushort __attribute__((vector_size(LANES * 4)));

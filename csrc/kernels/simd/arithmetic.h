@@ -12,7 +12,7 @@ TACH_INLINE vfloat v_subtract(vfloat a, vfloat b) { return a - b; }
 TACH_INLINE vfloat v_multiply(vfloat a, vfloat b) { return a * b; }
 TACH_INLINE vfloat v_divide(vfloat a, vfloat b) { return a / b; }
 
-/* NaN where either is. */
+/* The maximum, or NaN where either input is NaN. */
 TACH_INLINE vfloat v_larger(vfloat a, vfloat b) {
     const vint a_is_nan = (vint)v_abs(a) > (vint)v_splat(INFINITY);
     return (vfloat)((vint)v_max(a, b) | a_is_nan);
@@ -30,7 +30,7 @@ static float reduce_run(tach_reduction op, const float *x, size_t count) {
     return v_sum_lanes(sum)[0];
 }
 
-/* Rows are folded a few at a time, in a register, and each such group is then folded into y. */
+/* Reduces groups of rows in a register, and then combines each group's result into y. */
 TACH_INLINE void fold_rows(vfloat (*op)(vfloat, vfloat), float neutral, const float *x,
                            size_t stride, size_t rows, size_t columns, float *y) {
     const size_t group = 16;

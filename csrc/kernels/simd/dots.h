@@ -1,5 +1,5 @@
-/* The product of a layer too narrow to fill a vector with outputs. Vectors run along the inputs
- * instead, and each output is a sum across lanes. */
+/* The matrix product for a layer with too few outputs to fill a vector. It vectorizes along the
+ * inputs instead, and sums across lanes for each output. */
 #ifndef TACH_KERNELS_SIMD_DOTS_H
 #define TACH_KERNELS_SIMD_DOTS_H
 
@@ -8,7 +8,7 @@
 #define DOT_ROWS ((size_t)3)
 #define DOT_COLUMNS ((size_t)4)
 
-/* Halves the lanes of a and of b, and gives them in turn. */
+/* Adds the two halves of a, and those of b, and interleaves the results. */
 TACH_INLINE vfloat v_fold_pair(vfloat a, vfloat b) { return v_zip_low(a, b) + v_zip_high(a, b); }
 
 /* The sums of four vectors, in the first four lanes. */

@@ -1,4 +1,4 @@
-/* Gathers an ISA's tach_elementwise_kernels. */
+/* Defines the initializer of an ISA's tach_elementwise_kernels. */
 #ifndef TACH_KERNELS_SIMD_ELEMENTWISE_H
 #define TACH_KERNELS_SIMD_ELEMENTWISE_H
 

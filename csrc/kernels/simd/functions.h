@@ -1,4 +1,4 @@
-/* The activation functions of a vector. NaN in gives NaN out. */
+/* The activation functions, on one vector. A NaN input gives a NaN output. */
 #ifndef TACH_KERNELS_SIMD_FUNCTIONS_H
 #define TACH_KERNELS_SIMD_FUNCTIONS_H
 
@@ -12,11 +12,11 @@ typedef struct {
 
 /* Splits exp(x) * 2^shift, whose power must be a normal number. */
 TACH_INLINE v_exp_parts v_split_shifted_exp(vfloat x, vfloat shift) {
-    /* The exponent's bias rides along, so a shift turns the rounded value into 2^n. */
+    /* Adding the exponent bias here lets a left shift turn the rounded value into 2^n. */
     const vfloat rounder = shift + (TACH_ROUNDER + 127.0f);
     const vfloat rounded = v_fma(x, v_splat(1.44269504f), rounder);
     const vfloat n = rounded - rounder;
-    /* ln 2 in two parts, the first short enough that its product with n is exact. */
+    /* ln 2 is split in two, and the first part has so few bits that its product with n is exact. */
     const vfloat r = v_fma(n, v_splat(-1.42860682e-6f), v_fma(n, v_splat(-0x1.62e4p-1f), x));
     /* Taylor's series to r^7, within 1e-8 for |r| <= ln 2 / 2, in pairs for a shorter chain. */
     const vfloat square = r * r;
@@ -27,17 +27,17 @@ TACH_INLINE v_exp_parts v_split_shifted_exp(vfloat x, vfloat shift) {
     return (v_exp_parts){(vfloat)((vuint)rounded << 23), v_fma(higher, square, r)};
 }
 
-/* For x in [-87, 87]. */
+/* Splits exp(x), for x in [-87, 87]. */
 TACH_INLINE v_exp_parts v_split_exp(vfloat x) { return v_split_shifted_exp(x, v_splat(0.0f)); }
 
-/* For x <= 0. Results that would be subnormal, and so slow, are zero. */
+/* exp(x) for x <= 0. Results that would be subnormal, which is slow, are flushed to zero. */
 TACH_INLINE vfloat v_exp_nonpositive(vfloat x) {
     const vfloat lowest = v_splat(-87.0f);
     const v_exp_parts parts = v_split_exp(v_max(lowest, x));
     return v_if_less(x, lowest, v_splat(0.0f), parts.power * (parts.rest + 1.0f));
 }
 
-/* exp(x) - 1 for x <= 0, which keeps its digits near zero. */
+/* exp(x) - 1 for x <= 0, without cancellation near zero. */
 TACH_INLINE vfloat v_expm1_nonpositive(vfloat x) {
     const v_exp_parts parts = v_split_exp(v_max(v_splat(-40.0f), x));
     return v_fma(parts.power, parts.rest, parts.power - 1.0f);
@@ -88,7 +88,8 @@ TACH_INLINE vfloat v_rational_tanh(vfloat x) {
 #define FOR_EACH_IN_STEP(...)                                                                      \
     TACH_UNROLL for (size_t v = 0; v < vectors; v++) { __VA_ARGS__; }
 
-/* Coefficients start from the highest power. */
+/* Evaluates a polynomial on each vector by Horner's rule. Coefficients start from the highest
+ * power. */
 TACH_INLINE void polynomials(const vfloat *x, const float *coefficients, size_t count, vfloat *y,
                              size_t vectors) {
     FOR_EACH_IN_STEP(y[v] = v_splat(coefficients[0]))
@@ -97,9 +98,9 @@ TACH_INLINE void polynomials(const vfloat *x, const float *coefficients, size_t 
     }
 }
 
-/* The normal distribution's cumulative function, without a division. Its tail is 2^p(|x|) within
- * 2e-8 / max(1, |x|), where p is a minimax fit that falls for ever. A second fit gives 2^r for
- * |r| <= 1/2, within 1e-7 of its value. */
+/* The normal CDF, without a division. Its tail is 2^p(|x|) within 2e-8 / max(1, |x|), where p is a
+ * minimax polynomial that decreases for all |x|. A second polynomial gives 2^r for |r| <= 1/2, with
+ * a relative error of 1e-7. */
 TACH_INLINE void normal_cdfs(const vfloat *x, vfloat *y, size_t vectors) {
     static const float log_tail[] = {-2.33507712e-6f, 3.37394763e-5f, -1.61302424e-4f,
                                      -1.91680765e-4f, 7.12683214e-3f, -5.25335875e-2f,

@@ -1,5 +1,5 @@
-/* dots.h at int8. A row is read once for all its few outputs, so it is quantized on the way, and
- * its bytes are never stored. */
+/* The int8 version of dots.h. Each row is read once for all of its few outputs, so it is quantized
+ * in registers and never stored. */
 #ifndef TACH_KERNELS_SIMD_INT8_DOTS_H
 #define TACH_KERNELS_SIMD_INT8_DOTS_H
 
@@ -14,8 +14,8 @@ TACH_INLINE vuint v_negate_bytes(vuint bytes, vubyte signs) {
     return (vuint)(((vubyte)bytes ^ signs) - signs);
 }
 
-/* In each lane, the integers of four inputs that are a panel's width apart. Of `x`, only the first
- * `count` values exist. */
+/* Quantizes four inputs, TACH_PANEL_COLUMNS apart, into the four bytes of each lane. Only the first
+ * `count` values of `x` are read. */
 TACH_INLINE vuint quantize_words(const float *x, size_t first, size_t count, vfloat inverse) {
     const vfloat zero = v_splat(0.0f);
     vuint words = {0};
@@ -45,7 +45,7 @@ TACH_INLINE void add_int8_line(const tach_block *block, const float *x, size_t f
 
 TACH_INLINE void int8_dot_row(const tach_block *block, size_t row, size_t columns) {
     const float *x = (const float *)(block->x + row * block->x_stride_bytes);
-    const vfloat peak = peak_of(x, block->steps), inverse = 127.0f / peak;
+    const vfloat peak = max_abs(x, block->steps), inverse = 127.0f / peak;
     vfloat sums[TACH_INT8_DOT_COLUMNS];
     TACH_UNROLL for (size_t c = 0; c < columns; c++) sums[c] = v_splat(0.0f);
     size_t i = 0;
@@ -59,7 +59,7 @@ TACH_INLINE void int8_dot_row(const tach_block *block, size_t row, size_t column
         vuint total = (vuint)sums[c];
         V_FOLD(total, total + (vuint)other)
         const int32_t sum = (int32_t)(total[0] - (uint32_t)header->sum[c] * INT8_INPUT_SHIFT);
-        /* In the order of `dequantize`. */
+        /* The same order of operations as `dequantize`, so the results are identical. */
         float value = (float)sum * header->scale[c] * scale_for(peak[0]) + header->bias[c];
         if (block->addend) value += block->addend[row * block->addend_stride + c];
         block->y[row * block->y_stride + c] =

@@ -10,8 +10,8 @@ typedef struct {
     vfloat inverse_deviation;
 } row_moments;
 
-/* Takes two passes, so that a large mean does not swallow the variance. Unless `centers`, the mean
- * counts as zero. */
+/* Takes two passes, so that a large mean causes no cancellation in the variance. If `centers` is
+ * false, the mean is taken as zero. */
 TACH_INLINE void find_moments(const float *x, size_t stride, size_t rows, size_t count, float eps,
                               bool centers, row_moments *moments) {
     vfloat anchor[INTERLEAVED_ROWS], sum[INTERLEAVED_ROWS], squares[INTERLEAVED_ROWS];

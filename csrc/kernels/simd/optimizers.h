@@ -4,8 +4,9 @@
 
 #include "kernels/elementwise.h"
 
-/* Where a gradient stays zero, what decays toward zero would end among the slow subnormals. */
-TACH_INLINE vfloat v_settled(vfloat v) {
+/* Flushes tiny values to zero. Where a gradient stays zero, they would decay into subnormals, which
+ * are slow. */
+TACH_INLINE vfloat v_flush_tiny(vfloat v) {
     return v_if_less(v_abs(v), v_splat(0x1p-110f), v_splat(0.0f), v);
 }
 
@@ -13,15 +14,15 @@ static void adamw(tach_adamw_factors factors, float *parameter, const float *gra
                   float *square, size_t count) {
     FOR_EACH_VECTOR(count, {
         const vfloat g = V_GET(grad), old_mean = V_GET(mean);
-        const vfloat m = v_settled(v_fma(g - old_mean, v_splat(factors.mean_rate), old_mean));
+        const vfloat m = v_flush_tiny(v_fma(g - old_mean, v_splat(factors.mean_rate), old_mean));
         const vfloat s =
-            v_settled(v_fma(g * factors.square_rate, g, V_GET(square) * factors.square_kept));
-        const vfloat spread =
+            v_flush_tiny(v_fma(g * factors.square_rate, g, V_GET(square) * factors.square_kept));
+        const vfloat denominator =
             v_fma(v_sqrt(s), v_splat(factors.root_correction), v_splat(factors.eps));
         V_PUT(mean, m);
         V_PUT(square, s);
-        V_PUT(parameter,
-              v_settled(V_GET(parameter) * factors.weight_kept - factors.step_size * m / spread));
+        V_PUT(parameter, v_flush_tiny(V_GET(parameter) * factors.weight_kept -
+                                      factors.step_size * m / denominator));
     });
 }
 
@@ -34,10 +35,10 @@ static void sgd(tach_sgd_step step, float *parameter, const float *grad, float *
         const vfloat old = V_GET(parameter);
         vfloat change = v_fma(old, decay, V_GET(grad));
         if (velocity) {
-            change = v_settled(v_fma(V_GET(velocity), momentum, change));
+            change = v_flush_tiny(v_fma(V_GET(velocity), momentum, change));
             V_PUT(velocity, change);
         }
-        V_PUT(parameter, v_settled(v_fma(change, rate, old)));
+        V_PUT(parameter, v_flush_tiny(v_fma(change, rate, old)));
     });
 }
 

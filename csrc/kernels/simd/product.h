@@ -1,4 +1,5 @@
-/* The tiled and the one-row kernel: each picks the tile that fits what is left of its block. */
+/* The tiled and the single-row matrix product. Each picks the tile size that fits the rest of its
+ * block. */
 #ifndef TACH_KERNELS_SIMD_PRODUCT_H
 #define TACH_KERNELS_SIMD_PRODUCT_H
 
@@ -6,7 +7,8 @@
 #include "kernels/simd/tile.h"
 
 #define STRIP_VECTORS ((size_t)4)
-/* The results of so few rows are in cache, and so few steps leave no time to fetch them. */
+/* Results are prefetched only above these sizes. With fewer rows they are already in cache, and
+ * with fewer steps a prefetch would not finish in time. */
 #define FEW_ROWS ((size_t)64)
 #define FEW_STEPS ((size_t)64)
 #define STREAMED_VECTORS ((size_t)4)
@@ -46,8 +48,8 @@ TACH_INLINE void activate_stored(tach_precision precision, const tach_block *blo
     }
 }
 
-/* The rows of the next tile, with `left` to go. A last tile of very few rows would wait for its
- * weights, so the one before shares with it. */
+/* Returns the next tile's row count, with `left` rows to go. A last tile of very few rows would be
+ * limited by loading weights, so the last two tiles split their rows evenly. */
 TACH_INLINE size_t next_tile_rows(size_t left, size_t tile_rows) {
     if (left <= tile_rows) return left;
     return left - tile_rows <= tile_rows / 3 ? tach_divide_up(left, 2) : tile_rows;
@@ -74,10 +76,10 @@ TACH_INLINE void run_tile_column(tach_precision precision, size_t tile_rows, siz
     }
 }
 
-/* The first tiles of a column fetch the next block's panels. With nothing left to ask for, a tile
- * asks for what it is reading anyway. */
-TACH_INLINE const char *share_of_upcoming(tile_shape shape, const tach_block *block, size_t tile,
-                                          size_t column) {
+/* Returns what a tile should prefetch. The first tiles of a column each take a part of the next
+ * block's panels. The others prefetch what they are reading anyway. */
+TACH_INLINE const char *prefetch_target(tile_shape shape, const tach_block *block, size_t tile,
+                                        size_t column) {
     const size_t first = column / TACH_PANEL_COLUMNS, turn = tile / TILES_TO_FETCH_A_PANEL;
     if (first + turn >= block->upcoming_panels || turn >= shape.vectors / PANEL_VECTORS) {
         return block->weights + first * block->panel_bytes;
@@ -87,9 +89,9 @@ TACH_INLINE const char *share_of_upcoming(tile_shape shape, const tach_block *bl
            tile % TILES_TO_FETCH_A_PANEL * share;
 }
 
-/* The tile's addend, or else its place in y, so that its end does not wait for memory. */
-TACH_INLINE void fetch_results(tile_shape shape, const tach_block *block, size_t row,
-                               size_t column) {
+/* Prefetches the tile's addend, or else its part of y, so that its final stores do not stall. */
+TACH_INLINE void prefetch_results(tile_shape shape, const tach_block *block, size_t row,
+                                  size_t column) {
     const size_t stride = block->addend ? block->addend_stride : block->y_stride;
     const float *first = (block->addend ? block->addend : block->y) + row * stride + column;
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++, first += stride) {
@@ -109,9 +111,9 @@ TACH_INLINE void run_main_tile(tach_precision precision, size_t rows, size_t vec
                                const tach_block *block, size_t row, size_t column) {
     tile_shape shape = shape_of_tile(precision, rows, vectors);
     shape.is_main = true;
-    const char *upcoming = share_of_upcoming(shape, block, row / rows, column);
+    const char *upcoming = prefetch_target(shape, block, row / rows, column);
     if (block->rows > FEW_ROWS && block->steps > FEW_STEPS)
-        fetch_results(shape, block, row, column);
+        prefetch_results(shape, block, row, column);
     if (precision == TACH_INT8 && INT8_SIGNS_APART && are_unsigned(block->quantized + row, rows)) {
         shape.is_unsigned = true;
         run_tile(shape, block, row, column, upcoming);
@@ -130,8 +132,8 @@ TACH_INLINE size_t main_rows(size_t rows, size_t tile_rows) {
     return rows - left - (rows > tile_rows && left > 0 && left <= tile_rows / 3 ? tile_rows : 0);
 }
 
-/* Every tile should hold eight sums or more: so a single vector gets more rows, and where an
- * ISA's tile is narrow, a block of two rows gets the strip's whole width. */
+/* A tile needs eight or more accumulators to hide latency. So a tile of one vector gets more rows,
+ * and on an ISA with narrow tiles a block of two rows takes the strip's whole width. */
 TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t tile_vectors,
                            main_tiles *run_main, const tach_block *block) {
     if (tile_vectors < STRIP_VECTORS && precision != TACH_INT8 && block->rows == 2 &&
@@ -166,13 +168,14 @@ TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t ti
     if (!activates_tiles) activate_stored(precision, block, 0, block->rows, 0, block->columns);
 }
 
-/* Two multiply-adds start each cycle and take four, so a row wants eight sums under way. */
+/* Two multiply-adds can start each cycle and each takes four, so a row needs eight independent
+ * sums. */
 TACH_INLINE size_t splits_for(size_t vectors) {
     return vectors >= 6 ? 1 : vectors >= 3 ? 2 : 8 / vectors;
 }
 
-/* L2 gives a cache line a cycle at best. Four sums of a whole line each take just that, and
- * measure 7% faster than eight, whose loads overtake the prefetcher. */
+/* L2 delivers at most one cache line per cycle. Four accumulators of a whole line each match that
+ * rate, and measure 7% faster than eight, whose loads outrun the prefetcher. */
 TACH_INLINE bool streams_whole_lines(tach_precision precision, const tach_block *block) {
     const size_t steps_in_l1 = ((size_t)32 << 10) / (STREAMED_VECTORS * TACH_CACHE_LINE);
     return sizeof(vfloat) == TACH_CACHE_LINE && precision == TACH_FLOAT32 &&
@@ -216,8 +219,8 @@ TACH_INLINE tach_block block_of_row(const tach_packed *weights, const float *x, 
                         .activation = activation};
 }
 
-/* A layer of one or two vectors. With few inputs, joining many splits would cost more than they
- * save. */
+/* Runs a layer whose outputs fit one or two vectors. With few inputs, adding up many partial sums
+ * would cost more than they save. */
 TACH_INLINE void run_narrow_row(tach_precision precision, size_t vectors, const tach_block *block) {
     if (block->steps <= SHORT_ROW_STEPS) {
         run_tile((tile_shape){precision, 1, vectors, 2, .packed = true}, block, 0, 0, NULL);
@@ -250,7 +253,8 @@ TACH_INLINE void run_narrow_row(tach_precision precision, size_t vectors, const 
         statement;                                                                                 \
     }
 
-/* Narrow layers have functions of their own, which are short enough to save no registers. */
+/* Narrow layers get separate functions, which are short enough that they need not save
+ * registers. */
 #define DEFINE_FLOAT_KERNELS(name, precision)                                                      \
     DEFINE_WHOLE_ROW(name##_one_vector, run_narrow_row(precision, 1, &block))                      \
     DEFINE_WHOLE_ROW(name##_two_vectors, run_narrow_row(precision, 2, &block))                     \

@@ -1,4 +1,4 @@
-/* A row of floats to the bytes that v_dot_bytes takes. */
+/* Quantizes a row of floats to the bytes that v_dot_bytes takes. */
 #ifndef TACH_KERNELS_SIMD_QUANTIZE_H
 #define TACH_KERNELS_SIMD_QUANTIZE_H
 
@@ -7,9 +7,9 @@
 #include "kernels/simd/reduce.h"
 #include "kernels/table.h"
 
-/* The largest size in a row, in every lane. Compared as integers, NaN is the largest of all, so it
- * is never lost. Four vectors at a time keep the chain of comparisons short. */
-TACH_INLINE vfloat peak_of(const float *x, size_t count) {
+/* Returns a row's largest absolute value, in every lane. Values are compared as integers, so NaN is
+ * the largest and propagates. Taking four vectors at a time shortens the dependency chain. */
+TACH_INLINE vfloat max_abs(const float *x, size_t count) {
     vint peaks = (vint)v_splat(TACH_SMALLEST_PEAK);
     for (; count >= 4 * LANES; count -= 4 * LANES, x += 4 * LANES) {
         vint sizes[4];
@@ -23,12 +23,13 @@ TACH_INLINE vfloat peak_of(const float *x, size_t count) {
 
 TACH_INLINE float scale_for(float peak) { return isfinite(peak) ? peak / 127.0f : NAN; }
 
-/* The nearest integer, plus the ISA's shift, is in each lane's low byte. */
+/* Leaves the nearest integer, plus INT8_INPUT_SHIFT, in each lane's low byte. */
 TACH_INLINE vuint v_rounded(vfloat scaled) {
     return (vuint)(scaled + (TACH_ROUNDER + INT8_INPUT_SHIFT));
 }
 
-/* Stores the integers of the vector at input `i`, and returns the sizes of the negative ones. */
+/* Stores the quantized vector at input `i`. Returns abs(q) in the negative lanes, and 0 in the
+ * others. */
 TACH_INLINE vuint store_rounded(char *bytes, size_t i, vfloat scaled) {
     const vuint rounded = v_rounded(scaled);
     v_store_bytes(bytes + (INT8_SIGNS_APART ? 2 * i : i), rounded);
@@ -36,7 +37,7 @@ TACH_INLINE vuint store_rounded(char *bytes, size_t i, vfloat scaled) {
 }
 
 static tach_quantized_row quantize(const float *x, size_t count, char *bytes) {
-    const vfloat peak = peak_of(x, count), inverse = 127.0f / peak;
+    const vfloat peak = max_abs(x, count), inverse = 127.0f / peak;
     vuint negative_sizes = {0};
     FOR_EACH_VECTOR(count, negative_sizes += store_rounded(bytes, i, V_GET(x) * inverse));
     V_FOLD(negative_sizes, negative_sizes + (vuint)other)

@@ -1,4 +1,4 @@
-/* Copies of a matrix in the order that the product kernels read. */
+/* Copies a matrix into the layouts that the product kernels read. */
 #ifndef TACH_KERNELS_SIMD_REARRANGE_H
 #define TACH_KERNELS_SIMD_REARRANGE_H
 

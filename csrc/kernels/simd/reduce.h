@@ -1,17 +1,17 @@
-/* Work across lanes. A reduction leaves its result in every lane. */
+/* Reductions and transposition across lanes. A reduction leaves its result in every lane. */
 #ifndef TACH_KERNELS_SIMD_REDUCE_H
 #define TACH_KERNELS_SIMD_REDUCE_H
 
-/* A row's reductions are one long chain, so several rows go side by side. FOR_EACH_ROW runs its
- * body for each `r` below the constant `rows`. */
+/* A row's reduction is one long dependency chain, so several rows are interleaved. FOR_EACH_ROW
+ * runs its body for each `r` below the constant `rows`. */
 #define INTERLEAVED_ROWS ((size_t)4)
 #define FOR_EACH_ROW(...)                                                                          \
     do {                                                                                           \
         TACH_UNROLL for (size_t r = 0; r < rows; r++) { __VA_ARGS__; }                             \
     } while (0)
 
-/* Where only the first `count` lanes matter, folds that would bring in the others are skipped, and
- * the result is in those lanes alone. */
+/* Reduces the first `count` lanes, skipping the steps that would only bring in the others. The
+ * result is valid in those lanes alone. */
 #define V_FOLD_FIRST(v, count, combined)                                                           \
     TACH_UNROLL for (size_t level = 4; level > 0; level--) {                                       \
         const size_t distance = (size_t)1 << (level - 1);                                          \
@@ -32,7 +32,7 @@ TACH_INLINE vint v_max_int_lanes(vint v) {
     return v;
 }
 
-/* Zipping each line with the one half a square below, log2(LANES) times, transposes the square. */
+/* Transposes LANES vectors, by interleaving row r with row r + LANES / 2, log2(LANES) times. */
 TACH_INLINE void v_transpose(vfloat lines[LANES]) {
     vfloat zipped[LANES];
     TACH_UNROLL for (int turn = 0; turn < __builtin_ctz(LANES); turn++) {

@@ -35,8 +35,8 @@ TACH_INLINE void softmax_rows(const float *x, float *y, size_t rows, size_t colu
     if (sums) FOR_EACH_ROW(sums[r] = (tach_softmax_sums){peak[r][0], total[r][0]});
 }
 
-/* LANES rows of at most LANES columns, transposed so that no lane is idle. The total is taken in
- * v_sum_lanes's order, so a row gets the bits that softmax_rows gives it. */
+/* Softmax of LANES rows of at most LANES columns, transposed so that no lane is idle. It sums in
+ * the same order as v_sum_lanes, so its results are identical to those of softmax_rows. */
 TACH_INLINE void softmax_square(const float *x, float *y, size_t columns, size_t stride,
                                 tach_softmax_sums *sums) {
     vfloat lines[LANES], totals[LANES];
@@ -59,7 +59,7 @@ TACH_INLINE void softmax_square(const float *x, float *y, size_t columns, size_t
     for (size_t r = 0; sums && r < LANES; r++) sums[r] = (tach_softmax_sums){peak[r], totals[0][r]};
 }
 
-/* Returns the rows that it did: all but the last few. */
+/* Processes whole groups of rows, and returns how many rows that was. */
 __attribute__((noinline)) static size_t softmax_groups(const float *x, float *y, size_t rows,
                                                        size_t columns, size_t stride,
                                                        tach_softmax_sums *sums) {

@@ -9,15 +9,15 @@
 
 #define MAX_TILE_ROWS 8
 #define MAX_TILE_VECTORS 8
-/* With each step, a main tile asks for a quarter of a step of the next block. */
+/* At each step, a main tile prefetches a quarter of a step of the next block. */
 #define TILES_TO_FETCH_A_PANEL ((size_t)4)
 
-/* Constant at each place where a tile is inlined. */
+/* A tile's parameters, which are compile-time constants wherever it is inlined. */
 typedef struct {
     tach_precision precision;
     size_t rows;
     size_t vectors;
-    /* Independent sums that a single row is split into; 1 for several rows. */
+    /* The number of partial sums that a single row is split into. It is 1 for several rows. */
     size_t splits;
     /* Weights and inputs are known to be packed, so their steps are constant distances apart. */
     bool packed;
@@ -29,11 +29,12 @@ typedef struct {
     bool reads_runs;
 } tile_shape;
 
-/* Sums by row, or by split. At int8 they hold integers until `dequantize`. */
+/* A tile's accumulators, by row or by partial sum. At int8 they hold integers until
+ * `dequantize`. */
 typedef vfloat tile_sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
 
-/* Up to eight places, a stride apart. An x86 address can scale a register by 2 or 4, so the odd
- * multiples of the stride reach them all. */
+/* Up to eight addresses, a stride apart. An x86 address can scale a register by 2 or 4, so
+ * registers for the odd multiples of the stride are enough to reach them all. */
 typedef struct {
     const char *first;
     size_t odd_strides[4];
@@ -43,15 +44,16 @@ TACH_INLINE strided strided_from(const char *first, size_t stride) {
     return (strided){first, {stride, 3 * stride, 5 * stride, 7 * stride}};
 }
 
-TACH_INLINE const char *place(const strided *places, size_t index) {
+TACH_INLINE const char *address_at(const strided *places, size_t index) {
     if (index == 0) return places->first;
     const int doublings = __builtin_ctzl(index);
     return places->first + (places->odd_strides[index >> doublings >> 1] << doublings);
 }
 
-/* Left alone, GCC gives each multiple a register, runs out, and keeps some in vector registers,
- * whose reads take the turns of multiply-adds. So it is told that all of them may have changed. */
-TACH_INLINE void keep_as_they_are(strided *places, size_t count) {
+/* Tells GCC that these values may have changed, so that it keeps just them in registers. Otherwise
+ * it gives each multiple of the stride a register, runs out, and spills to vector registers, whose
+ * reads compete with the multiply-adds. */
+TACH_INLINE void pin_in_registers(strided *places, size_t count) {
 #ifdef __x86_64__
     __asm__("" : "+r"(places->first));
     TACH_UNROLL for (size_t i = 0; i < count / 2; i++) __asm__("" : "+r"(places->odd_strides[i]));
@@ -69,8 +71,8 @@ TACH_INLINE vfloat header_vector(const tach_block *block, const char *headers, s
                   v % PANEL_VECTORS * sizeof(vfloat));
 }
 
-TACH_INLINE vfloat first_sum(tile_shape shape, const tach_block *block, const char *headers,
-                             size_t row, size_t v) {
+TACH_INLINE vfloat initial_sum(tile_shape shape, const tach_block *block, const char *headers,
+                               size_t row, size_t v) {
     if (shape.precision != TACH_INT8) {
         return header_vector(block, headers, v, offsetof(tach_panel_header, bias));
     }
@@ -79,8 +81,8 @@ TACH_INLINE vfloat first_sum(tile_shape shape, const tach_block *block, const ch
     return (vfloat)(sum * (uint32_t)-INT8_INPUT_SHIFT);
 }
 
-/* Where a tile reads its next step. A copy of the block's fields, so that they stay in registers.
- */
+/* The addresses of a tile's next step. It copies the block's fields so that they stay in
+ * registers. */
 typedef struct {
     strided panels;
     size_t step_bytes;
@@ -92,17 +94,17 @@ typedef struct {
 TACH_INLINE void add_step(tile_shape shape, tile_cursor *at, vfloat (*sums)[MAX_TILE_VECTORS]) {
     vfloat weights[MAX_TILE_VECTORS];
     TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-        const char *panel = place(&at->panels, v / PANEL_VECTORS);
+        const char *panel = address_at(&at->panels, v / PANEL_VECTORS);
         weights[v] = shape.precision == TACH_FLOAT16
                          ? v_load_half(panel + v % PANEL_VECTORS * LANES * 2)
                          : v_load(panel + v % PANEL_VECTORS * LANES * 4);
 #ifdef __AVX__
-        /* Or else GCC loads them again for each of two or three rows. */
+        /* Without this, GCC reloads the weights for each of two or three rows. */
         if (shape.rows > 1) __asm__("" : "+v"(weights[v]));
 #endif
     }
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
-        const char *x = place(&at->rows, r);
+        const char *x = address_at(&at->rows, r);
         const vfloat input = v_splat_bits(x);
         const bool flips = shape.precision == TACH_INT8 && INT8_SIGNS_APART && !shape.is_unsigned;
         const vuint signs = flips ? (vuint)v_splat_bits(x + TACH_INT8_STEP_INPUTS) : (vuint){0};
@@ -133,8 +135,8 @@ TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char
                 upcoming += tach_step_bytes(shape.precision) / TILES_TO_FETCH_A_PANEL;
             }
             if (shape.rows > 1) {
-                keep_as_they_are(&at.panels, tach_divide_up(shape.vectors, PANEL_VECTORS));
-                keep_as_they_are(&at.rows, shape.rows);
+                pin_in_registers(&at.panels, tach_divide_up(shape.vectors, PANEL_VECTORS));
+                pin_in_registers(&at.rows, shape.rows);
             }
             TACH_UNROLL for (size_t s = 0; s < shape.splits; s++) add_step(shape, &at, sums + s);
         }
@@ -142,7 +144,7 @@ TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char
         at.rows.first = x += block->x_run_bytes;
     }
     for (size_t left = block->steps % shape.splits; left > 0; left--) add_step(shape, &at, sums);
-    /* Joins the splits as a tree, from its leaves. */
+    /* Adds up the partial sums pairwise. */
     TACH_UNROLL for (size_t s = shape.splits - 1; s > 0; s--) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
             vfloat *sum = &sums[s & (s - 1)][v];
@@ -152,7 +154,7 @@ TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char
     }
 }
 
-/* Not fused, so that every ISA gives the same bits. */
+/* It uses no fused multiply-add, so that every ISA gives identical results. */
 TACH_INLINE vfloat dequantize(const tach_block *block, const char *headers, size_t v, vfloat sum,
                               float row_scale) {
     const vfloat scale = header_vector(block, headers, v, offsetof(tach_panel_header, scale));
@@ -160,8 +162,8 @@ TACH_INLINE vfloat dequantize(const tach_block *block, const char *headers, size
     return __builtin_convertvector((vint)sum, vfloat) * scale * row_scale + bias;
 }
 
-/* The tile of `block` at that row and column. It applies ReLU; other activations need more
- * registers than a tile leaves, so the caller applies them to the stored tile. */
+/* Computes the tile of `block` at that row and column. It applies ReLU itself. Other activations
+ * need more registers than a tile leaves, so the caller applies them to the stored tile. */
 TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row, size_t column,
                           const char *upcoming) {
     const char *headers = block->headers + column / TACH_PANEL_COLUMNS * block->header_stride_bytes;
@@ -173,7 +175,7 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
     tile_sums sums;
     TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
         TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) {
-            sums[r][v] = first_sum(shape, block, headers, row + r, v);
+            sums[r][v] = initial_sum(shape, block, headers, row + r, v);
         }
     }
     add_steps(shape, block, panels, block->x + row * block->x_stride_bytes, upcoming, sums);
@@ -187,7 +189,7 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
         }
     }
     if (block->addend) {
-        /* Added last, so that a large addend does not round each product away. */
+        /* Added last, so that a large addend does not cost the products their precision. */
         const float *addend = block->addend + row * block->addend_stride + column;
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++, addend += block->addend_stride) {
             TACH_UNROLL for (size_t v = 0; v < last; v++) sums[r][v] += v_load(addend + v * LANES);

@@ -9,8 +9,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Tile sizes are arguments, and constant only once inlined: then the loops unroll into registers.
- */
+/* Tile sizes are arguments that become constants after inlining. The loops then unroll, and their
+ * arrays stay in registers. */
 #define TACH_INLINE static inline __attribute__((always_inline))
 #if !defined(TACH_UNROLL) && defined(__clang__)
 #define TACH_UNROLL _Pragma("clang loop unroll(full)")
@@ -22,7 +22,7 @@ typedef float vfloat __attribute__((vector_size(LANES * 4)));
 typedef int32_t vint __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vuint __attribute__((vector_size(LANES * 4)));
 
-/* Subtracting zero changes no value, not even -0, so only the broadcast is left. */
+/* Subtracting zero changes no value, not even -0, so this compiles to a plain broadcast. */
 TACH_INLINE vfloat v_splat(float value) { return value - (vfloat){0}; }
 
 TACH_INLINE vfloat v_splat_bits(const void *source) {
