@@ -74,6 +74,44 @@ static tach_status check_ports(tach_graph *graph, bool *is_listed) {
     return TACH_OK;
 }
 
+typedef enum { AXES, INPUTS, OUTPUTS } name_list;
+
+/* The source's inputs and outputs include the states'. NULL past the list's end. */
+static const char *name_at(const tach_graph *graph, name_list list, size_t index) {
+    if (list == AXES) return tach_graph_axis_name(graph, index);
+    if (index < graph->state_count)
+        return list == INPUTS ? graph->states[index].name : graph->states[index].output_name;
+    index -= graph->state_count;
+    if (list == INPUTS) return index < graph->input_count ? graph->inputs[index].name : NULL;
+    return index < graph->output_count ? graph->outputs[index].name : NULL;
+}
+
+static tach_status check_names(const tach_graph *graph, name_list list) {
+    static const char *const kinds[] = {"free axes", "inputs", "outputs"};
+    for (size_t i = 0; name_at(graph, list, i); i++) {
+        const char *name = name_at(graph, list, i);
+        for (size_t j = 0; j < i; j++) {
+            TACH_EXPECT(strcmp(name, name_at(graph, list, j)) != 0, "it has two %s named '%.60s'",
+                        kinds[list], name);
+        }
+    }
+    return TACH_OK;
+}
+
+static tach_status check_positions(const tach_graph *graph) {
+    const size_t count = graph->state_count;
+    for (const tach_graph_state *a = graph->states; a < graph->states + count; a++) {
+        bool has_own_places = a->input_position < graph->input_count + count &&
+                              a->output_position < graph->output_count + count;
+        for (const tach_graph_state *b = graph->states; b < a; b++) {
+            has_own_places &=
+                a->input_position != b->input_position && a->output_position != b->output_position;
+        }
+        TACH_EXPECT(has_own_places, "two states have one position, or one lies beyond the last");
+    }
+    return TACH_OK;
+}
+
 static tach_status check_node(tach_graph *graph, tach_node *node, bool *is_written) {
     for (size_t i = 0; i < node->view_count; i++) {
         const tach_view *view = &node->views[i];
@@ -101,13 +139,19 @@ static tach_status check_node(tach_graph *graph, tach_node *node, bool *is_writt
     return node->parameters ? node->kind->check(graph, node) : TACH_OUT_OF_MEMORY;
 }
 
+/* Packing pads the last axis to whole panels. The node's check has refused empty weights. */
+static size_t padded_length(const tach_graph_tensor *weight) {
+    const size_t columns = (size_t)weight->shape[weight->rank - 1];
+    return tach_constant_length(weight) / columns * tach_round_up(columns, TACH_PANEL_COLUMNS);
+}
+
 static tach_status check_nodes(tach_graph *graph, bool *is_written) {
     size_t weight_values = 0;
     for (tach_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         TACH_TRY(in_node(node, check_node(graph, node, is_written)));
         for (size_t i = 0; i < node->weight_count; i++) {
             if (node->weights[i] != TACH_ABSENT)
-                weight_values += tach_constant_length(&graph->tensors[node->weights[i]]);
+                weight_values += padded_length(&graph->tensors[node->weights[i]]);
         }
         TACH_EXPECT(weight_values <= MAX_WEIGHT_VALUES,
                     "its nodes use more than the limit of 2^32 weights");
@@ -121,6 +165,8 @@ static tach_status check_nodes(tach_graph *graph, bool *is_written) {
 
 tach_status tach_check_graph(tach_graph *graph) {
     TACH_TRY(check_tensors(graph));
+    for (name_list list = AXES; list <= OUTPUTS; list++) TACH_TRY(check_names(graph, list));
+    TACH_TRY(check_positions(graph));
     bool *marks = tach_allocate(graph->tensor_count, 2 * sizeof *marks);
     if (!marks) return TACH_OUT_OF_MEMORY;
     memset(marks, 0, graph->tensor_count * 2 * sizeof *marks);

@@ -86,7 +86,10 @@ static tach_status plan_states(tach_plan *plan) {
         if (kept < 0 || (size_t)kept > length ||
             !tach_evaluate_view(&state->view, plan->entries, (size_t)kept, &extent))
             return refuse(plan, "a state reaches outside its tensor");
-        plan->states[i] = (tach_state_plan){length * bytes, (size_t)kept * bytes, true};
+        uint64_t hash = 0;
+        for (size_t axis = 0; axis < extent.rank; axis++)
+            hash = (hash + extent.shape[axis]) * 0x9e3779b97f4a7c15U;
+        plan->states[i] = (tach_state_plan){length * bytes, (size_t)kept * bytes, hash, true};
     }
     return TACH_OK;
 }
@@ -176,6 +179,15 @@ static bool has_negative_stride(const tach_extent *extent) {
     return false;
 }
 
+/* A call that fails must leave those values as they were. */
+static bool touches_kept_state(const tach_plan *plan, const tach_view *view,
+                               const tach_operand *operand) {
+    const tach_graph_tensor *tensor = &plan->graph->tensors[view->tensor];
+    return tensor->role == TACH_ROLE_STATE && operand->extent.elements > 0 &&
+           operand->extent.lowest * tach_dtype_bytes(tensor->dtype) <
+               plan->states[tensor->state].kept;
+}
+
 static void do_nothing(const void *arguments, const tach_frame *frame) {
     (void)arguments;
     (void)frame;
@@ -195,6 +207,8 @@ static tach_status plan_step(tach_plan *plan, size_t index, bool is_split, size_
             return refuse_node(plan, node, "reaches outside a tensor");
         if (!node->kind->takes_negative_strides && has_negative_stride(&operand->extent))
             return refuse_node(plan, node, "cannot take a negative stride");
+        if (i >= node->input_count && touches_kept_state(plan, &node->views[i], operand))
+            return refuse_node(plan, node, "writes to the state before the call");
         cost->bytes += bytes_of(operand);
         if (i >= node->input_count) written += operand->extent.elements;
     }

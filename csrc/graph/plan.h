@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     size_t length;
     size_t kept;
+    uint64_t shape_hash; /* tells apart two shapes that have as many values */
     /* No view spans both the kept part and the new one, so they need not lie side by side. */
     bool has_separate_parts;
 } tach_state_plan;

@@ -210,14 +210,18 @@ static tach_status check_buffers(const tach_session *session, const void *const 
     for (size_t o = 0; o < graph->output_count; o++) {
         const tach_named_tensor *output = &graph->outputs[o];
         TACH_TRY(check_pointer(caller, session, outputs, o, output->tensor, output->name));
-        const size_t y_bytes = bytes_of(session, output->tensor);
-        for (size_t i = 0; y_bytes > 0 && i < graph->input_count; i++) {
-            const uintptr_t x = (uintptr_t)inputs[i], y = (uintptr_t)outputs[o];
-            const size_t x_bytes = bytes_of(session, graph->inputs[i].tensor);
+        /* The inputs, and then the outputs before this one. */
+        const size_t y_bytes = bytes_of(session, output->tensor), count = graph->input_count;
+        for (size_t i = 0; y_bytes > 0 && i < count + o; i++) {
+            const tach_named_tensor *other =
+                i < count ? &graph->inputs[i] : &graph->outputs[i - count];
+            const uintptr_t x = (uintptr_t)(i < count ? inputs[i] : outputs[i - count]);
+            const uintptr_t y = (uintptr_t)outputs[o];
+            const size_t x_bytes = bytes_of(session, other->tensor);
             if (x_bytes == 0 || (y - x >= x_bytes && x - y >= y_bytes)) continue;
             return TACH_FAIL(TACH_INVALID_ARGUMENT,
-                             "%s: the output '%.60s' overlaps the input '%.60s'", caller,
-                             output->name, graph->inputs[i].name);
+                             "%s: the output '%.60s' overlaps the %s '%.60s'", caller, output->name,
+                             i < count ? "input" : "output", other->name);
         }
     }
     return TACH_OK;

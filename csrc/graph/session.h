@@ -11,6 +11,7 @@ typedef struct {
     size_t capacity;
     size_t position;
     size_t kept; /* 0 until the state has a size */
+    uint64_t shape_hash;
 } tach_state_window;
 
 struct tach_session {

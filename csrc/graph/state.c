@@ -34,7 +34,7 @@ tach_status tach_grow_windows(tach_session *session) {
         memset(buffer, 0, capacity);
         if (window->buffer) memcpy(buffer, window->buffer + window->position, window->kept);
         tach_release(window->buffer);
-        *window = (tach_state_window){buffer, capacity, 0, window->kept};
+        *window = (tach_state_window){buffer, capacity, 0, window->kept, window->shape_hash};
     }
     return TACH_OK;
 }
@@ -53,7 +53,7 @@ tach_status tach_open_windows(tach_session *session) {
         tach_state_window *window = &session->windows[i];
         if (!session->has_sized_state) {
             memset(window->buffer, 0, state->kept);
-        } else if (window->kept != state->kept) {
+        } else if (window->kept != state->kept || window->shape_hash != state->shape_hash) {
             return tach_refuse_sizes(graph, session->plan->sizes,
                                      "the state would change its size; reset it first");
         }
@@ -77,6 +77,7 @@ void tach_advance_windows(tach_session *session) {
         const size_t slid = window->position + state->length - state->kept;
         window->position = swaps_halves(state) && window->position > 0 ? 0 : slid;
         window->kept = state->kept;
+        window->shape_hash = state->shape_hash;
     }
     session->has_sized_state = true;
 }
@@ -115,6 +116,7 @@ void tach_write_state(tach_session *session, const void *const *states) {
         tach_state_window *window = &session->windows[i];
         window->position = 0;
         window->kept = session->plan->states[i].kept;
+        window->shape_hash = session->plan->states[i].shape_hash;
         memset(window->buffer, 0, window->kept);
         copy_state(session, i, (char *)states[i], false);
     }

@@ -80,7 +80,8 @@ TACH_API void tach_session_free(tach_session *session);
 
 /* Runs the graph once, and advances the state. `sizes` are this call's, or NULL for the maxima.
  * `inputs` and `outputs` hold a pointer for each, aligned for its type; an output must not overlap
- * an input. On one thread it allocates nothing, takes no lock and makes no system call.
+ * an input or another output. On one thread it allocates nothing, takes no lock and makes no system
+ * call.
  *
  * An index outside its table gives TACH_INVALID_ARGUMENT, as do sizes that the model cannot take.
  * The outputs are then unspecified, and the state is as it was. The first call after a reset fixes
