@@ -105,6 +105,14 @@ static void run_shared_columns(const void *argument, size_t first, size_t end, s
 
 void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
     const tach_packed *weights = job->weights;
+    /* `whole_row` sums a narrow row in its own order. Callers on one thread go straight to it, so
+     * those with more threads must end up there too. */
+    if (job->lone_row && weights->outputs <= SHARED_COLUMNS &&
+        tach_dense_takes_whole_row(weights)) {
+        kernels->products[weights->precision]->whole_row(weights, job->x, job->addend, job->y,
+                                                         job->activation);
+        return;
+    }
     const bool softmax = job->activation == TACH_SOFTMAX;
     const bool quantizes = quantizes_first(weights);
     const bool has_runs = job->runs > 1;
