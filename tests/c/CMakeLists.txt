@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-add_library(test_support OBJECT support.c)
+add_library(test_support OBJECT support.c sample_graphs.c)
 target_link_libraries(test_support PUBLIC tensortach::tensortach Threads::Threads m)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/csrc)
 target_compile_definitions(test_support PUBLIC _DEFAULT_SOURCE
@@ -22,6 +22,8 @@ target_link_libraries(test_shapes_without_dot PRIVATE test_support)
 target_link_options(test_shapes_without_dot PRIVATE LINKER:--wrap=tach_cpu_features)
 add_test(NAME shapes_without_dot COMMAND test_shapes_without_dot)
 
+target_include_directories(test_graph_bounds PRIVATE ${PROJECT_BINARY_DIR}/csrc/generated)
+
 target_link_options(test_real_time PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pthread_mutex_lock)
 target_link_options(test_profiler_clock PRIVATE
@@ -33,11 +35,15 @@ add_library(region_loops MODULE ../benchmarks/regions.c)
 add_library(c_latency MODULE ../benchmarks/c_latency.c)
 target_link_options(region_loops PRIVATE LINKER:--exclude-libs,ALL)
 target_link_options(c_latency PRIVATE LINKER:--exclude-libs,ALL)
+add_executable(example_run_policy ${PROJECT_SOURCE_DIR}/docs/examples/run_policy.c)
+add_executable(example_detect_speech ${PROJECT_SOURCE_DIR}/docs/examples/detect_speech.c)
 # Built here so that the linters see them.
 add_executable(example_embed ${PROJECT_SOURCE_DIR}/docs/examples/embed/main.c)
 add_executable(example_embed_gpu ${PROJECT_SOURCE_DIR}/docs/examples/embed_gpu.c)
-add_library(fuzz_model_file OBJECT fuzz_model_file.c)
-foreach(target example_profile region_loops c_latency example_embed example_embed_gpu fuzz_model_file)
+add_library(fuzzers OBJECT fuzz_model_file.c fuzz_graph.c fuzz_support.c)
+target_include_directories(fuzzers PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
+foreach(target example_profile region_loops c_latency example_run_policy example_detect_speech
+    example_embed example_embed_gpu fuzzers)
   target_link_libraries(${target} PRIVATE tensortach::tensortach)
   target_compile_definitions(${target} PRIVATE _DEFAULT_SOURCE)
   target_compile_options(${target} PRIVATE ${TENSORTACH_WARNINGS})

@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "support.h"
+#include "fuzz_support.h"
 
 static void run(const tach_mlp *mlp) {
     float *x = random_values(tach_mlp_input_size(mlp), 1);
@@ -15,7 +15,7 @@ static void run(const tach_mlp *mlp) {
     free(x);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+static void try_as_mlp(const uint8_t *bytes, size_t size) {
     tach_mlp *mlp = NULL;
     (void)tach_reset_memory_peak();
     const tach_status status = tach_mlp_load_memory(bytes, size, (tach_precision)(size % 3), &mlp);
@@ -32,6 +32,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         CHECK(!mlp && strstr(tach_last_error(), "cannot load the model: "));
     }
     tach_mlp_free(mlp);
+}
+
+static void try_as_graph(const uint8_t *bytes, size_t size) {
+    tach_graph *graph = NULL;
+    const tach_status status =
+        tach_graph_load_memory(bytes, size, (tach_precision)(size % 3), &graph);
+    if (status == TACH_OK) {
+        size_t seed = 0;
+        for (size_t i = 0; i < size; i++) seed += bytes[i];
+        run_any_graph(graph, seed);
+    } else {
+        CHECK(status == TACH_INVALID_FILE || status == TACH_UNSUPPORTED);
+        CHECK(!graph && strstr(tach_last_error(), "cannot load the model: "));
+    }
+    tach_graph_free(graph);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    limit_memory();
+    try_as_mlp(bytes, size);
+    try_as_graph(bytes, size);
     CHECK(tach_memory_in_use() == 0);
     return 0;
 }

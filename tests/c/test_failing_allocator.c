@@ -1,7 +1,7 @@
 /* Fails the Nth allocation, for every N. */
 #include <stdlib.h>
 
-#include "support.h"
+#include "sample_graphs.h"
 
 typedef struct {
     size_t calls;
@@ -51,6 +51,34 @@ static tach_status load_and_run(void) {
     const tach_status status =
         tach_mlp_load(FIXTURES "/version-1-int8.safetensors", precision, &mlp);
     return run_and_free(status, mlp);
+}
+
+static tach_status use_graph(tach_status status, tach_graph *graph) {
+    CHECK((status == TACH_OK) == (graph != NULL));
+    tach_port port;
+    tach_session *session = NULL;
+    THEN(status, tach_graph_port(graph, TACH_OUTPUT, 0, NULL, &port));
+    THEN(status, tach_session_create(graph, (size_t[]){60, 5}, &session));
+    CHECK((status == TACH_OK) == (session != NULL));
+    tach_session_free(session);
+    tach_graph_free(graph);
+    return status;
+}
+
+static const char *graph_path;
+static size_t graph_sample;
+
+static tach_status load_graph_file(void) {
+    tach_graph *graph = NULL;
+    const tach_status status = tach_graph_load(graph_path, precision, &graph);
+    return use_graph(status, graph);
+}
+
+/* Its weights are too large to share a block with other parts of the graph. */
+static tach_status load_wide_graph(void) {
+    tach_graph *graph = NULL;
+    const tach_status status = load_sample(samples[graph_sample], 260, precision, &graph);
+    return use_graph(status, graph);
 }
 
 static tach_status train_with(tach_optimizer optimizer, double momentum) {
@@ -128,6 +156,19 @@ static void test_inference(tach_precision chosen) {
     fail_each_allocation(load_and_run);
 }
 
+static void test_graphs(void) {
+    static const char *const paths[] = {FIXTURES "/version-1-graph-int8.safetensors",
+                                        FIXTURES "/version-1-graph-state.safetensors",
+                                        FIXTURES "/version-1-int8.safetensors"};
+    for (size_t i = 0; i < 3 * COUNT(paths); i++) {
+        precision = (tach_precision)(i % 3);
+        graph_path = paths[i / 3];
+        fail_each_allocation(load_graph_file);
+    }
+    for (graph_sample = 0; graph_sample < SAMPLE_COUNT; graph_sample++)
+        fail_each_allocation(load_wide_graph);
+}
+
 static void test_blocks_go_back_to_their_own_allocator(void) {
     budget state = {0};
     CHECK_OK(tach_set_allocator(&(tach_allocator){allocate, release, &state}));
@@ -149,6 +190,7 @@ int main(void) {
         fail_each_allocation(run_operations);
     }
     free_layers(&sample);
+    test_graphs();
     test_blocks_go_back_to_their_own_allocator();
     CHECK_FAILS(tach_set_allocator(&(tach_allocator){allocate, NULL, NULL}), TACH_INVALID_ARGUMENT,
                 "release");

@@ -1,0 +1,186 @@
+#include "sample_graphs.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "graph/sizes.h"
+#include "model_file/graph_description.h"
+
+#define INPUT(shape) "['input','float32',[" shape "]],"
+#define CONSTANT(shape) "['constant','float32',[" shape "]],"
+#define OUTPUT(shape) "['output','float32',[" shape "]]"
+#define ROWS(tensor) "[" #tensor ",0,[B,N,W],[R,W,1]]"
+#define MATRIX(tensor) "[" #tensor ",0,[B,W],[W,1]]"
+#define HEADS(tensor) "[" #tensor ",0,[B,1,N,W],[R,0,W,1]]"
+/* From the input x, tensor 0, to the output y. */
+#define ONE_NODE(tensors, y, node) SAMPLE(tensors, "['x',0]", "['y'," #y "]", "", node)
+#define TWO_INPUTS "['x',0],['other',1]"
+
+// clang-format off
+const char *const samples[] = {
+    ONE_NODE(INPUT("B,N,W") OUTPUT("B,W,N"), 1,
+             "['copy','n',[" ROWS(0) "],[[1,0,[B,N,W],[R,1,N]]],[],[]]"),
+    SAMPLE(INPUT("B,N,W") INPUT("W") OUTPUT("B,N,W"), TWO_INPUTS, "['y',2]", "",
+           "['elementwise','n',[" ROWS(0) ",[1,0,[B,N,W],[0,0,1]]],[" ROWS(2) "],[],"
+           "['add',0,1,'sin',2,'mul',3,0,'gelu',4]]"),
+    SAMPLE(INPUT("B,N,W") INPUT("B,N,W") CONSTANT("W,W") CONSTANT("W") OUTPUT("B,N,W"), TWO_INPUTS,
+           "['y',4]", "",
+           "['dense','n',[" ROWS(0) "," ROWS(1) "],[" ROWS(4) "],[2,3,null],['tanh',1,1]]"),
+    ONE_NODE(INPUT("B,N,G") CONSTANT("1,4,W") CONSTANT("W") OUTPUT("B,N,W"), 3,
+             "['depthwise','n',[[0,0,[B,N,1,4,W],[S,G,0,W,1]]],[" ROWS(3) "],[1,2],['relu']]"),
+    SAMPLE(INPUT("B,N,W") INPUT("B,W,W") OUTPUT("B,N,W"), TWO_INPUTS, "['y',2]", "",
+           "['matmul','n',[" ROWS(0) ",[1,0,[B,W,W],[Q,W,1]]],[" ROWS(2) "],[],[]]"),
+    ONE_NODE(INPUT("B,N,W") CONSTANT("W") CONSTANT("1") OUTPUT("B,N,W"), 3,
+             "['norm','n',[" ROWS(0) "],[" ROWS(3) "],[1,1,2],['layer']]"),
+    ONE_NODE(INPUT("B,N,W") OUTPUT("B,N,W"), 1,
+             "['softmax','n',[" ROWS(0) "],[" ROWS(1) "],[],['plain']]"),
+    SAMPLE(INPUT("B,N,W") OUTPUT("B,N") "," OUTPUT("B,W"), "['x',0]", "['y',1],['z',2]", "",
+           "['reduce','n',[" ROWS(0) "],[[1,0,[B,N],[N,1]]],[],['max']],"
+           "['reduce','m',[[0,0,[B,W,N],[R,1,W]]],[" MATRIX(2) "],[],['mean']]"),
+    ONE_NODE(INPUT("B,N,W") OUTPUT("B,N,W"), 1, "['cumsum','n',[" ROWS(0) "],[" ROWS(1) "],[],[]]"),
+    SAMPLE(INPUT("2,W") "['input','int64',[B,N]]," OUTPUT("B,N,W"), TWO_INPUTS, "['y',2]", "",
+           "['gather','n',[[0,0,[B,N,W,2],[0,0,1,W]],[1,0,[B,N,W],[N,1,0]]],[" ROWS(2) "],[],"
+           "['strict']]"),
+    SAMPLE(INPUT("B,N,W") "['input','int32',[B,N]]," OUTPUT("2,W"), TWO_INPUTS, "['y',2]", "",
+           "['scatter','n',[" ROWS(0) ",[1,0,[B,N,W],[N,1,0]]],[[2,0,[B,N,W,2],[0,0,1,W]]],[],"
+           "['set']]"),
+    SAMPLE("['output','int64',[B,N]]", "", "['y',0]", "",
+           "['range','n',[],[[0,0,[B,N],[N,1]]],[],[N,-1]]"),
+    SAMPLE(INPUT("B,N,W") INPUT("B,N") "['input','bool',[B,N]]," CONSTANT("1") OUTPUT("B,N,W"),
+           TWO_INPUTS ",['padding',2]", "['y',4]", "",
+           "['attention','n',[" HEADS(0) "," HEADS(0) "," HEADS(0) ",[1,0,[B,1,N,N],[N,0,0,1]],"
+           "[2,0,[B,N],[N,1]]],[" HEADS(4) "],[3],[0]]"),
+    SAMPLE(INPUT("B,N,G") INPUT("B,W") CONSTANT("W,G") OUTPUT("B,N,W") "," OUTPUT("B,W") ","
+           OUTPUT("B,W"), TWO_INPUTS, "['y',3],['h',4],['c',5]", "",
+           "['recurrent','n',[[0,0,[B,N,G],[S,G,1]]," MATRIX(1) "," MATRIX(1) ",null],"
+           "[" ROWS(3) "," MATRIX(4) "," MATRIX(5) "],[2,null,null],['lstm',0,1]]"),
+    ONE_NODE(INPUT("B,N,W") CONSTANT("W,W") CONSTANT("W") CONSTANT("1")
+             "['temporary','float32',[B,R]],['temporary','float32',[B,R]]," OUTPUT("B,N,W"), 6,
+             "['dense','first',[" ROWS(0) ",null],[" ROWS(4) "],[1,2,null],['elu',1,1]],"
+             "['norm','norm',[" ROWS(4) "],[" ROWS(5) "],[2,2,3],['rms']],"
+             "['dense','last',[" ROWS(5) "," ROWS(4) "],[" ROWS(6) "],[1,2,null],['softmax',1,1]]"),
+    SAMPLE(INPUT("B,W") INPUT("1") "['input','int64',[1]],['state','float32',[2,B,W]],"
+           OUTPUT("B,W"), "['x',0],['factor',1],['index',2]", "['y',4]",
+           "['sum','new_sum',3,1," MATRIX(3) ",K]",
+           "['elementwise','decay',[" MATRIX(3) ",[1,0,[B,W],[0,0]]," MATRIX(0) "],"
+           "[[3,K,[B,W],[W,1]]],[],['mul',0,1,'add',3,2]],"
+           "['gather','pick',[[3,K,[B,W,2],[W,1,0]],[2,0,[B,W],[0,0]]],[" MATRIX(4) "],[],"
+           "['strict']]"),
+    SAMPLE(INPUT("N") "['state','float32',[L]]," OUTPUT("N"), "['x',0]", "['y',2]",
+           "['line','new_line',1,1,[1,0,[W],[1]],W]",
+           "['copy','in',[[0,0,[N],[1]]],[[1,W,[N],[1]]],[],[]],"
+           "['copy','out',[[1,0,[N],[1]]],[[2,0,[N],[1]]],[],[]]"),
+};
+// clang-format on
+
+static void fill(void *values, size_t bytes, tach_dtype dtype, uint32_t seed, float scale) {
+    const size_t width = tach_dtype_bytes(dtype);
+    memset(values, 0, bytes);
+    for (size_t i = 0; i < bytes / width; i++) {
+        seed = seed * 1664525U + 1013904223U;
+        if (dtype == TACH_DTYPE_FLOAT32) {
+            ((float *)values)[i] = ((float)(seed >> 8) * 0x1p-23f - 1.0f) * scale;
+        } else {
+            ((char *)values)[i * width] = (char)(seed >> 31);
+        }
+    }
+}
+
+static tach_status make_constant(const void *graph, size_t index, void *into) {
+    const tach_graph_tensor *tensor = &((const tach_graph *)graph)->tensors[index];
+    const size_t length = tach_constant_length(tensor);
+    fill(into, length * tach_dtype_bytes(tensor->dtype), tensor->dtype, (uint32_t)index, 0.25f);
+    /* A single value may be a norm's epsilon. */
+    if (length == 1 && tensor->dtype == TACH_DTYPE_FLOAT32) *(float *)into = 0.125f;
+    return TACH_OK;
+}
+
+tach_status load_description(const char *text, size_t length, tach_precision precision,
+                             tach_graph **out) {
+    *out = NULL;
+    tach_status status = tach_describe_graph((tach_json){text, text + length}, precision, out);
+    if (status == TACH_OK) status = tach_finish_graph(*out, &(tach_constants){make_constant, *out});
+    if (status == TACH_OK) return status;
+    tach_graph_free(*out);
+    *out = NULL;
+    return status;
+}
+
+tach_status load_sample(const char *sample, size_t width, tach_precision precision,
+                        tach_graph **out) {
+    static const char entries[] = "BNRSKLP";
+    char text[4096];
+    size_t used = 0;
+    for (const char *c = sample; *c; c++) {
+        const size_t room = sizeof text - used;
+        CHECK(room > 32);
+        if (strchr(entries, *c)) {
+            used += (size_t)snprintf(text + used, room, "[%td]", strchr(entries, *c) - entries);
+        } else if (strchr("WGQ", *c)) {
+            const size_t factor = *c == 'W' ? 1 : *c == 'G' ? 4 : width;
+            used += (size_t)snprintf(text + used, room, "%zu", factor * width);
+        } else {
+            text[used++] = (char)(*c == '\'' ? '"' : *c);
+        }
+    }
+    return load_description(text, used, precision, out);
+}
+
+tach_graph *sample_graph(size_t index, size_t width, tach_precision precision) {
+    tach_graph *graph = NULL;
+    CHECK_OK(load_sample(samples[index], width, precision, &graph));
+    return graph;
+}
+
+static size_t page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
+/* Never 0, so that even an empty array lies in its own mapping. */
+static size_t in_whole_pages(size_t bytes) { return (bytes / page_bytes() + 1) * page_bytes(); }
+
+port_arrays new_arrays(const tach_graph *graph, tach_port_kind kind, const size_t *sizes,
+                       bool at_end) {
+    port_arrays arrays = {.count = tach_graph_port_count(graph, kind)};
+    CHECK(arrays.count <= MOST_PORTS);
+    for (size_t i = 0; i < arrays.count; i++) {
+        tach_port port;
+        CHECK_OK(tach_graph_port(graph, kind, i, sizes, &port));
+        const size_t room = in_whole_pages(port.bytes);
+        char *whole =
+            mmap(NULL, room + 2 * page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(whole != MAP_FAILED);
+        char *start = arrays.pages[i] = whole + page_bytes();
+        CHECK(mprotect(start, room, PROT_READ | PROT_WRITE) == 0);
+        arrays.values[i] = at_end ? start + room - port.bytes : start;
+        arrays.bytes[i] = port.bytes;
+        fill(arrays.values[i], port.bytes, port.dtype, (uint32_t)(i + 100 * (size_t)kind), 1);
+        if (kind == TACH_INPUT) CHECK(mprotect(start, room, PROT_READ) == 0);
+    }
+    return arrays;
+}
+
+void free_arrays(const port_arrays *arrays) {
+    for (size_t i = 0; i < arrays->count; i++) {
+        const size_t bytes = in_whole_pages(arrays->bytes[i]) + 2 * page_bytes();
+        CHECK(munmap(arrays->pages[i] - page_bytes(), bytes) == 0);
+    }
+}
+
+bool have_same_bits(const port_arrays *a, const port_arrays *b) {
+    for (size_t i = 0; i < a->count; i++) {
+        if (a->bytes[i] != b->bytes[i] || memcmp(a->values[i], b->values[i], a->bytes[i]) != 0)
+            return false;
+    }
+    return true;
+}
+
+port_arrays new_graph_outputs(const tach_graph *graph, const size_t *sizes, bool at_end) {
+    const port_arrays inputs = new_arrays(graph, TACH_INPUT, sizes, at_end);
+    const port_arrays outputs = new_arrays(graph, TACH_OUTPUT, sizes, at_end);
+    tach_session *session = NULL;
+    CHECK_OK(tach_session_create(graph, sizes, &session));
+    CHECK_OK(run_arrays(session, sizes, &inputs, &outputs));
+    tach_session_free(session);
+    free_arrays(&inputs);
+    return outputs;
+}
