@@ -30,7 +30,7 @@ race: .venv/race/installed
 # After an edit: the fast linters, then as many tests as fit, those nearest to the edit first.
 QUICK_SECONDS ?= 35
 quick: lint-fast build/dev/built
-	$(with_tools) pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder \
+	$(with_tools) pytest -p time_limit -n $(JOBS) --dist loadfile --no-loadscope-reorder \
 		-m 'not timed and not downloads' --time-limit $(QUICK_SECONDS) $(ARGS)
 
 # Tests marked `timed` run after the others, one at a time. With ARGS, pytest runs once, serially.
@@ -40,7 +40,7 @@ test: build
 ifdef ARGS
 	$(with_tools) pytest $(ARGS)
 else
-	$(with_tools) pytest -n $(JOBS) --dist worksteal -m 'not timed and not downloads' --durations 15
+	$(with_tools) pytest -p time_limit -n $(JOBS) --dist worksteal -m 'not timed and not downloads' --durations 15
 	$(with_tools) pytest -m 'timed and not downloads'
 	@# A process loads one driver, so the tests on the emulated GPU have their own.
 	if [ -d $(EMULATOR) ]; then LD_LIBRARY_PATH="$(EMULATOR)" $(with_tools) pytest -n $(JOBS) --dist worksteal tests/gpu; fi
