@@ -29,9 +29,9 @@ ODD_BATCHES = (2, 7, 31, 1000)
 ENTRIES = [Candidate(RUNTIMES[name], "float32") for name in ("tensortach", "onnxruntime")]
 
 
-def race_pair(sizes: list[int], batch: int, threads: int, heats: int) -> tuple[float, float]:
+def race_pair(sizes: list[int], batch: int, threads: int, processes: int) -> tuple[float, float]:
     """Our median time, and the ratio."""
-    plan = Plan(processes=heats, min_processes=heats)
+    plan = Plan(processes=processes, min_processes=processes)
     record = run_race(load_model(tt.MLP(sizes)), [batch], threads, ENTRIES, plan)
     ours, peer = record["measurements"]
     if not (ours["latency_s"] and peer["latency_s"]):
@@ -58,7 +58,7 @@ def odd_shapes() -> bool:
     print(f"\n{'batch':<20}", *(f"{batch:>7}" for batch in ODD_BATCHES))
     lowest = float("inf")
     for sizes in ODD_SHAPES:
-        ratios = [race_pair(sizes, batch, 1, heats=1)[1] for batch in ODD_BATCHES]
+        ratios = [race_pair(sizes, batch, 1, processes=1)[1] for batch in ODD_BATCHES]
         print(f"{'x'.join(map(str, sizes)):<20}", *(f"{r:>6.2f}x" for r in ratios), flush=True)
         lowest = min(lowest, *ratios)
     return lowest >= 0.9

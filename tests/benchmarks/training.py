@@ -99,7 +99,7 @@ def run_row(row: Row, schedule: Schedule) -> bool:
         if outcome.status != "ok":
             print(f"  {name:<12} {outcome.status}: {outcome.reason}")
             continue
-        samples = [sample for heat in outcome.blocks for block in heat for sample in block]
+        samples = [sample for process in outcome.blocks for block in process for sample in block]
         medians[name], peaks[name] = statistics.latency(samples)["median"], outcome.inspection[1]
         memory = f"   peak {peaks[name] / 2**20:.1f} MiB" if peaks[name] else ""
         print(f"  {name:<12} {units.duration(medians[name]):>8}{memory}")

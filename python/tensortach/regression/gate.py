@@ -158,9 +158,8 @@ class _Sides:
             parts = [f"the changed {', '.join(files)}"] * bool(files)
             parts += [f"the ignored {', '.join(ignored)}"] * bool(ignored)
             if parts:
-                change["reason"] = (
-                    f"both sides read {' and '.join(parts)}, so no change there shows"
-                )
+                unseen = " or ".join(parts)
+                change["reason"] = f"this does not cover {unseen}: both sides read the same copy"
         if shared and changed:
             self.notes.append(f"The base ran with the working tree's {some(changed)}.")
         if shared and shared.own_code:
