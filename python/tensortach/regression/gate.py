@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -100,15 +101,27 @@ class _Sides:
 
     def compare(self, schedule: Schedule, threshold: float) -> list[Change]:
         request, root = self._request, self._root
+        timer = self._timer(schedule)
+        if not timer.trees[1].paths:
+            raise InputError(f"no benchmarks found: git ignores {' '.join(request.paths)}")
         # The base is collected with its own benchmark files first, to learn what has vanished.
-        before, now = self._collect(schedule)
-        names, former = request.chosen(now, root), request.chosen(before, root)
-        broken = [name for name, result in now["files"].items() if result["status"] == "failed"]
-        if not (names or former or broken):
-            raise request.nothing_found(now)
-        shared = SharedBenchmarks(self._copies, names, [*before["names"], *now["names"]])
-        self._reads.watch(shared.changed)
-        changes, outcomes = time_and_judge(self._timer(schedule), names, threshold, len(names))
+        collector = replace(timer, trees=[tree for tree in timer.trees if tree.paths])
+        schedule.progress("collecting", 0)
+        with ExitStack() as first_pair:
+            *found, now = collections = first_pair.enter_context(collector.fresh_processes())
+            before = found[0] if found else empty_collection()
+            check_accepted(now)
+            request.check_node_ids(collections, root)
+            names, former = request.chosen(now, root), request.chosen(before, root)
+            broken = [name for name, file in now["files"].items() if file["status"] == "failed"]
+            if not (names or former or broken):
+                raise request.nothing_found(now)
+            shared = SharedBenchmarks(self._copies, names, [*before["names"], *now["names"]])
+            self._reads.watch(shared.changed)
+            if shared.replaced or former != names:  # Otherwise it serves as the first timed pair.
+                first_pair.close()
+            timer = replace(self._timer(schedule), start_session=collector.start_session_or_reuse)
+            changes, outcomes = time_and_judge(timer, names, threshold, len(names))
         self._name_shared_files(changes.values(), shared)
         if again := _unfit_for_the_base(outcomes, shared, set(former)):
             shared.undo()
@@ -135,16 +148,6 @@ class _Sides:
         # A package that only one side has must not reach the other from an installed copy.
         trees = [replace(tree, names=trees[0].names | trees[1].names) for tree in trees]
         return SuiteTimer(trees, self._request.session_options(schedule.plan.block), schedule)
-
-    def _collect(self, schedule: Schedule) -> tuple[Collection, Collection]:
-        timer = self._timer(schedule)
-        if not timer.trees[1].paths:
-            raise InputError(f"no benchmarks found: git ignores {' '.join(self._request.paths)}")
-        schedule.progress("collecting", 0)
-        found = replace(timer, trees=[tree for tree in timer.trees if tree.paths]).collect()
-        check_accepted(found[-1])
-        self._request.check_node_ids(found, self._root)
-        return found[0] if len(found) > 1 else empty_collection(), found[-1]
 
     def _name_shared_files(
         self, changes: Iterable[Change | None], shared: SharedBenchmarks | None

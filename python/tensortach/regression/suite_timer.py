@@ -53,10 +53,10 @@ class SuiteTimer:
         self._sessions: dict[int, Session] = {}
         self._cleanup = ExitStack()
 
-    def collect(self) -> list[Collection]:
-        """Return what pytest collects in each tree, and time nothing."""
-        with self._fresh_processes() as collections:
-            return collections
+    def start_session_or_reuse(self, tree: SourceTree, options: SessionOptions) -> Session:
+        """Serve as another timer's `start_session`, handing it our unused processes first."""
+        alive = (s for side, s in self._sessions.items() if self.trees[side] == tree and s.is_alive)
+        return next(alive, None) or self.start_session(tree, options)
 
     def time(
         self,
@@ -68,7 +68,7 @@ class SuiteTimer:
         def start_processes(number: int) -> Groups:
             activity = f"{'pair' if len(self.trees) > 1 else 'process'} {number + 1}"
             self.schedule.progress(activity, number / self.schedule.plan.processes)
-            with self._fresh_processes() as collections:
+            with self.fresh_processes() as collections:
                 chosen = choose(collections)
                 queues = [self._queue(side, chosen) for side in range(len(self.trees))]
                 for position, (name, sides) in enumerate(chosen.items()):
@@ -80,7 +80,7 @@ class SuiteTimer:
         self.schedule.repeat(start_processes, is_done)
 
     @contextmanager
-    def _fresh_processes(self) -> Iterator[list[Collection]]:
+    def fresh_processes(self) -> Iterator[list[Collection]]:
         """Start the processes together, since imports take longest. None outlives the block."""
         # String hashes affect speed, so their seed varies, but is the same within a pair.
         seed = os.environ.get("PYTHONHASHSEED") or str(self._order.randrange(1, 2**32))

@@ -336,9 +336,10 @@ def test_logs_and_warnings_are_as_in_pytest_but_capture_is_not_timed(cli):
 
         quiet = logging.getLogger("quiet")
         quiet.propagate = False
+        quiet.addHandler(logging.StreamHandler())
 
         def test_logs(): logging.getLogger("app").warning(Slow())
-        def test_does_not_propagate(): quiet.warning(Slow())
+        def test_own_handler(): quiet.warning(Slow())
         def test_below_the_level(): assert not logging.getLogger("app").isEnabledFor(logging.INFO)
 
         def test_caplog(caplog):
@@ -357,7 +358,7 @@ def test_logs_and_warnings_are_as_in_pytest_but_capture_is_not_timed(cli):
     write({"test_a.py": suite, "pytest.ini": "[pytest]\nfilterwarnings = error\nlog_level = DEBUG"})
     rows = cli.rows("run", ".")[1]
     assert [name for name, row in rows.items() if row["reason"]] == ["test_no_mark"]
-    assert list(milliseconds(rows).values())[:2] == [1, 1]
+    assert list(milliseconds(rows).values())[:2] == [0, 1]
 
 
 def test_node_ids_the_filter_and_the_warm_up(cli):

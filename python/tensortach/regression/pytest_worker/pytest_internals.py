@@ -69,10 +69,16 @@ def conftest_of(error: BaseException) -> str | None:
 
 
 def detach_log_capture(undo: ExitStack) -> None:
-    """Take pytest's handlers off every logger, until `undo` is closed."""
+    """Replace pytest's log handlers with one that does nothing, until `undo` is closed.
+
+    With no handler at all, logging would print to stderr, which it does not do under pytest.
+    """
+    silent = logging.NullHandler()
     for logger in (logging.root, *logging.root.manager.loggerDict.values()):
         if isinstance(logger, logging.Logger):
             for handler in logger.handlers[:]:
                 if type(handler).__module__ == "_pytest.logging":
                     logger.removeHandler(handler)
+                    logger.addHandler(silent)
                     undo.callback(logger.addHandler, handler)
+                    undo.callback(logger.removeHandler, silent)
