@@ -46,7 +46,7 @@ static void check_descriptors(void) {
                                        .y_stride = 16};
     tach_lt_problem problem;
     __attribute__((cleanup(destroy))) descriptors made = {0};
-    CHECK(pose(&product, &problem));
+    CHECK(describe_problem(&product, &problem));
     CHECK_OK(make_descriptors(&problem, product.bias, &made));
     CHECK_OK(make_preference(&problem, &made.preference));
     const uint64_t too_wide = 16;
