@@ -238,6 +238,11 @@ def _within_one_piece(x: Value, index: IndexMap) -> Piece | None:
 def _view_of_array(data: Array, index: IndexMap) -> Array:
     shape, start = np.array(index.shape, int), np.array(index.start, int)
     steps = np.array(index.steps, int).reshape(len(shape), data.ndim)
+    spans = steps * (shape[:, None] - 1)
+    if (start + spans.clip(max=0).sum(0) < 0).any() or (
+        start + spans.clip(0).sum(0) >= data.shape
+    ).any():
+        raise InputError(f"it reads outside a constant of the shape {list(data.shape)}")
     if data.dtype == object:
         places = np.moveaxis(np.indices(shape.tolist()), 0, -1) @ steps + start
         flat = places @ np.cumprod([1, *data.shape[:0:-1]])[::-1][: data.ndim]

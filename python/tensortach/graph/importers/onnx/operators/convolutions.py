@@ -1,5 +1,6 @@
 """Conv and ConvTranspose. The engine works channels-last, and the transposes are views."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,9 @@ from tensortach.graph.builder.windows import Window, convolve, convolve_transpos
 from tensortach.graph.importers.onnx.node import Entry, Node
 from tensortach.graph.ir import Value
 from tensortach.graph.sizes import Dim
+
+# A transposed convolution takes a node for each position within a stride.
+_MAX_PHASES = 4096
 
 
 def sliding_windows(n: Node, kernel: Sequence[int], round_up: bool = False) -> list[Window]:
@@ -99,6 +103,8 @@ def _conv_transpose(n: Node) -> Value:
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         n.b.require(1, outputs, f"an axis of {size} is too short for its padding")
         windows.append(Window(-before, outputs, count, stride, dilation))
+    if math.prod(window.stride for window in windows) > _MAX_PHASES:
+        raise UnsupportedModelError(f"the product of its strides is above {_MAX_PHASES}")
     return n.b.move_axis(convolve_transposed(n.b, x, kernel, bias, groups, windows), -1, 1)
 
 
