@@ -84,6 +84,12 @@ def test_a_product_that_is_read_twice_is_computed_once():
     assert summary(program) == ["dense identity", "elementwise relu sub"]
 
 
+def test_a_product_of_one_input_can_follow_a_merge_of_other_axes():
+    lines = "r = Reshape(x, shape) t = Transpose<perm=[0, 2, 1]>(r) y = MatMul(t, w)"
+    text = f"(float[batch, 2, 3] x) => (float[?, ?, ?] y) {{ {lines} }}"
+    assert summary(checked(text, shape=[0, 1, 6], w=(1, 4))) == ["dense identity"]
+
+
 def test_an_infinite_factor_is_not_moved_into_the_weights():
     program = checked(f"{ROWS} {{ h = MatMul(x, w) y = Div(h, zero) }}", w=(4, 4), zero=0.0)
     assert summary(program) == ["dense identity", "elementwise div"]

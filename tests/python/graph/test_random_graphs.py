@@ -13,7 +13,8 @@ def check(seed):
     graph = RandomGraph(seed)
     engine = active.graph_engine(import_onnx(graph.model))
     session = checking_session(graph.model.SerializeToString(), threads=1)
-    for axes in ({"B": 3, "T": 7}, {"B": 1, "T": 1}, {"B": 2, "T": 2}):
+    # The large batch is taken through several nodes a block at a time.
+    for axes in ({"B": 3, "T": 7}, {"B": 1, "T": 1}, {"B": 70 if seed % 3 else 2, "T": 2}):
         feed = graph.feed(**axes)
         for result, wanted in zip(engine.run(feed), session.run(None, feed), strict=True):
             assert result.shape == wanted.shape, f"seed {seed}"

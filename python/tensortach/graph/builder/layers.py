@@ -80,7 +80,7 @@ class Builder(Arithmetic):
     def _before_merging(self, x: Value) -> tuple[Value, int] | None:
         """The (..., A, B, C) that a reshape merged into x's last axis, and the number 3."""
         merged, order = self.untransposed(x)
-        if not (op := merged.made_by("reshape")) or order[-1] is None:
+        if not (op := merged.made_by("reshape")) or order[-1] is None or x.shape[-1] == 1:
             return None
         source = op.operands[0]
         old, new = ([a for a, n in enumerate(v.shape) if n != 1] for v in (source, merged))

@@ -6,8 +6,9 @@ Each pass keeps the results, so a pattern that one misses only costs time.
 from collections.abc import Mapping
 
 from tensortach.backend.program import Program
-from tensortach.base.errors import InputError
+from tensortach.base.errors import InputError, UnsupportedModelError
 from tensortach.graph.builder import Builder
+from tensortach.graph.builder.arithmetic import STORED_TYPES
 from tensortach.graph.ir import Value
 from tensortach.graph.lowering import lower
 from tensortach.graph.passes.activations import recognize_activations
@@ -33,6 +34,11 @@ def to_program(
 ) -> Program:
     """The program that computes `outputs`. `state` maps outputs to the inputs that they feed."""
     outputs, state = dict(outputs), dict(state or {})
+    for name, value in outputs.items():
+        if value.dtype not in STORED_TYPES:
+            raise UnsupportedModelError(
+                f"output {name!r} is {value.dtype}, which a graph cannot give"
+            )
     _check_state(b, outputs, state)
     results = list(outputs.values())
     for run in _PASSES:

@@ -78,7 +78,8 @@ def _unsupported(model: onnx.ModelProto, outputs: list[str]) -> dict[str, str]:
     """Each such operator, with the name of its first node."""
     opsets = {domain_of(entry.domain): entry.version for entry in model.opset_import}
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    called, missing = set(), {}
+    called: set[tuple[str, str, str]] = set()
+    missing: dict[str, str] = {}
     pending = needed_nodes(model.graph.node, outputs)[0]
     for node in pending:
         pending += [inner for attribute in node.attribute for inner in attribute.g.node]
