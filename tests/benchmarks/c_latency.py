@@ -9,6 +9,7 @@ median at float32 over ours, from rounds taken in turn. The exit status is 1 if 
 import ctypes
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 
 import tensortach as tt
 from tensortach.backend import PRECISIONS
+from tensortach.base.arrays import Array
 from tensortach.measure.loop import BlockOptions, BlockTimer
 from tensortach.measure.machine import describe_machine
 from tensortach.results import statistics, units
@@ -34,6 +36,7 @@ class Case(NamedTuple):
 
 
 CASES = (
+    Case("4x8x8x1", "float32"),
     Case("16x64x4", "float32", 40),
     Case("32x64x64x64x16", "float32"),
     Case("784x64x10", "float32"),
@@ -62,6 +65,40 @@ class CallsFromC:
                 sys.exit("a forward call failed")
         seconds: list[float] = (np.diff(stamps) / 1e9).tolist()
         return seconds
+
+
+class SessionFromC:
+    """A graph's file, run by `tach_session_run` on one thread. `inputs` leaves out the state."""
+
+    def __init__(
+        self, path: Path, precision: str, graph: tt.Graph, inputs: Mapping[str, Array]
+    ) -> None:
+        self._library = ctypes.CDLL(str(C_CALLS))
+        self._library.load_graph.restype = ctypes.c_char_p
+        if failure := self._library.load_graph(bytes(path), PRECISIONS.index(precision)):
+            sys.exit(failure.decode())
+        expected = graph.stream(precision)(*inputs.values())
+        expected = expected if isinstance(expected, tuple) else (expected,)
+        self._arrays = list(inputs.values()), [np.zeros_like(array) for array in expected]
+        self._times(1)
+        for array, wanted in zip(self._arrays[1], expected, strict=True):
+            np.testing.assert_array_equal(array, wanted)
+
+    def quantiles(self, call_s: float) -> list[float]:
+        """p50 and p99.9 of 200,000 calls, or of as many as take two seconds."""
+        count = max(10, min(ROUNDS * CALLS_PER_ROUND, round(2 / call_s)))
+        self._times(count // 10)
+        quantiles: list[float] = np.quantile(
+            self._times(count), [0.5, 0.999], method="inverted_cdf"
+        ).tolist()
+        return quantiles
+
+    def _times(self, count: int) -> Array:
+        stamps = np.empty(count + 1, np.int64)
+        pointers = [np.array([a.ctypes.data for a in arrays], np.uintp) for arrays in self._arrays]
+        if self._library.stamp_runs(pointers[0].ctypes, pointers[1].ctypes, count, stamps.ctypes):
+            sys.exit("a session's run failed")
+        return np.diff(stamps) / 1e9
 
 
 def run(case: Case, folder: Path) -> bool:

@@ -1,0 +1,77 @@
+"""The public models that models.py knows by their file names: how each is called, and its targets.
+
+docs/performance.md says where each file comes from.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+
+class Workload(NamedTuple):
+    """One way to call a model. A target is the faster peer's time over ours, at our precision."""
+
+    targets: Mapping[str, float | None] = {"float32": None}
+    shapes: Mapping[str, tuple[int, ...]] = {}
+    constants: Mapping[str, Any] = {}
+    # Output and input names. None takes the pairs that names and shapes suggest.
+    state: Mapping[str, str] | None = None
+    # The duration of the sound that one call takes in.
+    audio_s: float | None = None
+
+
+WORKLOADS: dict[str, list[Workload]] = {
+    "godot_rl_lander": [Workload({"float32": 10}, state={})],
+    "playground_go1": [Workload({"float32": 3.5})],
+    "isaaclab_unitree_g1": [Workload({"float32": 1.6, "float16": 3})],
+    "unitree_g1_lstm": [Workload({"float32": 8})],
+    "silero_vad": [
+        Workload(
+            {"float32": 4},
+            shapes={"input": (1, 576), "state": (2, 1, 128)},
+            constants={"sr": 16000},
+            state={"stateN": "state"},
+            audio_s=512 / 16000,
+        )
+    ],
+    "dtln_1": [Workload({"float32": 3}, state={"tf_op_layer_stack_2": "input_3"}, audio_s=0.008)],
+    "gtcrn": [Workload({"float32": 6}, audio_s=0.016)],
+    "nam_wavenet": [Workload({"float32": 8}, audio_s=64 / 48000)],
+    "lstm_16": [Workload({"float32": 6}, audio_s=64 / 48000)],
+}
+
+
+def write_small_lstm(path: Path) -> None:
+    """Writes LSTM(1, 16) and Linear(16, 1) over 64 steps, the size of a guitar amplifier model."""
+    random = np.random.default_rng(0)
+    sizes = {"W": (1, 64, 1), "R": (1, 64, 16), "B": (1, 128), "head": (16, 1), "bias": (1,)}
+    weights = [
+        numpy_helper.from_array(random.uniform(-0.25, 0.25, shape).astype(np.float32), name)
+        for name, shape in sizes.items()
+    ]
+    nodes = [
+        helper.make_node(
+            "LSTM", ["x", "W", "R", "B", "", "h", "c"], ["steps", "h_out", "c_out"], hidden_size=16
+        ),
+        helper.make_node("MatMul", ["steps", "head"], ["product"]),
+        helper.make_node("Add", ["product", "bias"], ["y"]),
+    ]
+
+    def floats(**shapes: tuple[int, ...]) -> list[onnx.ValueInfoProto]:
+        kind = onnx.TensorProto.FLOAT
+        return [helper.make_tensor_value_info(name, kind, shape) for name, shape in shapes.items()]
+
+    state = (1, 1, 16)
+    inputs = floats(x=(64, 1, 1), h=state, c=state)
+    outputs = floats(y=(64, 1, 1, 1), h_out=state, c_out=state)
+    graph = helper.make_graph(nodes, "lstm", inputs, outputs, weights)
+    opsets = [helper.make_opsetid("", 17)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
+
+
+# Models that have no published file, with random weights.
+BUILT: dict[str, Callable[[Path], None]] = {"lstm_16": write_small_lstm}

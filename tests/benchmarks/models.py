@@ -1,0 +1,216 @@
+"""Whole models on the graph engine, beside ONNX Runtime and OpenVINO, against their targets.
+
+    python tests/benchmarks/models.py FOLDER
+    python tests/benchmarks/models.py FOLDER --only gtcrn --precision int8
+
+It times every ONNX file in the folder, and the models that model_workloads.py builds. A ratio is the
+faster peer's time over ours: one thread, from Python, NumPy in and out, in rounds taken in turn.
+Each peer is timed on the file as it is and with its shapes fixed, and its faster time counts. A model
+with state runs as a stream of ours; the peers are not charged for feeding theirs back. The exit
+status is 1 if a target is missed, or if a model does not run or gives another answer.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+import tensortach as tt
+from c_latency import SessionFromC
+from model_workloads import BUILT, WORKLOADS, Workload
+from tensortach.backend import PRECISIONS
+from tensortach.base.arrays import Array
+from tensortach.base.errors import one_line
+from tensortach.graph.importers.onnx import suggest_state
+from tensortach.measure.cpus import choose_cpus, pinned
+from tensortach.measure.loop import BlockOptions, BlockTimer
+from tensortach.measure.machine import describe_machine
+from tensortach.models.onnx_graph import set_input_shapes
+from tensortach.results import statistics, units
+from tensortach.runtimes import RUNTIMES
+from tensortach.runtimes.adapter import Call, Setup
+
+PEERS = ("onnxruntime", "openvino")
+# The calls that bring a stream's state away from zero.
+SETTLING_CALLS = 20
+FLOAT32_ERROR = 1e-4
+LINE = "{:<20} {:<7} {:>8} {:>11} {:>8} {:>18} {:>7} {:>8} {:>8} {:>9} {:>6}  {}"
+HEADINGS = ("model", "", "ours", *PEERS, "ratio (95%)", "error", "C p50", "C p99.9", "real time")
+
+Blocks = list[list[float]]
+
+
+class Peer(NamedTuple):
+    runtime: str
+    call: Call
+    outputs: list[Array]
+
+
+def random_inputs(graph: tt.Graph) -> dict[str, Array]:
+    """The inputs that are not state. A free axis is 1, and an integer input holds ones."""
+    random = np.random.default_rng(0)
+    feed = {}
+    for name, dtype, shape in graph.inputs:
+        if name not in graph.state.values():
+            lengths = [length if isinstance(length, int) else 1 for length in shape]
+            values = random.standard_normal(lengths) if dtype == "float32" else np.ones(lengths)
+            feed[name] = values.astype(dtype)
+    return feed
+
+
+def load_peers(
+    path: Path, feed: dict[str, Array], folder: Path, stack: ExitStack
+) -> Iterator[Peer]:
+    model = onnx.load(path)
+    set_input_shapes(model, feed)
+    fixed = folder / "fixed.onnx"
+    onnx.save(model, fixed)
+    for runtime in PEERS:
+        for file in (path, fixed):
+            try:
+                session = RUNTIMES[runtime].load(file, Setup("float32", 1))
+                stack.enter_context(session.running())
+                call = session.bind(feed)
+                outputs = [np.copy(y) for y in session.outputs(call.function(*call.arguments))]
+            except Exception as error:  # Each runtime has exception classes of its own.
+                which = "as it is" if file == path else "with fixed shapes"
+                print(f"  {runtime} cannot run {path.name} {which}: {one_line(error)[:100]}")
+            else:
+                yield Peer(runtime, call, outputs)
+
+
+def in_turn(blocks: list[Callable[[], list[float]]], rounds: int) -> list[Blocks]:
+    taken = [[block() for block in blocks] for _ in range(rounds)]
+    return [list(column) for column in zip(*taken, strict=True)]
+
+
+def timer_of(call: Call) -> Callable[[], list[float]]:
+    timer = BlockTimer(call.function, call.arguments, BlockOptions())
+    timer.warm_up()
+    return timer.block
+
+
+def median(blocks: Blocks) -> float:
+    return statistics.median(np.concatenate(blocks).tolist())
+
+
+def measure(path: Path, workload: Workload, rounds: int, folder: Path) -> Iterator[bool]:
+    """Prints a line for each precision, and yields whether its target is met."""
+    state = suggest_state(onnx.load(path)) if workload.state is None else workload.state
+    graph = tt.Graph.from_model(
+        path, shapes=workload.shapes, constants=workload.constants, state=state
+    )
+    inputs = random_inputs(graph)
+    arguments = tuple(inputs.values())
+    settled = graph.stream()
+    for _ in range(SETTLING_CALLS if state else 1):
+        settled(*arguments)
+    own_feed = {**inputs, **settled.state}
+    feed = {**own_feed, **{name: np.array(value) for name, value in workload.constants.items()}}
+    graph.save(folder / "graph.safetensors")
+    with ExitStack() as stack:
+        peers = list(load_peers(path, feed, folder, stack))
+        for precision, target in workload.targets.items():
+            pairs = zip(graph.run(own_feed, precision), peers[0].outputs, strict=True)
+            error = max(statistics.relative_error(*pair) for pair in pairs)
+            is_plain = not state and precision == "float32"
+            calls = [Call(graph if is_plain else graph.stream(precision), arguments)]
+            ours, *theirs = in_turn(
+                [timer_of(call) for call in (*calls, *(peer.call for peer in peers))], rounds
+            )
+            fastest: dict[str, Blocks] = {}
+            for peer, blocks in sorted(zip(peers, theirs, strict=True), key=lambda p: median(p[1])):
+                fastest.setdefault(peer.runtime, blocks)
+            from_c = SessionFromC(folder / "graph.safetensors", precision, graph, inputs)
+            is_wrong = precision == "float32" and not error <= FLOAT32_ERROR
+            line = Line(path.stem, precision, target, error, is_wrong, workload.audio_s)
+            yield line.print(ours, fastest, from_c.quantiles(median(ours)))
+
+
+class Line(NamedTuple):
+    model: str
+    precision: str
+    target: float | None
+    error: float
+    is_wrong: bool
+    audio_s: float | None
+
+    def print(self, ours: Blocks, peers: Mapping[str, Blocks], from_c: list[float]) -> bool:
+        """`peers` has the fastest first. The real-time factor is a C call's share of its sound."""
+        speedup = statistics.speedup([ours], [next(iter(peers.values()))])
+        is_met = not self.is_wrong and speedup["ratio"] >= (self.target or 0)
+        verdict = (
+            "wrong" if self.is_wrong else "" if not self.target else "met" if is_met else "missed"
+        )
+        print(
+            LINE.format(
+                self.model,
+                self.precision,
+                units.duration(median(ours)),
+                *(units.duration(median(peers[name])) if name in peers else "-" for name in PEERS),
+                units.times(speedup),
+                f"{self.error:.1e}",
+                *map(units.duration, from_c),
+                f"{from_c[0] / self.audio_s:.2g}" if self.audio_s else "",
+                f"{self.target:g}x" if self.target else "",
+                verdict,
+            ).rstrip(),
+            flush=True,
+        )
+        return is_met
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path, help="holds the ONNX files")
+    parser.add_argument("--only", action="append", help="only the model of this name")
+    parser.add_argument("--precision", action="append", choices=PRECISIONS, help="also time this")
+    parser.add_argument("--rounds", type=int, default=100, help="for each row (default 100)")
+    options = parser.parse_args()
+    if not options.folder.is_dir() or options.rounds < 2:
+        parser.error(f"{options.folder} is not a folder, or --rounds is below 2")
+    return options
+
+
+def main() -> int:
+    options = parse_arguments()
+    tt.set_num_threads(1)
+    cpus = choose_cpus(1)
+    machine = describe_machine(cpus)
+    print(f"{machine['cpu']}; backend {machine['backend']}, ISA {machine['isa']}; medians")
+    print(LINE.format(*HEADINGS, "target", "").rstrip())
+    met = []
+    with tempfile.TemporaryDirectory() as scratch, pinned(cpus):
+        files = {path.stem: path for path in sorted(options.folder.glob("*.onnx"))}
+        for name in dict.fromkeys([*WORKLOADS, *files]):
+            if options.only and name not in options.only:
+                continue
+            if name not in files and name not in BUILT:
+                print(f"{name:<20} is not in the folder")
+                continue
+            path = files.get(name, Path(scratch, f"{name}.onnx"))
+            if name not in files:
+                BUILT[name](path)
+            for workload in WORKLOADS.get(name, [Workload()]):
+                added = dict.fromkeys(options.precision or ())
+                targets = {**added, **workload.targets}
+                try:
+                    met += measure(
+                        path, workload._replace(targets=targets), options.rounds, Path(scratch)
+                    )
+                except (tt.InputError, tt.UnsupportedModelError) as error:
+                    print(f"{name:<20} does not run: {error}")
+                    met.append(False)
+    return 0 if met and all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
