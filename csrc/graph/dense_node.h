@@ -3,16 +3,33 @@
 #define TACH_GRAPH_DENSE_NODE_H
 
 #include "graph/kind.h"
+#include "kernels/winograd.h"
 
 typedef struct {
     tach_packed weights;
     tach_activation activation;
     size_t depth_axes; /* the last axes of x, which make up a row */
     bool is_quantizable;
+    const float *winograd_bias; /* NULL unless the weights are packed for that method */
 } tach_dense_parameters;
 
 enum { TACH_DENSE_X, TACH_DENSE_ADDEND, TACH_DENSE_Y, TACH_DENSE_VIEWS };
 
 extern const tach_kind tach_dense_kind;
+
+/* The rest is in graph/winograd_step.c. */
+
+typedef struct {
+    tach_winograd_job job;
+    size_t images; /* for one item */
+    tach_address addresses[TACH_DENSE_VIEWS];
+    size_t image_strides[TACH_DENSE_VIEWS];
+} tach_winograd_arguments;
+
+bool tach_takes_winograd(const tach_graph *graph, const tach_node *node);
+tach_status tach_pack_winograd_node(tach_graph *graph, const tach_node *node,
+                                    const tach_constants *constants);
+tach_step_function *tach_prepare_winograd(const tach_preparation *given,
+                                          tach_winograd_arguments *step, tach_cost *cost);
 
 #endif

@@ -178,8 +178,8 @@ static const operation_row *find_row(const char *name) {
 
 /* TACH_IDENTITY where the name is not that of an elementwise activation. */
 static tach_activation find_activation(const char *name) {
-    const size_t index = tach_find_word(name, tach_activation_names, TACH_ACTIVATION_COUNT);
-    const bool is_known = index < TACH_ACTIVATION_COUNT && index != TACH_SOFTMAX;
+    const size_t index = tach_find_word(name, tach_activation_names, TACH_GRAPH_ACTIVATION_COUNT);
+    const bool is_known = index < TACH_GRAPH_ACTIVATION_COUNT && index != TACH_SOFTMAX;
     return is_known ? (tach_activation)index : TACH_IDENTITY;
 }
 

@@ -18,7 +18,7 @@ tach_status tach_expect_matrix(const tach_graph *graph, const tach_node *node, t
 }
 
 /* `values` has room for the matrix and one more row, which ends up holding the bias. */
-static tach_status read_matrix(const tach_graph *graph, const tach_node *node,
+static tach_status read_values(const tach_graph *graph, const tach_node *node,
                                const tach_constants *constants, tach_weights *weights,
                                float *values) {
     const size_t *tensors = node->weights, count = weights->inputs * weights->outputs;
@@ -38,23 +38,32 @@ static tach_status read_matrix(const tach_graph *graph, const tach_node *node,
     return constants->read(constants->context, tensors[TACH_BIAS], row + unbiased);
 }
 
+tach_status tach_read_matrix(const tach_graph *graph, const tach_node *node,
+                             const tach_constants *constants, tach_precision precision,
+                             tach_weights *out) {
+    const tach_size *shape = graph->tensors[node->weights[TACH_MATRIX]].shape;
+    const size_t inputs = (size_t)shape[0], outputs = (size_t)shape[1];
+    float *values = tach_allocate((inputs + 1) * outputs, sizeof *values);
+    if (!values) return TACH_OUT_OF_MEMORY;
+    *out = tach_row_major_weights(inputs, outputs, values, NULL);
+    tach_status status = read_values(graph, node, constants, out, values);
+    if (status == TACH_OK) status = tach_check_weights("it", out, precision);
+    if (status != TACH_OK) tach_release(values);
+    return status;
+}
+
 tach_status tach_pack_matrix(tach_graph *graph, const tach_node *node,
                              const tach_constants *constants, tach_columns columns,
                              tach_packed *out) {
-    const tach_size *shape = graph->tensors[node->weights[TACH_MATRIX]].shape;
-    const size_t inputs = (size_t)shape[0], outputs = (size_t)shape[1];
-    const bool stays_float = graph->precision == TACH_INT8 && !columns.is_quantizable;
-    const tach_precision precision = stays_float ? TACH_FLOAT32 : graph->precision;
-    float *values = tach_allocate((inputs + 1) * outputs, sizeof *values);
-    if (!values) return TACH_OUT_OF_MEMORY;
-    tach_weights weights = tach_row_major_weights(inputs, outputs, values, NULL);
-    tach_status status = read_matrix(graph, node, constants, &weights, values);
-    if (status == TACH_OK) status = tach_check_weights("it", &weights, precision);
-    weights.outputs = columns.count;
-    weights.values += columns.first;
-    if (weights.bias) weights.bias += columns.first;
-    if (status == TACH_OK) status = tach_pack(&weights, precision, out);
-    tach_release(values);
+    const tach_precision precision = tach_packed_precision(graph, columns.is_quantizable);
+    tach_weights all;
+    TACH_TRY(tach_read_matrix(graph, node, constants, precision, &all));
+    tach_weights chosen = all;
+    chosen.outputs = columns.count;
+    chosen.values += columns.first;
+    if (chosen.bias) chosen.bias += columns.first;
+    const tach_status status = tach_pack(&chosen, precision, out);
+    tach_release((void *)all.values);
     return status == TACH_OK ? tach_graph_adopt(graph, out->panels) : status;
 }
 

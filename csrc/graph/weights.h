@@ -11,6 +11,16 @@ enum { TACH_MATRIX, TACH_BIAS, TACH_SCALE, TACH_MATRIX_WEIGHTS };
 tach_status tach_expect_matrix(const tach_graph *graph, const tach_node *node, tach_size inputs,
                                tach_size outputs);
 
+static inline tach_precision tach_packed_precision(const tach_graph *graph, bool is_quantizable) {
+    return graph->precision == TACH_INT8 && !is_quantizable ? TACH_FLOAT32 : graph->precision;
+}
+
+/* Widens the matrix to float32, and checks that it fits `precision`. Unless that fails, the caller
+ * releases `out->values`. */
+tach_status tach_read_matrix(const tach_graph *graph, const tach_node *node,
+                             const tach_constants *constants, tach_precision precision,
+                             tach_weights *out);
+
 /* Which columns to pack. The node's bias, if it has one, goes to the last of them. */
 typedef struct {
     size_t first;

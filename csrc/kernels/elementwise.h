@@ -81,6 +81,23 @@ typedef struct {
     tach_activation activation;
 } tach_depthwise_job;
 
+/* Pixels whose channels are contiguous. */
+typedef struct {
+    float *values;
+    size_t row_stride;
+    size_t pixel_stride;
+} tach_image;
+
+/* A tile of up to 4x4 outputs, or the inputs that it reads, and its 36 transformed pixels. */
+typedef struct {
+    tach_image image;
+    size_t height; /* of the outputs */
+    size_t width;
+    size_t channels; /* a multiple of 16 */
+    float *points;
+    size_t point_stride;
+} tach_winograd_tile;
+
 typedef struct {
     void (*activate)(tach_activation activation, const float *x, float *y, size_t rows,
                      size_t columns, size_t stride);
@@ -110,6 +127,9 @@ typedef struct {
                                 float *x_grad, float *weight_grad, float *bias_grad, size_t count);
 
     void (*depthwise)(const tach_depthwise_job *job);
+    void (*winograd_inputs)(const tach_winograd_tile *tile);
+    void (*winograd_outputs)(const tach_winograd_tile *tile, const float *bias,
+                             const tach_image *addend, tach_activation activation);
 
     /* One step of one sequence. `gates` holds i, o, f and c before their activations. */
     void (*lstm_cell)(const float *gates, const float *c, float *new_c, float *new_h, size_t width);

@@ -44,7 +44,7 @@ static tach_status check_format(const tach_json *fields, bool *is_graph) {
 }
 
 static tach_status split_activations(char *list, tach_metadata *out) {
-    const size_t known = TACH_COUNT(tach_activation_names);
+    const size_t known = TACH_ACTIVATION_COUNT;
     while (list) {
         const char *name = strsep(&list, ",");
         if (out->layer_count == TACH_MAX_FILE_LAYERS)

@@ -29,11 +29,14 @@ typedef struct {
     tach_loops patch;  /* over a row of x, and its gathered copy */
 } dense_arguments;
 
+_Static_assert(sizeof(tach_winograd_arguments) <= sizeof(dense_arguments), "they share a step");
+
 static tach_status check(tach_graph *graph, const tach_node *node) {
     tach_dense_parameters *dense = node->parameters;
     TACH_TRY(tach_expect_counts(node, 2, 1, TACH_MATRIX_WEIGHTS, 3));
     size_t activation = 0;
-    TACH_TRY(tach_expect_word(node, 0, tach_activation_names, TACH_ACTIVATION_COUNT, &activation));
+    TACH_TRY(
+        tach_expect_word(node, 0, tach_activation_names, TACH_GRAPH_ACTIVATION_COUNT, &activation));
     dense->activation = (tach_activation)activation;
     const tach_option axes = node->options[1];
     TACH_EXPECT(!axes.word && (axes.size == 1 || axes.size == 3), "a row must have 1 or 3 axes");
@@ -58,6 +61,7 @@ static tach_status check(tach_graph *graph, const tach_node *node) {
 }
 
 static tach_status pack(tach_graph *graph, const tach_node *node, const tach_constants *constants) {
+    if (tach_takes_winograd(graph, node)) return tach_pack_winograd_node(graph, node, constants);
     tach_dense_parameters *dense = node->parameters;
     const size_t outputs = (size_t)tach_from_end(&node->views[TACH_DENSE_Y], 1);
     return tach_pack_matrix(graph, node, constants,
@@ -248,6 +252,7 @@ static size_t scratch_for_a_row(const tach_node *node, const tach_packed *weight
 static tach_step_function *prepare(const tach_preparation *given, void *arguments,
                                    tach_cost *cost) {
     const tach_dense_parameters *parameters = given->node->parameters;
+    if (parameters->winograd_bias) return tach_prepare_winograd(given, arguments, cost);
     const tach_packed *weights = &parameters->weights;
     const tach_operand *operands = given->operands;
     const size_t leading = operands[TACH_DENSE_Y].extent.rank - 1;

@@ -14,7 +14,8 @@ typedef struct {
 static tach_status check(tach_graph *graph, const tach_node *node) {
     size_t activation = 0;
     TACH_TRY(tach_expect_counts(node, 1, 1, WEIGHT_COUNT, 1));
-    TACH_TRY(tach_expect_word(node, 0, tach_activation_names, TACH_ACTIVATION_COUNT, &activation));
+    TACH_TRY(
+        tach_expect_word(node, 0, tach_activation_names, TACH_GRAPH_ACTIVATION_COUNT, &activation));
     TACH_EXPECT(activation != TACH_SOFTMAX, "its activation cannot be softmax");
     const tach_view *x = &node->views[0], *y = &node->views[1];
     const size_t leading = tach_leading_axes(y, 1);

@@ -2,6 +2,7 @@
 #ifndef TACH_KERNELS_SIMD_ACTIVATE_H
 #define TACH_KERNELS_SIMD_ACTIVATE_H
 
+#include "kernels/activations.h"
 #include "kernels/simd/functions.h"
 #include "kernels/simd/softmax.h"
 
@@ -48,7 +49,7 @@ __attribute__((noinline, unused)) static void tanh_in_place(float *y, size_t row
 
 __attribute__((noinline)) static void activate(tach_activation activation, const float *x, float *y,
                                                size_t rows, size_t columns, size_t stride) {
-    switch (activation) {
+    switch ((int)activation) {
     case TACH_IDENTITY: map_rows(v_identity, x, y, rows, columns, stride); break;
     case TACH_RELU: map_rows(v_relu, x, y, rows, columns, stride); break;
     case TACH_SIGMOID: map_rows(v_sigmoid, x, y, rows, columns, stride); break;
@@ -59,6 +60,9 @@ __attribute__((noinline)) static void activate(tach_activation activation, const
     case TACH_SOFTMAX: softmax(x, y, rows, columns, stride, NULL); break;
     case TACH_ELU: map_rows(v_elu, x, y, rows, columns, stride); break;
     case TACH_LEAKY_RELU: map_rows(v_leaky_relu, x, y, rows, columns, stride); break;
+    case TACH_RELU6: map_rows(v_relu6, x, y, rows, columns, stride); break;
+    case TACH_HARD_SWISH: map_rows(v_hard_swish, x, y, rows, columns, stride); break;
+    default: break;
     }
 }
 

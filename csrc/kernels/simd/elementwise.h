@@ -11,6 +11,7 @@
 #include "kernels/simd/map.h"
 #include "kernels/simd/optimizers.h"
 #include "kernels/simd/rearrange.h"
+#include "kernels/simd/winograd.h"
 #include "kernels/table.h"
 
 static void exp_below(float *x, size_t count, float ceiling) {
@@ -30,6 +31,8 @@ static void exp_below(float *x, size_t count, float ceiling) {
      .layer_norm = layer_norm,                                                                     \
      .layer_norm_backward = layer_norm_backward,                                                   \
      .depthwise = depthwise,                                                                       \
+     .winograd_inputs = winograd_inputs,                                                           \
+     .winograd_outputs = winograd_outputs,                                                         \
      .lstm_cell = lstm_cell,                                                                       \
      .gru_cell = gru_cell,                                                                         \
      .adamw = adamw,                                                                               \

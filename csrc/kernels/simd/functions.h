@@ -45,6 +45,10 @@ TACH_INLINE vfloat v_expm1_nonpositive(vfloat x) {
 
 TACH_INLINE vfloat v_relu(vfloat x) { return v_max(v_splat(0.0f), x); }
 
+TACH_INLINE vfloat v_relu6(vfloat x) { return v_min(v_splat(6.0f), v_relu(x)); }
+
+TACH_INLINE vfloat v_hard_swish(vfloat x) { return x * (v_relu6(x + 3.0f) * (1.0f / 6)); }
+
 TACH_INLINE vfloat v_prelu(vfloat x, vfloat slope) {
     return v_if_less(x, v_splat(0.0f), x * slope, x);
 }

@@ -15,7 +15,7 @@
 #if !defined(TACH_UNROLL) && defined(__clang__)
 #define TACH_UNROLL _Pragma("clang loop unroll(full)")
 #elif !defined(TACH_UNROLL)
-#define TACH_UNROLL _Pragma("GCC unroll 16")
+#define TACH_UNROLL _Pragma("GCC unroll 20")
 #endif
 
 typedef float vfloat __attribute__((vector_size(LANES * 4)));
