@@ -52,6 +52,9 @@ ACTIVATE: dict[str, Callable[[FloatArray], FloatArray]] = {
     "softmax": _softmax,
     "elu": lambda x: np.where(x < 0, np.expm1(np.minimum(x, 0)), x),
     "leaky_relu": lambda x: np.where(x < 0, LEAKY_SLOPE * x, x),
+    # Only graphs have these two.
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "hard_swish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
 }
 
 

@@ -16,7 +16,18 @@ from tensortach.graph.index_map import IndexMap, inverse
 from tensortach.graph.ir import Value
 from tensortach.graph.sizes import Dim
 
-ACTIVATIONS = ("relu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "elu", "leaky_relu")
+ACTIVATIONS = (
+    "relu",
+    "sigmoid",
+    "tanh",
+    "gelu",
+    "gelu_tanh",
+    "silu",
+    "elu",
+    "leaky_relu",
+    "relu6",
+    "hard_swish",
+)
 NUMBERS = ("float32", "int32", "int64")
 COMPUTED_TYPES = (*NUMBERS, "bool")
 STORED_TYPES = (*COMPUTED_TYPES, "float16", "int8", "uint8")

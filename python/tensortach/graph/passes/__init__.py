@@ -15,16 +15,20 @@ from tensortach.graph.passes.activations import recognize_activations
 from tensortach.graph.passes.attention import recognize_attention
 from tensortach.graph.passes.chains import merge_elementwise
 from tensortach.graph.passes.delay_lines import find_delay_lines
+from tensortach.graph.passes.look_ups import recognize_look_ups
 from tensortach.graph.passes.norms import recognize_norms
 from tensortach.graph.passes.products import drop_dead_columns, fuse_into_products
+from tensortach.graph.passes.ramps import recognize_ramps
 
 _PASSES = (
     recognize_activations,
+    recognize_ramps,
     recognize_norms,
     recognize_attention,
     fuse_into_products,
     drop_dead_columns,
     fuse_into_products,
+    recognize_look_ups,
     merge_elementwise,
 )
 
