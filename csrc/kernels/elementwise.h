@@ -101,6 +101,9 @@ typedef struct {
 typedef struct {
     void (*activate)(tach_activation activation, const float *x, float *y, size_t rows,
                      size_t columns, size_t stride);
+    /* The same within rounding, and faster. */
+    void (*activate_quickly)(tach_activation activation, const float *x, float *y, size_t rows,
+                             size_t columns, size_t stride);
     /* `saved` is as tach_activate_backward describes. */
     void (*activate_backward)(tach_activation activation, const float *saved, const float *grad,
                               float *out, size_t rows, size_t columns);

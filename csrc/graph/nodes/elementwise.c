@@ -117,12 +117,13 @@ static void run_instruction(const tach_elementwise_kernels *kernels, const instr
     }
     const tach_activation activation = (tach_activation)operation->code;
     if (job.rows == 1 && !job.a.repeats) {
-        kernels->activate(activation, job.a.values, job.y, 1, job.columns, 0);
+        kernels->activate_quickly(activation, job.a.values, job.y, 1, job.columns, 0);
         return;
     }
     /* That kernel has one stride for both sides, so it works in place on a copy. */
     kernels->map(TACH_OP_COPY, &job);
-    kernels->activate(activation, job.y, job.y, job.rows, job.columns, (size_t)job.y_stride);
+    kernels->activate_quickly(activation, job.y, job.y, job.rows, job.columns,
+                              (size_t)job.y_stride);
 }
 
 /* `planes` has the piece of each input, and then of the output. */

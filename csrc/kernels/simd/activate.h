@@ -19,32 +19,58 @@ TACH_INLINE void map_rows(vfloat (*function)(vfloat), const float *x, float *y, 
     }
 }
 
-TACH_INLINE void gelu_rows(const float *x, float *y, size_t rows, size_t columns, size_t stride) {
-    const size_t vectors = IN_STEP, whole = columns - columns % LANES;
-    size_t left = rows * whole / LANES, row_start = 0, column = 0;
-    while (left > 0) {
-        /* A group runs on into the next row, since tiles are narrow. The last repeats a vector. */
-        size_t places[IN_STEP];
+typedef void function_in_step(const vfloat *x, vfloat *y, size_t vectors);
+
+TACH_INLINE void map_group(function_in_step *function, const float *x, float *y,
+                           const size_t *places) {
+    const size_t vectors = IN_STEP;
+    vfloat given[IN_STEP], results[IN_STEP];
+    FOR_EACH_IN_STEP(given[v] = v_load(x + places[v]))
+    function(given, results, vectors);
+    FOR_EACH_IN_STEP(v_store(y + places[v], results[v]))
+}
+
+/* Groups of vectors run along each row. Groups of those that are left run on from one row into the
+ * next, since tiles are narrow. */
+TACH_INLINE void map_rows_in_step(function_in_step *function, const float *x, float *y, size_t rows,
+                                  size_t columns, size_t stride) {
+    if (stride == columns) {
+        columns *= rows;
+        rows = 1;
+    }
+    const size_t vectors = IN_STEP, grouped = columns - columns % (IN_STEP * LANES);
+    const size_t whole = columns - columns % LANES;
+    size_t places[IN_STEP];
+    for (size_t r = 0; grouped > 0 && r < rows; r++) {
+        for (size_t c = 0; c < grouped; c += IN_STEP * LANES) {
+            FOR_EACH_IN_STEP(places[v] = r * stride + c + v * LANES)
+            map_group(function, x, y, places);
+        }
+    }
+    size_t left = rows * (whole - grouped) / LANES, row_start = 0, column = grouped;
+    for (; left > 1; map_group(function, x, y, places)) {
+        /* The last group repeats a vector. */
         FOR_EACH_IN_STEP({
             places[v] = row_start + column;
             if (left > 0) left--;
             if (left > 0) column += LANES;
             if (column == whole) {
                 row_start += stride;
-                column = 0;
+                column = grouped;
             }
         })
-        vfloat given[IN_STEP], gate[IN_STEP];
-        FOR_EACH_IN_STEP(given[v] = v_load(x + places[v]))
-        normal_cdfs(given, gate, vectors);
-        FOR_EACH_IN_STEP(v_store(y + places[v], given[v] * gate[v]))
     }
-    if (whole < columns) map_rows(v_gelu, x + whole, y + whole, rows, columns - whole, stride);
-}
-
-__attribute__((noinline, unused)) static void tanh_in_place(float *y, size_t rows, size_t columns,
-                                                            size_t stride) {
-    map_rows(v_rational_tanh, y, y, rows, columns, stride);
+    vfloat given, result;
+    if (left == 1) {
+        given = v_load(x + row_start + column);
+        function(&given, &result, 1);
+        v_store(y + row_start + column, result);
+    }
+    for (size_t r = 0; whole < columns && r < rows; r++) {
+        given = v_load_first(x + r * stride + whole, columns - whole, v_splat(0.0f));
+        function(&given, &result, 1);
+        v_store_first(y + r * stride + whole, columns - whole, result);
+    }
 }
 
 __attribute__((noinline)) static void activate(tach_activation activation, const float *x, float *y,
@@ -54,7 +80,7 @@ __attribute__((noinline)) static void activate(tach_activation activation, const
     case TACH_RELU: map_rows(v_relu, x, y, rows, columns, stride); break;
     case TACH_SIGMOID: map_rows(v_sigmoid, x, y, rows, columns, stride); break;
     case TACH_TANH: map_rows(v_tanh, x, y, rows, columns, stride); break;
-    case TACH_GELU: gelu_rows(x, y, rows, columns, stride); break;
+    case TACH_GELU: map_rows_in_step(gelus, x, y, rows, columns, stride); break;
     case TACH_GELU_TANH: map_rows(v_gelu_tanh, x, y, rows, columns, stride); break;
     case TACH_SILU: map_rows(v_silu, x, y, rows, columns, stride); break;
     case TACH_SOFTMAX: softmax(x, y, rows, columns, stride, NULL); break;

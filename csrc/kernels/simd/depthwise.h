@@ -2,7 +2,7 @@
 #ifndef TACH_KERNELS_SIMD_DEPTHWISE_H
 #define TACH_KERNELS_SIMD_DEPTHWISE_H
 
-#include "kernels/simd/activate.h"
+#include "kernels/simd/quick_activate.h"
 
 /* Enough positions at once to hide the latency of a multiply-add. */
 #define DEPTHWISE_ROWS ((size_t)8)
@@ -24,7 +24,7 @@ TACH_INLINE void depthwise_tile(const tach_depthwise_job *job, size_t row, size_
             FOR_EACH_ROW(sums[r] = v_fma(V_GET(x + r * job->x_stride), weight, sums[r]));
         }
     }
-    if (job->activation == TACH_RELU) FOR_EACH_ROW(sums[r] = v_relu(sums[r]));
+    if (is_clip(job->activation)) FOR_EACH_ROW(sums[r] = v_clip(job->activation, sums[r]));
     FOR_EACH_ROW(V_PUT(job->y + (row + r) * job->y_stride, sums[r]));
 }
 
@@ -52,7 +52,7 @@ TACH_INLINE void sliding_tile(const tach_depthwise_job *job, size_t row, size_t 
             }
         }
     }
-    if (job->activation == TACH_RELU) FOR_EACH_ROW(sums[r] = v_relu(sums[r]));
+    if (is_clip(job->activation)) FOR_EACH_ROW(sums[r] = v_clip(job->activation, sums[r]));
     FOR_EACH_ROW(v_store(job->y + (row + r) * job->y_stride + i, sums[r]));
 }
 
@@ -88,8 +88,8 @@ static void depthwise(const tach_depthwise_job *restrict job) {
         FOR_EACH_VECTOR(job->channels, depthwise_tile(job, row, 3, i, lanes));
     for (; row < job->rows; row++)
         FOR_EACH_VECTOR(job->channels, depthwise_tile(job, row, 1, i, lanes));
-    if (job->activation != TACH_IDENTITY && job->activation != TACH_RELU)
-        activate(job->activation, job->y, job->y, job->rows, job->channels, job->y_stride);
+    if (is_applied_after_storing(job->activation))
+        activate_quickly(job->activation, job->y, job->y, job->rows, job->channels, job->y_stride);
 }
 
 #endif

@@ -20,6 +20,7 @@ static void exp_below(float *x, size_t count, float ceiling) {
 
 #define ELEMENTWISE_KERNELS                                                                        \
     {.activate = activate,                                                                         \
+     .activate_quickly = activate_quickly,                                                         \
      .activate_backward = activate_backward,                                                       \
      .softmax = softmax,                                                                           \
      .exp_below = exp_below,                                                                       \

@@ -71,22 +71,6 @@ TACH_INLINE vfloat v_tanh(vfloat x) {
     return (vfloat)((vuint)v_abs(m / (m + 2.0f)) | ((vuint)x & 0x80000000U));
 }
 
-/* 1 + c0 u + ... + c3 u^4 */
-TACH_INLINE vfloat v_quartic(vfloat u, const float c[4]) {
-    const vfloat upper = v_fma(v_fma(u, v_splat(c[3]), v_splat(c[2])), u, v_splat(c[1]));
-    return v_fma(v_fma(upper, u, v_splat(c[0])), u, v_splat(1.0f));
-}
-
-/* tanh in half of v_tanh's instructions, and within 4e-7 of its value. It is a minimax rational fit
- * on [-9, 9], which has passed 1 by 10. */
-TACH_INLINE vfloat v_rational_tanh(vfloat x) {
-    static const float above[] = {0.133839803f, 3.49899612e-3f, 2.06612634e-5f, 1.34198232e-8f};
-    static const float below[] = {0.467173018f, 2.58902066e-2f, 3.29103845e-4f, 7.80472987e-7f};
-    const vfloat bounded = v_min(v_splat(10.0f), v_max(v_splat(-10.0f), x)), u = bounded * bounded;
-    const vfloat fit = bounded * v_quartic(u, above) / v_quartic(u, below);
-    return v_min(v_splat(1.0f), v_max(v_splat(-1.0f), fit));
-}
-
 /* A long chain of operations fills the CPU's queue, so this many vectors go through it in step. */
 #define IN_STEP ((size_t)4)
 #define FOR_EACH_IN_STEP(...)                                                                      \
@@ -102,24 +86,49 @@ TACH_INLINE void polynomials(const vfloat *x, const float *coefficients, size_t 
     }
 }
 
+/* tanh in half of v_tanh's instructions, and within 4e-7 of its value. It is a minimax rational fit
+ * on [-9, 9], which has passed 1 by 10. */
+TACH_INLINE void rational_tanhs(const vfloat *x, vfloat *y, size_t vectors) {
+    static const float above[] = {1.34198232e-8f, 2.06612634e-5f, 3.49899612e-3f, 0.133839803f,
+                                  1.0f};
+    static const float below[] = {7.80472987e-7f, 3.29103845e-4f, 2.58902066e-2f, 0.467173018f,
+                                  1.0f};
+    vfloat bounded[IN_STEP], square[IN_STEP], divisor[IN_STEP];
+    FOR_EACH_IN_STEP(bounded[v] = v_min(v_splat(10.0f), v_max(v_splat(-10.0f), x[v])))
+    FOR_EACH_IN_STEP(square[v] = bounded[v] * bounded[v])
+    polynomials(square, above, 5, y, vectors);
+    FOR_EACH_IN_STEP(y[v] *= bounded[v])
+    polynomials(square, below, 5, divisor, vectors);
+    FOR_EACH_IN_STEP(y[v] = v_min(v_splat(1.0f), v_max(v_splat(-1.0f), y[v] / divisor[v])))
+}
+
+/* 2^t = fraction * power, for t in [-127, 128]. At those ends the power is zero and infinity. The
+ * fraction is a minimax fit of 2^r for |r| <= 1/2, within 1e-7 of its value. */
+TACH_INLINE void split_powers_of_two(const vfloat *t, vfloat *fraction, vfloat *power,
+                                     size_t vectors) {
+    static const float fit[] = {1.32647388e-3f, 9.67151668e-3f, 5.55073375e-2f,
+                                0.24022242f,    0.693146978f,   1.0f};
+    /* Rounds as v_split_exp does. */
+    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f);
+    vfloat rest[IN_STEP];
+    FOR_EACH_IN_STEP(power[v] = t[v] + rounder)
+    FOR_EACH_IN_STEP(rest[v] = t[v] - (power[v] - rounder))
+    polynomials(rest, fit, 6, fraction, vectors);
+    FOR_EACH_IN_STEP(power[v] = (vfloat)((vuint)power[v] << 23))
+}
+
 /* The normal CDF, without a division. Its tail is 2^p(|x|) within 2e-8 / max(1, |x|), where p is a
- * minimax polynomial that decreases for all |x|. A second polynomial gives 2^r for |r| <= 1/2, with
- * a relative error of 1e-7. */
+ * minimax polynomial that decreases for all |x|. */
 TACH_INLINE void normal_cdfs(const vfloat *x, vfloat *y, size_t vectors) {
     static const float log_tail[] = {-2.33507712e-6f, 3.37394763e-5f, -1.61302424e-4f,
                                      -1.91680765e-4f, 7.12683214e-3f, -5.25335875e-2f,
                                      -0.459198291f,   -1.15110604f,   -1.0f};
-    static const float power_of_two[] = {1.32647388e-3f, 9.67151668e-3f, 5.55073375e-2f,
-                                         0.24022242f,    0.693146978f,   1.0f};
-    vfloat argument[IN_STEP], rounded[IN_STEP];
-    FOR_EACH_IN_STEP(argument[v] = v_abs(x[v]))
-    polynomials(argument, log_tail, 9, y, vectors);
-    /* As in v_split_exp. At -127 the shift gives zero. */
-    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f);
-    FOR_EACH_IN_STEP(y[v] = v_max(v_splat(-127.0f), y[v]), rounded[v] = y[v] + rounder)
-    FOR_EACH_IN_STEP(argument[v] = y[v] - (rounded[v] - rounder))
-    polynomials(argument, power_of_two, 6, y, vectors);
-    FOR_EACH_IN_STEP(y[v] *= (vfloat)((vuint)rounded[v] << 23))
+    vfloat size[IN_STEP], exponent[IN_STEP], power[IN_STEP];
+    FOR_EACH_IN_STEP(size[v] = v_abs(x[v]))
+    polynomials(size, log_tail, 9, exponent, vectors);
+    FOR_EACH_IN_STEP(exponent[v] = v_max(v_splat(-127.0f), exponent[v]))
+    split_powers_of_two(exponent, y, power, vectors);
+    FOR_EACH_IN_STEP(y[v] *= power[v])
     FOR_EACH_IN_STEP(y[v] = v_if_less(x[v], v_splat(0.0f), y[v], 1.0f - y[v]))
 }
 
@@ -129,7 +138,10 @@ TACH_INLINE vfloat v_normal_cdf(vfloat x) {
     return y;
 }
 
-TACH_INLINE vfloat v_gelu(vfloat x) { return x * v_normal_cdf(x); }
+TACH_INLINE void gelus(const vfloat *x, vfloat *y, size_t vectors) {
+    normal_cdfs(x, y, vectors);
+    FOR_EACH_IN_STEP(y[v] *= x[v])
+}
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x. */
 #define GELU_LINEAR (2 * 0.7978845608f)

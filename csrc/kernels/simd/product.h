@@ -3,7 +3,7 @@
 #ifndef TACH_KERNELS_SIMD_PRODUCT_H
 #define TACH_KERNELS_SIMD_PRODUCT_H
 
-#include "kernels/simd/activate.h"
+#include "kernels/simd/quick_activate.h"
 #include "kernels/simd/tile.h"
 
 #define STRIP_VECTORS ((size_t)4)
@@ -35,14 +35,13 @@
     default: break;                                                                                \
     }
 
-/* At int8, tanh keeps the bits that it has everywhere else, since the next layer rounds it. */
 TACH_INLINE void activate_stored(tach_precision precision, const tach_block *block, size_t row,
                                  size_t rows, size_t column, size_t most_columns) {
-    if (block->activation == TACH_IDENTITY || block->activation == TACH_RELU) return;
+    if (!is_applied_after_storing(block->activation)) return;
     float *y = block->y + row * block->y_stride + column;
     const size_t columns = tach_min(most_columns, block->columns - column);
-    if (precision != TACH_INT8 && block->activation == TACH_TANH) {
-        tanh_in_place(y, rows, columns, block->y_stride);
+    if (precision != TACH_INT8) {
+        activate_quickly(block->activation, y, y, rows, columns, block->y_stride);
     } else {
         activate(block->activation, y, y, rows, columns, block->y_stride);
     }
@@ -148,9 +147,8 @@ TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t ti
     }
     /* A long tile is activated as soon as it is stored. Short ones are too quick to pay for a call
      * each, so their whole strip is activated at the end. */
-    const bool activates_tiles = block->steps * block->runs > FEW_STEPS &&
-                                 block->activation != TACH_IDENTITY &&
-                                 block->activation != TACH_RELU;
+    const bool activates_tiles =
+        block->steps * block->runs > FEW_STEPS && is_applied_after_storing(block->activation);
     for (size_t column = 0; column < block->columns; column += tile_vectors * LANES) {
         const size_t columns = tach_min(tile_vectors * LANES, block->columns - column);
         const size_t end = columns == tile_vectors * LANES ? main_rows(block->rows, tile_rows) : 0;

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "kernels/simd/functions.h"
+#include "kernels/simd/quick_activate.h"
 #include "kernels/table.h"
 
 #define MAX_TILE_ROWS 8
@@ -201,6 +201,10 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
     if (block->activation == TACH_RELU) {
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
             TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] = v_relu(sums[r][v]);
+        }
+    } else if (is_clip(block->activation)) {
+        TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
+            TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] = v_relu6(sums[r][v]);
         }
     }
 

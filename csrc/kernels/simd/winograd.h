@@ -3,7 +3,7 @@
 #ifndef TACH_KERNELS_SIMD_WINOGRAD_H
 #define TACH_KERNELS_SIMD_WINOGRAD_H
 
-#include "kernels/simd/activate.h"
+#include "kernels/simd/quick_activate.h"
 #include "kernels/winograd.h"
 
 #define POINT_A ((float)TACH_WINOGRAD_A)
@@ -78,14 +78,14 @@ static void winograd_outputs(const tach_winograd_tile *restrict tile, const floa
                         sum += v_load(addend->values + r * addend->row_stride +
                                       c * addend->pixel_stride + i);
                     v_store(y.values + r * y.row_stride + c * y.pixel_stride + i,
-                            activation == TACH_RELU ? v_relu(sum) : sum);
+                            is_clip(activation) ? v_clip(activation, sum) : sum);
                 })
         }
     }
-    if (activation == TACH_IDENTITY || activation == TACH_RELU) return;
+    if (!is_applied_after_storing(activation)) return;
     for (size_t r = 0; r < tile->height; r++) {
         float *row = y.values + r * y.row_stride;
-        activate(activation, row, row, tile->width, tile->channels, y.pixel_stride);
+        activate_quickly(activation, row, row, tile->width, tile->channels, y.pixel_stride);
     }
 }
 
