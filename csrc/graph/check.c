@@ -167,6 +167,7 @@ tach_status tach_check_graph(tach_graph *graph) {
     TACH_TRY(check_tensors(graph));
     for (name_list list = AXES; list <= OUTPUTS; list++) TACH_TRY(check_names(graph, list));
     TACH_TRY(check_positions(graph));
+    TACH_TRY(tach_check_padding(graph));
     bool *marks = tach_allocate(graph->tensor_count, 2 * sizeof *marks);
     if (!marks) return TACH_OUT_OF_MEMORY;
     memset(marks, 0, graph->tensor_count * 2 * sizeof *marks);

@@ -24,7 +24,7 @@ tach_status tach_graph_new(tach_precision precision, tach_graph **out) {
     (void)tach_nvtx_attach();
     *out = tach_allocate(1, sizeof **out);
     if (!*out) return TACH_OUT_OF_MEMORY;
-    **out = (tach_graph){.precision = precision};
+    **out = (tach_graph){.precision = precision, .padding_mask = TACH_ABSENT};
     return TACH_OK;
 }
 

@@ -146,6 +146,7 @@ struct tach_graph {
     tach_graph_state *states;
     size_t node_count;
     tach_node *nodes;
+    size_t padding_mask; /* an index into `inputs`, or TACH_ABSENT */
 
     size_t stage_count;
     tach_stage *stages;
@@ -187,6 +188,9 @@ typedef struct {
 /* Checks all that does not depend on a call's sizes. The caller has checked that indices and size
  * entries are in range. */
 tach_status tach_check_graph(tach_graph *graph);
+
+/* The part of that for the padding mask. */
+tach_status tach_check_padding(const tach_graph *graph);
 
 /* Reads the constants, and packs the weights. */
 tach_status tach_pack_graph(tach_graph *graph, const tach_constants *constants);

@@ -58,6 +58,7 @@ static bool covers(tach_lanes have, tach_lanes need) {
 
 static bool has_room(const tach_session *session, tach_stage_memory needs) {
     return session->arena_bytes >= session->plan->arena_bytes &&
+           session->padding_bytes >= tach_padding_bytes(session->plan) &&
            covers(session->memory.locals, needs.locals) &&
            covers(session->memory.scratch, needs.scratch);
 }
@@ -77,7 +78,9 @@ static tach_status grow_memory(tach_session *session, tach_stage_memory needs) {
     tach_lanes locals = covering(session->memory.locals, needs.locals);
     tach_lanes scratch = covering(session->memory.scratch, needs.scratch);
     const size_t arena_bytes = tach_max(session->arena_bytes, plan->arena_bytes);
-    const size_t bytes = arena_bytes + locals.bytes * locals.count + scratch.bytes * scratch.count;
+    const size_t padding_bytes = tach_max(session->padding_bytes, tach_padding_bytes(plan));
+    const size_t bytes =
+        arena_bytes + padding_bytes + locals.bytes * locals.count + scratch.bytes * scratch.count;
     if (tach_max(locals.bytes, scratch.bytes) > TACH_MAX_SESSION_BYTES ||
         bytes + state_bytes(plan) > TACH_MAX_SESSION_BYTES) {
         return tach_refuse_sizes(session->graph, plan->sizes,
@@ -91,13 +94,15 @@ static tach_status grow_memory(tach_session *session, tach_stage_memory needs) {
     memset(arena, 0, bytes);
     locals.start = arena + arena_bytes;
     scratch.start = locals.start + locals.bytes * locals.count;
+    session->padding_memory = arena + (bytes - padding_bytes);
+    session->padding_bytes = padding_bytes;
     session->arena = arena;
     session->arena_bytes = arena_bytes;
     session->memory = (tach_stage_memory){locals, scratch};
     return TACH_OK;
 }
 
-static tach_status plan_and_lay_out(tach_session *session, const size_t *sizes, bool may_grow) {
+tach_status tach_session_plan(tach_session *session, const size_t *sizes, bool may_grow) {
     const tach_graph *graph = session->graph;
     tach_plan *plan = session->plan;
     session->fits = false;
@@ -119,7 +124,7 @@ static tach_status plan_and_lay_out(tach_session *session, const size_t *sizes, 
 }
 
 tach_status tach_session_grow(tach_session *session, const size_t *sizes, tach_fitted *out) {
-    TACH_TRY(plan_and_lay_out(session, sizes, true));
+    TACH_TRY(tach_session_plan(session, sizes, true));
     *out = (tach_fitted){session->plan->entries, session->plan->work};
     return TACH_OK;
 }
@@ -135,7 +140,7 @@ tach_status tach_session_create(const tach_graph *graph, const size_t *max_sizes
     TACH_TRY(tach_session_new(graph, &session));
     for (size_t i = 0; i < graph->axis_count; i++)
         session->max_sizes[i] = max_sizes ? max_sizes[i] : 1;
-    const tach_status status = plan_and_lay_out(session, session->max_sizes, true);
+    const tach_status status = tach_session_plan(session, session->max_sizes, true);
     if (status == TACH_OK) {
         *out = session;
     } else {
@@ -144,20 +149,15 @@ tach_status tach_session_create(const tach_graph *graph, const size_t *max_sizes
     return status;
 }
 
-tach_status tach_session_execute(tach_session *session, const void *const *inputs,
-                                 void *const *outputs, const tach_stop_check *stop_check) {
+tach_status tach_session_run_plan(tach_session *session, const tach_stop_check *stop_check) {
     const tach_graph *graph = session->graph;
-    char **bases = session->bases;
-    for (size_t i = 0; i < graph->input_count; i++)
-        bases[graph->inputs[i].tensor] = (char *)inputs[i];
-    for (size_t i = 0; i < graph->output_count; i++) bases[graph->outputs[i].tensor] = outputs[i];
     if (graph->state_count > 0) TACH_TRY(tach_open_windows(session));
 
     tach_fault fault = {.stop_check = stop_check};
     const tach_float_mode mode = graph->flushes_subnormals ? tach_flush_subnormals() : 0;
     const tach_stage_plan *const end = session->plan->stages + graph->stage_count;
     for (const tach_stage_plan *stage = session->plan->stages; stage < end; stage++)
-        tach_run_stage(stage, stage->items, bases, &session->memory, &fault);
+        tach_run_stage(stage, stage->items, session->bases, &session->memory, &fault);
     if (graph->flushes_subnormals) tach_set_float_mode(mode);
 
     if (atomic_load_explicit(&fault.is_set, memory_order_relaxed)) {
@@ -168,6 +168,20 @@ tach_status tach_session_execute(tach_session *session, const void *const *input
     }
     if (graph->state_count > 0) tach_advance_windows(session);
     return TACH_OK;
+}
+
+tach_status tach_session_execute(tach_session *session, const void *const *inputs,
+                                 void *const *outputs, const tach_stop_check *stop_check) {
+    const tach_graph *graph = session->graph;
+    if (graph->padding_mask != TACH_ABSENT) {
+        const tach_status status = tach_run_without_padding(session, inputs, outputs, stop_check);
+        if (status != TACH_UNSUPPORTED) return status;
+    }
+    char **bases = session->bases;
+    for (size_t i = 0; i < graph->input_count; i++)
+        bases[graph->inputs[i].tensor] = (char *)inputs[i];
+    for (size_t i = 0; i < graph->output_count; i++) bases[graph->outputs[i].tensor] = outputs[i];
+    return tach_session_run_plan(session, stop_check);
 }
 
 static tach_status fit_within_maxima(const char *caller, tach_session *session,
@@ -182,7 +196,7 @@ static tach_status fit_within_maxima(const char *caller, tach_session *session,
                          "%s: the axis '%.60s' is %zu, but the session was made for up to %zu",
                          caller, session->graph->axes[i], sizes[i], session->max_sizes[i]);
     }
-    return fits ? TACH_OK : plan_and_lay_out(session, sizes, false);
+    return fits ? TACH_OK : tach_session_plan(session, sizes, false);
 }
 
 static size_t bytes_of(const tach_session *session, size_t tensor) {

@@ -25,7 +25,23 @@ struct tach_session {
     char *arena; /* the start of one block, which holds the lanes too */
     size_t arena_bytes;
     tach_stage_memory memory;
+    char *padding_memory; /* the end of that block */
+    size_t padding_bytes;
 };
+
+/* Plans for `sizes`. Unless `may_grow`, they must fit the memory that the session has. */
+tach_status tach_session_plan(tach_session *session, const size_t *sizes, bool may_grow);
+
+/* Runs the plan once, on the tensors that the bases point to. */
+tach_status tach_session_run_plan(tach_session *session, const tach_stop_check *stop_check);
+
+/* The functions of graph/padding.c. */
+
+size_t tach_padding_bytes(const tach_plan *plan);
+/* Gives TACH_UNSUPPORTED where there is nothing to leave out, or the model cannot take the shorter
+ * sizes. The plan is then as it was, and the caller runs it. */
+tach_status tach_run_without_padding(tach_session *session, const void *const *inputs,
+                                     void *const *outputs, const tach_stop_check *stop_check);
 
 /* The functions of graph/state.c. */
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/allocator.h"
+#include "core/sort.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are little-endian");
 
@@ -37,28 +38,14 @@ tach_status tach_open_container(const tach_source *source, tach_container *out) 
 }
 
 /* An empty tensor may begin where another does. */
-static bool comes_before(tach_byte_range a, tach_byte_range b) {
-    return a.begin != b.begin ? a.begin < b.begin : a.end < b.end;
-}
-
-/* Shell's method, since qsort may call malloc behind the back of the host's allocator. */
-static void sort_ranges(tach_byte_range *ranges, size_t count) {
-    size_t gap = 1;
-    while (gap < count / 3) gap = 3 * gap + 1;
-    for (; gap > 0; gap /= 3) {
-        for (size_t i = gap; i < count; i++) {
-            const tach_byte_range moved = ranges[i];
-            size_t j = i;
-            for (; j >= gap && comes_before(moved, ranges[j - gap]); j -= gap)
-                ranges[j] = ranges[j - gap];
-            ranges[j] = moved;
-        }
-    }
+static bool comes_before(const void *first, const void *second) {
+    const tach_byte_range *a = first, *b = second;
+    return a->begin != b->begin ? a->begin < b->begin : a->end < b->end;
 }
 
 tach_status tach_check_cover(const tach_container *file, tach_byte_range *ranges, size_t count) {
     const size_t data_bytes = file->source->size - file->data_start;
-    sort_ranges(ranges, count);
+    tach_sort(ranges, count, sizeof *ranges, comes_before);
     size_t end = 0;
     for (size_t i = 0; i < count; i++) {
         if (ranges[i].begin != end) return TACH_REFUSE("its tensors overlap or leave a gap");

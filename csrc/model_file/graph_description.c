@@ -267,6 +267,10 @@ tach_status tach_describe_graph(tach_json description, tach_precision precision,
     LIST(p, parse_state, MAX_PORTS, graph->states, graph->state_count);
     TACH_TRY(take_key(p, ",", "nodes"));
     LIST(p, parse_node, MAX_ITEMS, graph->nodes, graph->node_count);
+    if (comes_next(p, ",")) {
+        TACH_TRY(take_key(p, ",", "padding_mask"));
+        TACH_TRY(parse_index(p, graph->input_count, &graph->padding_mask));
+    }
     REQUIRE(p, tach_json_take(&p->json, "}") && tach_json_is_over(&p->json), "the end after them");
     return tach_check_graph(graph);
 }

@@ -26,7 +26,7 @@ from c_latency import SessionFromC
 from model_workloads import BUILT, WORKLOADS, Workload
 from tensortach.backend import PRECISIONS
 from tensortach.base.arrays import Array
-from tensortach.base.errors import one_line
+from tensortach.base.errors import InputError, one_line
 from tensortach.graph.importers.onnx import suggest_state
 from tensortach.measure.cpus import choose_cpus, pinned
 from tensortach.measure.loop import BlockOptions, BlockTimer
@@ -206,7 +206,7 @@ def main() -> int:
                     met += measure(
                         path, workload._replace(targets=targets), options.rounds, Path(scratch)
                     )
-                except (tt.InputError, tt.UnsupportedModelError) as error:
+                except InputError as error:
                     print(f"{name:<20} does not run: {error}")
                     met.append(False)
     return 0 if met and all(met) else 1

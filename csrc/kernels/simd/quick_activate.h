@@ -19,34 +19,38 @@ TACH_INLINE bool is_applied_after_storing(tach_activation activation) {
     return activation != TACH_IDENTITY && !is_clip(activation);
 }
 
-#define LOG2_OF_E 1.44269504f
-
-/* Turns each t into 1 + 2^t. That is infinite where its reciprocal would be subnormal. */
-TACH_INLINE void one_plus_powers(vfloat *t, size_t vectors) {
-    vfloat fraction[IN_STEP], power[IN_STEP];
+/* y = 1 + exp(-x). That is infinite where its reciprocal would be subnormal. */
+TACH_INLINE void sigmoid_divisors(const vfloat *x, vfloat *y, size_t vectors) {
+    static const float fit[] = {-0.00829032197f, 0.0418979468f, -0.166676362f,
+                                0.499991494f,    -0.999999708f, 1.0f};
+    const vfloat rounder = v_splat(TACH_ROUNDER + 127.0f);
+    vfloat bounded[IN_STEP], rounded[IN_STEP], rest[IN_STEP];
     FOR_EACH_IN_STEP(
-        t[v] = v_if_less(v_splat(125.0f), t[v], v_splat(128.0f), v_max(v_splat(-30.0f), t[v])))
-    split_powers_of_two(t, fraction, power, vectors);
-    FOR_EACH_IN_STEP(t[v] = v_fma(fraction[v], power[v], v_splat(1.0f)))
+        bounded[v] = v_if_less(x[v], v_splat(-87.0f), v_splat(-88.7f), v_min(v_splat(20.0f), x[v])))
+    /* As in v_split_exp, for -x. The polynomial is a minimax fit of exp(-r) for |r| <= ln(2) / 2.
+     */
+    FOR_EACH_IN_STEP(rounded[v] = v_fma(bounded[v], v_splat(-1.44269504f), rounder))
+    FOR_EACH_IN_STEP(rest[v] = v_fma(rounded[v] - rounder, v_splat(0x1.62e4p-1f), bounded[v]))
+    FOR_EACH_IN_STEP(rest[v] = v_fma(rounded[v] - rounder, v_splat(1.42860682e-6f), rest[v]))
+    polynomials(rest, fit, 6, y, vectors);
+    FOR_EACH_IN_STEP(y[v] = v_fma(y[v], (vfloat)((vuint)rounded[v] << 23), v_splat(1.0f)))
 }
 
 TACH_INLINE void quick_sigmoids(const vfloat *x, vfloat *y, size_t vectors) {
-    FOR_EACH_IN_STEP(y[v] = x[v] * -LOG2_OF_E)
-    one_plus_powers(y, vectors);
+    sigmoid_divisors(x, y, vectors);
     FOR_EACH_IN_STEP(y[v] = 1.0f / y[v])
 }
 
 TACH_INLINE void quick_silus(const vfloat *x, vfloat *y, size_t vectors) {
-    FOR_EACH_IN_STEP(y[v] = x[v] * -LOG2_OF_E)
-    one_plus_powers(y, vectors);
+    sigmoid_divisors(x, y, vectors);
     FOR_EACH_IN_STEP(y[v] = x[v] / y[v])
 }
 
 TACH_INLINE void quick_gelu_tanhs(const vfloat *x, vfloat *y, size_t vectors) {
-    const vfloat cubic = v_splat(-LOG2_OF_E * GELU_CUBIC),
-                 linear = v_splat(-LOG2_OF_E * GELU_LINEAR);
-    FOR_EACH_IN_STEP(y[v] = x[v] * v_fma(x[v] * x[v], cubic, linear))
-    one_plus_powers(y, vectors);
+    vfloat inner[IN_STEP];
+    FOR_EACH_IN_STEP(inner[v] =
+                         x[v] * v_fma(x[v] * x[v], v_splat(GELU_CUBIC), v_splat(GELU_LINEAR)))
+    sigmoid_divisors(inner, y, vectors);
     FOR_EACH_IN_STEP(y[v] = x[v] / y[v])
 }
 

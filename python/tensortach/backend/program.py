@@ -92,3 +92,5 @@ class Program:
     nodes: tuple[Node, ...]
     # The values of the constant tensors, by their index.
     constants: dict[int, npt.NDArray[Any]]
+    # The position in `inputs` of a mask whose trailing zeros mark tokens that nothing reads.
+    padding_mask: int | None = None

@@ -26,7 +26,12 @@ def feeds_at(
         yield plain
         return
     tables = table_lengths(program)
-    yield {slot.name: _random(slot, shape, tables.get(slot.name), random) for slot, shape in slots}
+    # Nearly equal integers can leave a norm with no variance, so that rounding decides its result.
+    for high in (100, 3):
+        yield {
+            slot.name: _random(slot, shape, tables.get(slot.name), high, random)
+            for slot, shape in slots
+        }
     for whole_number in (1, 0):
         yield {slot.name: _mild(slot, shape, whole_number, random) for slot, shape in slots}
 
@@ -50,7 +55,11 @@ def _varied(name: str, array: Array, sample: Array, random: np.random.Generator)
 
 
 def _random(
-    slot: Slot, shape: tuple[int, ...], table_length: int | None, random: np.random.Generator
+    slot: Slot,
+    shape: tuple[int, ...],
+    table_length: int | None,
+    high: int,
+    random: np.random.Generator,
 ) -> Array:
     if "mask" in slot.name.lower():
         mask = np.ones(shape, slot.dtype)
@@ -61,7 +70,7 @@ def _random(
     if kind == "f":
         return np.asarray(random.standard_normal(shape), slot.dtype)
     # Zero is left out of other integers, since one of them may be a divisor.
-    low, high = (0, 2) if kind == "b" else (0, table_length) if table_length else (1, 3)
+    low, high = (0, 2) if kind == "b" else (0, table_length) if table_length else (1, high)
     return np.asarray(random.integers(low, high, shape), slot.dtype)
 
 

@@ -32,6 +32,7 @@ def check_program(program: Program) -> None:
         else:
             expect(role != "constant", f"the shape of constant {index} depends on a free axis")
     _check_ports(program)
+    _check_padding(program)
     _check_nodes(program)
 
 
@@ -65,6 +66,22 @@ def _check_view(program: Program, view: View) -> None:
         highest = start + sum(max(reach, 0) for reach in reaches)
         is_inside = 0 in shape or (lowest >= 0 and highest < math.prod(whole))
         expect(_is_shape(shape) and is_inside, f"a view reaches outside tensor {view.tensor}")
+
+
+def _check_padding(program: Program) -> None:
+    if program.padding_mask is None:
+        return
+    fault = "its padding mask does not fit its inputs and outputs"
+    expect(program.padding_mask < len(program.inputs) and not program.states, fault)
+    _, dtype, shape = program.tensors[program.inputs[program.padding_mask].tensor]
+    expect(len(shape) == 2 and dtype in ("float32", "int32", "int64", "bool"), fault)
+    axes = [Entry(number) for number in range(len(program.axes))]
+    batch, length = shape
+    expect(length in axes and batch != length and (batch == 1 or batch in axes), fault)
+    for role, _, shape in program.tensors:
+        if role in ("input", "output"):
+            leading = 2 if role == "input" and shape[1:2] == (length,) else 1
+            expect(shape[:1] == (batch,) and _are_fixed(shape[leading:]), fault)
 
 
 def _check_ports(program: Program) -> None:

@@ -40,8 +40,8 @@ def parse_description(text: str) -> Program:
         raise InputError(f"its graph is malformed: expected {error}") from None
     except (ValueError, RecursionError):
         raise InputError("its graph is not JSON") from None
-    if type(members) is not tuple or tuple(key for key, _ in members) != KEYS:
-        raise InputError(f"its graph must have the keys {', '.join(KEYS)}, in that order")
+    if type(members) is not tuple or tuple(key for key, _ in members) not in (KEYS, KEYS[:-1]):
+        raise InputError(f"its graph must have the keys {', '.join(KEYS[:-1])}, in that order")
     parts = {}
     for key, value in members:
         try:
@@ -130,4 +130,5 @@ _PARTS = {
     "nodes": _list(
         _record(Node, _text, _text, _views, _views, _weights, _list(_option, 64)), 100_000
     ),
+    "padding_mask": _index,
 }

@@ -4,6 +4,7 @@ Each pass keeps the results, so a pattern that one misses only costs time.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tensortach.backend.program import Program
 from tensortach.base.errors import InputError, UnsupportedModelError
@@ -15,12 +16,16 @@ from tensortach.graph.passes.activations import recognize_activations
 from tensortach.graph.passes.attention import recognize_attention
 from tensortach.graph.passes.chains import merge_elementwise
 from tensortach.graph.passes.delay_lines import find_delay_lines
+from tensortach.graph.passes.first_token import compute_first_only
+from tensortach.graph.passes.index_lines import resolve_index_lines
 from tensortach.graph.passes.look_ups import recognize_look_ups
 from tensortach.graph.passes.norms import recognize_norms
+from tensortach.graph.passes.padding import find_padding_mask
 from tensortach.graph.passes.products import drop_dead_columns, fuse_into_products
 from tensortach.graph.passes.ramps import recognize_ramps
 
 _PASSES = (
+    resolve_index_lines,
     recognize_activations,
     recognize_ramps,
     recognize_norms,
@@ -29,7 +34,7 @@ _PASSES = (
     drop_dead_columns,
     fuse_into_products,
     recognize_look_ups,
-    merge_elementwise,
+    compute_first_only,
 )
 
 
@@ -47,9 +52,11 @@ def to_program(
     results = list(outputs.values())
     for run in _PASSES:
         results = run(b, results)
-    outputs = dict(zip(outputs, results, strict=True))
+    mask = None if state else find_padding_mask(b, results)
+    outputs = dict(zip(outputs, merge_elementwise(b, results), strict=True))
     lines = find_delay_lines(b, outputs, state)
-    return lower(b.inputs, outputs, b.limits.values(), state, lines)
+    program = lower(b.inputs, outputs, b.limits.values(), state, lines)
+    return replace(program, padding_mask=None if mask is None else list(b.inputs).index(mask))
 
 
 def _check_state(b: Builder, outputs: dict[str, Value], state: Mapping[str, str]) -> None:
