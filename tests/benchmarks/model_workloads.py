@@ -4,12 +4,15 @@ docs/performance.md says where each file comes from.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+import vision_models
 
 
 class Workload(NamedTuple):
@@ -23,6 +26,8 @@ class Workload(NamedTuple):
     # The duration of the sound that one call takes in.
     audio_s: float | None = None
 
+
+ONE_IMAGE = {"image": vision_models.IMAGE}
 
 WORKLOADS: dict[str, list[Workload]] = {
     "godot_rl_lander": [Workload({"float32": 10}, state={})],
@@ -42,6 +47,11 @@ WORKLOADS: dict[str, list[Workload]] = {
     "gtcrn": [Workload({"float32": 6}, audio_s=0.016)],
     "nam_wavenet": [Workload({"float32": 8}, audio_s=64 / 48000)],
     "lstm_16": [Workload({"float32": 6}, audio_s=64 / 48000)],
+    "efficientnet_b0": [Workload({"float32": 1.4}, shapes=ONE_IMAGE)],
+    "mobilenet_v1": [Workload({"float32": 1.1}, shapes=ONE_IMAGE)],
+    "resnet_50": [Workload({"float32": 1.1}, shapes=ONE_IMAGE)],
+    "yunet": [Workload({"float32": 1.4})],
+    "magika": [Workload({"float32": 1.6})],
 }
 
 
@@ -73,5 +83,10 @@ def write_small_lstm(path: Path) -> None:
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
 
 
-# Models that have no published file, with random weights.
-BUILT: dict[str, Callable[[Path], None]] = {"lstm_16": write_small_lstm}
+# The models that have no published ONNX file. A file of that name in the folder comes first.
+BUILT: dict[str, Callable[[Path], None]] = {
+    "lstm_16": write_small_lstm,
+    "efficientnet_b0": partial(vision_models.write, vision_models.efficientnet_b0),
+    "mobilenet_v1": partial(vision_models.write, vision_models.mobilenet_v1),
+    "resnet_50": partial(vision_models.write, vision_models.resnet_50),
+}

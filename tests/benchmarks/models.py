@@ -3,11 +3,11 @@
     python tests/benchmarks/models.py FOLDER
     python tests/benchmarks/models.py FOLDER --only gtcrn --precision int8
 
-It times every ONNX file in the folder, and the models that model_workloads.py builds. A ratio is the
-faster peer's time over ours: one thread, from Python, NumPy in and out, in rounds taken in turn.
-Each peer is timed on the file as it is and with its shapes fixed, and its faster time counts. A model
-with state runs as a stream of ours; the peers are not charged for feeding theirs back. The exit
-status is 1 if a target is missed, or if a model does not run or gives another answer.
+It times every ONNX file in the folder, and the models that model_workloads.py builds. A ratio is
+the faster peer's time over ours: one thread, from Python, NumPy in and out, in rounds taken in
+turn. Each peer is timed on the file as it is and with its shapes fixed, and its faster time counts.
+A model with state runs as a stream of ours; the peers are not charged for feeding theirs back. The
+exit status is 1 if a target is missed, or if a model does not run or gives another answer.
 """
 
 import argparse
@@ -40,8 +40,8 @@ PEERS = ("onnxruntime", "openvino")
 # The calls that bring a stream's state away from zero.
 SETTLING_CALLS = 20
 FLOAT32_ERROR = 1e-4
-LINE = "{:<20} {:<7} {:>8} {:>11} {:>8} {:>18} {:>7} {:>8} {:>8} {:>9} {:>6}  {}"
-HEADINGS = ("model", "", "ours", *PEERS, "ratio (95%)", "error", "C p50", "C p99.9", "real time")
+LINE = "{:<20} {:<7} {:>8} {:>11} {:>8} {:>6} {:>7} {:>8} {:>8} {:>9} {:>6}  {}"
+HEADINGS = ("model", "", "ours", *PEERS, "ratio", "error", "C p50", "C p99.9", "real time")
 
 Blocks = list[list[float]]
 
@@ -187,7 +187,7 @@ def main() -> int:
     machine = describe_machine(cpus)
     print(f"{machine['cpu']}; backend {machine['backend']}, ISA {machine['isa']}; medians")
     print(LINE.format(*HEADINGS, "target", "").rstrip())
-    met = []
+    met: list[bool] = []
     with tempfile.TemporaryDirectory() as scratch, pinned(cpus):
         files = {path.stem: path for path in sorted(options.folder.glob("*.onnx"))}
         for name in dict.fromkeys([*WORKLOADS, *files]):

@@ -54,7 +54,7 @@ ACTIVATE: dict[str, Callable[[FloatArray], FloatArray]] = {
     "leaky_relu": lambda x: np.where(x < 0, LEAKY_SLOPE * x, x),
     # Only graphs have these two.
     "relu6": lambda x: np.clip(x, 0, 6),
-    "hard_swish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
+    "hard_swish": lambda x: np.asarray(x * (np.clip(x + 3, 0, 6) / 6), np.float32),
 }
 
 

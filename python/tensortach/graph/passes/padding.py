@@ -87,8 +87,8 @@ class _Proof:
                 return False
             if sum(map(self._is_batch, value.shape)) > 1:
                 return False
-            is_sizes = value.data is not None and value.constant is None
-            if is_sizes and any(map(self._is_cut, np.ravel(value.data))):
+            data = value.data if value.constant is None else None
+            if data is not None and any(map(self._is_cut, data.flat)):
                 return False
         return True
 
