@@ -9,7 +9,7 @@ from tensortach.backend.sizes import Sizes
 
 # Where each kind that packs a matrix keeps that matrix's scale among its weights.
 SCALE_POSITION = {"dense": 2, "recurrent": 2}
-_FLOPS_PER_INPUT_VALUE = {"depthwise": 2, "norm": 7, "softmax": 4, "reduce": 1, "cumsum": 1}
+_FLOPS_PER_INPUT_VALUE = {"depthwise": 2, "norm": 7, "softmax": 5, "reduce": 1, "cumsum": 1}
 
 
 def packed_precision(node: Node, precision: str) -> str:

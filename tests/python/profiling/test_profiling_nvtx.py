@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from model_files import fixture
 from profiling_helpers import built
 
 PROGRAM = """
@@ -43,6 +44,18 @@ def test_blocks_and_kernels_nest_and_tasks_overlap(backend):
         *["push|outer é", "push|disabled", *layer, "pop", "pop"],
         *["start 1|task", "start 2|task", "end 1", "end 2"],
         *["start 3|by hand", "end 3"],
+    ]
+
+
+GRAPH_CALL = "import sys, tensortach as tt; tt.Graph.load(sys.argv[1]).stream()([[1, 2, 3]])"
+
+
+@pytest.mark.parametrize("backend", ["", "numpy"])
+def test_each_node_of_a_graph_is_a_range(backend):
+    command = (sys.executable, "-c", GRAPH_CALL, fixture("graph-state"))
+    nodes = ["copy 0", "depthwise 1", "dense 2", "recurrent 3"]
+    assert ranges_of(*command, TENSORTACH_BACKEND=backend) == [
+        event for name in nodes for event in (f"push|{name}", "pop")
     ]
 
 
