@@ -6,7 +6,7 @@ import copy
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tensortach.backend.program import Program
 from tensortach.base.arrays import Array
 from tensortach.base.checks import one_of
 from tensortach.base.errors import InputError, UnsupportedModelError
-from tensortach.base.files import expanded
+from tensortach.base.files import StrPath, expanded
 from tensortach.base.optional import is_instance
 from tensortach.graph.checking import MAX_RELATIVE_ERROR, check_graph
 from tensortach.graph.importers import free_axes
@@ -68,7 +68,7 @@ def import_graph(kind: type[Graph], source: Any, options: ImportOptions) -> Grap
     ):
         if any(options[1:]):
             raise InputError("shapes, constants, state and pooling need the model's own source")
-        return source if isinstance(source, kind) else kind.load(source)
+        return source if isinstance(source, kind) else kind.load(cast(StrPath, source))
     if isinstance(source, str | os.PathLike):
         return _from_onnx(kind, read_onnx(source), expanded(source), options)
     if is_instance(source, "onnx", "ModelProto"):

@@ -1,4 +1,4 @@
-"""Making and checking the layers of an MLP."""
+"""Creates and checks the layers of an MLP."""
 
 import operator
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _RECTIFIERS = ("relu", "gelu", "gelu_tanh", "silu", "elu", "leaky_relu")
 def random_layers(
     layer_sizes: Sequence[int], activations: Sequence[str] | None, seed: int | None
 ) -> tuple[Layer, ...]:
-    """He-normal weights before a rectifier, Glorot-normal elsewhere, and zero biases."""
+    """Draws He-normal weights before a rectifier and Glorot-normal ones elsewhere; biases are 0."""
     sizes = _checked_sizes(layer_sizes)
     names = _checked_activations(activations, len(sizes) - 1)
     generator = np.random.default_rng(seed)
@@ -34,7 +34,7 @@ def checked_layers(
     biases: Sequence[npt.ArrayLike],
     activations: Sequence[str] | None,
 ) -> tuple[Layer, ...]:
-    """Read-only copies of the arrays, once their shapes chain and their values are finite."""
+    """Returns read-only copies, after checking that shapes chain and values are finite."""
     weights, biases = list(weights), list(biases)
     if not weights or len(weights) != len(biases):
         raise InputError(

@@ -1,4 +1,4 @@
-"""The MLP that users hold."""
+"""The public `MLP` class."""
 
 from __future__ import annotations
 
@@ -61,12 +61,12 @@ class MLP(Forwarder):
         biases: Sequence[npt.ArrayLike],
         activations: Sequence[str] | None = None,
     ) -> MLP:
-        """A model with copies of these arrays; `weights[i]` has shape (inputs, outputs)."""
+        """Make a model from copies of these arrays; `weights[i]` has shape (inputs, outputs)."""
         return cls._of(checked_layers(weights, biases, activations), None)
 
     @classmethod
     def from_model(cls, source: object) -> MLP:
-        """From an ONNX path or ModelProto, a torch module, a scikit-learn MLP or our `Sequential`.
+        """Import an ONNX path or ModelProto, a torch module, a scikit-learn MLP or our module.
 
         Scalers and batch norm are folded into the weights, and the result is checked against
         `source` on sample inputs. What is not an MLP raises a ValueError that names the node,
@@ -81,7 +81,7 @@ class MLP(Forwarder):
 
     @classmethod
     def load(cls, path: StrPath) -> MLP:
-        """From a file of `save` or `tensortach convert`. It runs at any precision."""
+        """Read a file of `save` or `tensortach convert`. The model runs at any precision."""
         from tensortach.mlp.files import read_model
 
         return cls._of(*read_model(path))
@@ -123,7 +123,7 @@ class MLP(Forwarder):
         return self._device
 
     def predict(self, x: npt.ArrayLike, precision: str = "float32") -> npt.NDArray[Any]:
-        """Each row's answer, as the source's own `predict` gives it: labels, 0/1 flags or values.
+        """Return each row's label, 0/1 flags or values, as the source's own `predict` does.
 
         A model that does not say what it is for gives the index of its largest output. A lone
         output gives 0 or 1 after a sigmoid, and its value otherwise.
@@ -227,7 +227,7 @@ class MLP(Forwarder):
         return f"MLP({self.layer_sizes}, {self.activations})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Plain values only: the packed copies belong to this process and its backend."""
+        """Leaves out the packed weights, which depend on this process and its backend."""
         return vars(self) | {"_layers": (self.weights, self.biases, self.activations)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -235,7 +235,7 @@ class MLP(Forwarder):
         self._set_layers(checked_layers(*state["_layers"]))
 
     def _traceable(self, sample: object) -> Traceable:
-        """For `Graph.from_model`."""
+        """Describes this model as a source for `Graph.from_model`."""
         from tensortach.graph.importers.traceable import Traceable, dense_layers
 
         layers, engine = self._layers, backend.active.mlp_engine(self._layers)

@@ -1,4 +1,4 @@
-"""Writing an MLP as ONNX, in the form that other runtimes fuse and quantize."""
+"""Writes an MLP as ONNX, in the form that other runtimes fuse and quantize."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _NODE_OF_ACTIVATION: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def onnx_model(layers: Sequence[Layer], readout: Readout | None) -> onnx.ModelProto:
-    """A graph from "x", of shape (batch, inputs), to "y", with the readout in its metadata."""
+    """Builds a model from "x", of shape (batch, inputs), to "y". The readout is metadata."""
     if sum(layer.weights.nbytes + layer.bias.nbytes for layer in layers) > _MAX_WEIGHT_BYTES:
         raise UnsupportedModelError("the weights do not fit in one ONNX file, which holds 2 GiB")
     helper, to_tensor = require("onnx.helper"), require("onnx.numpy_helper").from_array

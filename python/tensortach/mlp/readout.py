@@ -1,4 +1,4 @@
-"""How `predict` turns a model's outputs into answers."""
+"""Turns a model's outputs into the labels, flags or values that `predict` returns."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ def _refuse_nan(outputs: FloatArray) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """What a source said about its outputs. `labels` has one for each class."""
+    """A model's task and, for a classifier, the label of each class."""
 
     task: Task
     labels: npt.NDArray[Any] | None = None
 
     @classmethod
     def assumed(cls, last_layer: Layer) -> Readout:
-        """For a model that does not say: a lone output is a value unless it is a probability."""
+        """Guesses the task: regression for one output without a sigmoid, else classification."""
         is_value = len(last_layer.bias) == 1 and last_layer.activation != "sigmoid"
         return cls("regression" if is_value else "classification")
 
@@ -61,7 +61,7 @@ class Readout:
 
     @classmethod
     def from_json(cls, text: str, outputs: int) -> Readout:
-        """The inverse of `to_json`, for a model with this many outputs."""
+        """Parses the result of `to_json`, and checks it against the number of outputs."""
         try:
             fields = json.loads(text)
             task = fields["task"]

@@ -1,4 +1,4 @@
-"""Turning the `y` of `fit` into what a trainer takes."""
+"""Converts the `y` of `fit` to the class indices or rows that a trainer takes."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def finite_float32(values: npt.ArrayLike, name: str) -> FloatArray:
 
 
 def target_array(y: npt.ArrayLike, name: str, rows: int, outputs: int) -> Array:
-    """`y` with shape (rows,), or (rows, outputs) for more than one output."""
+    """Returns `y` with shape (rows,), or (rows, outputs) for more than one output."""
     refuse_masked(y, f"fit: {name}")
     try:
         array = np.asarray(y)
@@ -45,7 +45,7 @@ def target_array(y: npt.ArrayLike, name: str, rows: int, outputs: int) -> Array:
 
 
 def readout_for(y: Array, last: Layer, known: Readout | None, is_entropy: bool) -> Readout | None:
-    """What the model predicts once it is trained on `y`. None leaves it to be assumed."""
+    """Returns the task and labels that training on `y` implies, or None if it implies none."""
     outputs = len(last.bias)
     if known is not None and (known.labels is not None or known.task != "classification"):
         return known

@@ -1,4 +1,4 @@
-"""What surrounds the epochs of `MLP.fit`: checks, history, early stopping and progress."""
+"""Runs the epochs of `MLP.fit`, with its checks, history, early stopping and progress."""
 
 import math
 import os
@@ -78,7 +78,7 @@ def _check_precision(device: str, precision: Any) -> None:
 
 
 def _on_host(values: Any, name: str) -> Any:
-    """Data that are on the GPU already come back to be checked and encoded."""
+    """Copies data on the GPU to the host, where it is checked and encoded."""
     return borrow(values, f"fit: {name}").download() if is_off_host(values) else values
 
 
@@ -91,7 +91,7 @@ def _trainer_on(device: str, layers: Layers, options: TrainOptions, precision: s
 
 
 class Training:
-    """One call of `fit`. However it ends, `layers` and `readout` are a sound model."""
+    """One call of `fit`. `layers` and `readout` are a usable model, even after an error."""
 
     def __init__(
         self,
@@ -150,8 +150,8 @@ class Training:
                 loss = history["val_loss"][-1]
             if loss < best_loss:
                 best_loss, best_epoch = loss, epoch
-                # A training loss vouches for the weights that its epoch began with: the last
-                # step may already have ruined those that it ended with.
+                # A finite training loss only shows that the epoch's first weights were good:
+                # its last step may already have diverged.
                 self.layers = before if patience is None else latest
             show()
             if patience is not None and epoch - best_epoch >= patience:
@@ -176,7 +176,7 @@ class Training:
         return loss, layers
 
     def _trained_layers(self) -> Layers | None:
-        """None if they are not finite."""
+        """Returns the trained layers, or None if a weight is not finite."""
         weights, biases = self._trainer.parameters()
         try:
             return checked_layers(weights, biases, [layer.activation for layer in self.layers])

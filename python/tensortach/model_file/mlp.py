@@ -43,7 +43,7 @@ def write_mlp(path: StrPath, mlp: MlpContents, precision: str) -> None:
     precision_index(precision)
 
     def contents() -> tuple[dict[str, Array], dict[str, str]]:
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for index, layer in enumerate(mlp.layers):
             weights, scale = store(f"layer {index}", layer.weights, precision)
             parts = {"weights": weights, "bias": layer.bias, "scale": scale}

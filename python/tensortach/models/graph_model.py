@@ -53,7 +53,7 @@ class GraphModel(Model):
         self.output_names = [output.name for output in graph.outputs]
         last = self._program.nodes[-1]
         words = [word for word in last.options if isinstance(word, str)]
-        self._set_last_operator("softmax" if last.kind == "softmax" else (words or [None])[-1])
+        self._set_last_operator("softmax" if last.kind == "softmax" else (words or [""])[-1])
 
     def as_format(self, model_format: ModelFormat, target: ConversionTarget) -> Any:
         if model_format != "graph":

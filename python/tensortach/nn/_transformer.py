@@ -132,6 +132,7 @@ def _frozen_arrays(block: Any, dim: int) -> list[Array | None] | None:
     linears = attention.out_proj, block.linear1, block.linear2
     if not attention.in_proj_weight._is_frozen or (block.dropout.training and block.dropout.p):
         return None
+    pairs: list[tuple[Tensor, Tensor | None]]
     pairs = [(each.weight, each.bias) for each in norms if is_plain(each, LayerNorm)]
     pairs += [(attention.in_proj_weight, attention.in_proj_bias)]
     pairs += [(each.weight, each.bias) for each in linears if is_plain(each, Linear)]

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import tensortach as tt
 from onnx_graphs import assert_within_1e5, graph_model, normal_rows, run_onnx
@@ -42,6 +43,22 @@ def test_a_fixed_input_shape_gives_a_model_for_any_batch(shape):
     mlp = tt.MLP.from_model(model)
     assert_within_1e5(mlp(x), run_onnx(model, x))
     assert mlp(normal_rows(7, 4)).shape == (7, 3)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int64"])
+def test_integer_inputs_and_quantized_weights(dtype):
+    lines = ["f = Cast<to=1>(x)", "w = DequantizeLinear(steps, step)", "y = MatMul(f, w)"]
+    model = graph_model(lines, steps=np.arange(-6, 6, dtype=np.int8).reshape(4, 3), step=0.25)
+    x = np.arange(8, dtype=dtype).reshape(2, 4)
+    model.graph.input[0].type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(x.dtype)
+    assert_within_1e5(tt.MLP.from_model(model)(x), x @ np.arange(-6, 6).reshape(4, 3) / 4)
+
+
+def test_a_product_from_the_left_on_one_row():
+    model = graph_model(["p = MatMul(w, x)", "y = Elu(p)"], (5,), w=(3, 5))
+    mlp = tt.MLP.from_model(model)
+    assert (mlp.layer_sizes, mlp.activations) == ([5, 3], ["elu"])
+    assert_within_1e5(mlp(normal_rows(5)), run_onnx(model, normal_rows(5)))
 
 
 def test_a_model_that_gives_only_classes():

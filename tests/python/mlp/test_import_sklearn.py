@@ -87,10 +87,12 @@ def test_scalers_are_folded(scalers, route):
     assert_same_model(mlp, pipeline, x)
 
 
-def test_a_mean_far_above_the_spread_keeps_its_accuracy():
+@pytest.mark.parametrize("route", ["estimator", "onnx float64"])
+def test_a_mean_far_above_the_spread_keeps_its_accuracy(route):
     x = (X + 1e5).astype(np.float32).astype(np.float64)
-    pipeline = make_pipeline(StandardScaler(), "passthrough", network()).fit(x, CLASSES)
-    mlp = tt.MLP.from_model(pipeline)
+    steps = [StandardScaler(), *["passthrough"] * (route == "estimator"), network()]
+    pipeline = make_pipeline(*steps).fit(x, CLASSES)
+    mlp = tt.MLP.from_model(ROUTES[route](pipeline))
     assert mlp.layer_sizes == [5, 5, 8, 6, 3]
     assert_same_model(mlp, pipeline, x)
 

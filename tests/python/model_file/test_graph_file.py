@@ -1,16 +1,19 @@
 """Graph files of version 1 keep opening, and Python and C accept and refuse the same ones."""
 
+import copy
 import ctypes
 import json
+import random
 
 import numpy as np
 import pytest
 
 import tensortach as tt
-from model_files import fixture, joined, split
+from model_files import fixture, joined, mutated, split
 from programs import encoder_reference, filter_reference
 from tensortach.backend import c_library
 from tensortach.base.errors import InputError
+from tensortach.model_file.graph import read_graph
 
 FILES = [fixture(f"graph-{name}") for name in ("float32", "int8", "state")]
 IDS, PADDING = np.array([[1, 9, 9, 0], [3, 3, 2, 7]]), np.arange(8).reshape(2, 4) > 5
@@ -103,3 +106,46 @@ def test_both_name_the_fault(refusal_by_c, path, statement, cause):
     with pytest.raises(InputError, match=f"cannot load {path}: .*({cause})"):
         tt.Graph.load(path)
     assert refusal_by_c(path)
+
+
+def places(value):
+    for key, item in enumerate(value) if isinstance(value, list) else value.items():
+        yield value, key
+        if isinstance(item, list):
+            yield from places(item)
+
+
+def change_a_value(description, chance):
+    """Keeps the JSON whole, so that most changes reach the checks of the graph."""
+    found = list(places(description))
+    (holder, key), (other, other_key) = chance.choice(found), chance.choice(found)
+    old = holder[key]
+    alike = [h[k] for h, k in found if type(h[k]) is type(old)]
+    oddities = [None, -1, 0, 1, 2**40, 2**40 + 1, [0], [], "", 1.0, True, "a\0"]
+    near = old + chance.choice([-1, 1]) if type(old) is int else chance.choice(alike)
+    choice = chance.choice(
+        [near, near, chance.choice(alike), other[other_key], chance.choice(oddities)]
+    )
+    holder[key] = copy.deepcopy(choice)
+    if isinstance(holder, list) and chance.random() < 0.1:
+        holder[key : key + 1] = chance.choice([[], [old, old]])
+
+
+def test_they_agree_on_mutated_files(refusal_by_c, path):
+    chance, count, accepted = random.Random(0), 2500, 0
+    for _ in range(count):
+        file = chance.choice(FILES)
+        if chance.random() < 0.3:
+            content = mutated(file.read_bytes(), chance)
+        else:
+            content = edited(file, lambda description: change_a_value(description, chance))
+        path.unlink(missing_ok=True)  # Overwriting makes some file systems wait for the disk.
+        path.write_bytes(content)
+        try:
+            read_graph(path)
+        except InputError as error:
+            assert refusal_by_c(path), (error, content)  # noqa: PT017
+        else:
+            assert refusal_by_c(path) is None, content
+            accepted += 1
+    assert 0.1 < accepted / count < 0.9

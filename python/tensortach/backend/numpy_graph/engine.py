@@ -55,7 +55,8 @@ class NumpyStream:
     def step(self, inputs: Sequence[Array], out: Any) -> tuple[Array, ...]:
         """Runs clean inputs. A call that fails leaves the state as it was."""
         program = self._program
-        sizes = Sizes(program, self._arguments.axes(inputs, self._sizes and self._sizes.axes))
+        earlier = None if self._sizes is None else self._sizes.axes
+        sizes = Sizes(program, self._arguments.axes(inputs, earlier))
         sizes.check_requirements()
         before = self._state_at(sizes)
         if out is None:

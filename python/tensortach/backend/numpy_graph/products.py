@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensortach.backend.stored_weights import StoredWeights, quantize, store
-from tensortach.base.arrays import FloatArray
+from tensortach.base.arrays import Array, FloatArray
 
 
 class Product:
@@ -13,7 +13,7 @@ class Product:
         rounded = store(owner, weights.widened(), precision)
         self._scale = rounded.scale
         # float64 sums the products of int8 values exactly, and BLAS can do it.
-        self._weights = rounded.values.astype(
+        self._weights: Array = rounded.values.astype(
             np.float32 if self._scale is None else np.float64, copy=False
         )
 

@@ -74,7 +74,8 @@ def _draft_from_traceable(source: Traceable) -> Draft:
     builder, outputs = source.built(source.sample, {name: {0: "batch"}}, {})
     if len(outputs) != 1:
         raise UnsupportedModelError(f"an MLP has one output, and this model's are {list(outputs)}")
-    network = read_network(builder.inputs[name], sample.shape[1], *outputs.values(), str)
+    (y,) = outputs.values()
+    network = read_network(builder.inputs[name], sample.shape[1], y, str)
     readout = None if source.task is None else Readout(cast(Task, source.task), source.labels)
     return Draft(network, readout, lambda rows: source.run({name: rows})[0])
 

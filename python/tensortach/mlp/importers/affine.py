@@ -1,4 +1,4 @@
-"""A network under construction: finished layers, then an affine map that is still open."""
+"""Folds consecutive products, scales and shifts into the layers of an MLP."""
 
 from __future__ import annotations
 

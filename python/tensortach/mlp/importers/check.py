@@ -1,4 +1,4 @@
-"""Rounding a draft to float32, and proving on sample rows that it computes what its source does."""
+"""Rounds imported layers to float32, and compares them with their source on sample inputs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _SAMPLE_ROWS = 32
 
 @dataclass(frozen=True)
 class Draft:
-    """What an importer made of a source. `run_source` gives the source's outputs for flat rows."""
+    """An imported network before its check. `run_source` runs the source on flat rows."""
 
     network: Affine
     readout: Readout | None
@@ -49,7 +49,7 @@ def _rounded(layers: list[DraftLayer]) -> tuple[Layer, ...]:
 
 
 def _input_range(network: Affine, width: int) -> tuple[FloatArray, FloatArray]:
-    """The centre and spread of the inputs that the model's scaler maps to 0 and 1."""
+    """Returns the centre and spread of the inputs that the model's scaler maps to 0 and 1."""
     scale, offset = network.input_scaling
     spread = 1 / np.where(scale == 0, 1, np.broadcast_to(scale, width))
     return (-offset * spread).astype(np.float32), spread.astype(np.float32)

@@ -1,4 +1,4 @@
-"""The algebra that recognizes an activation, in whatever order an exporter spelled it out."""
+"""Recognizes an activation of a scaled and shifted value, however it is spelled out."""
 
 from __future__ import annotations
 

@@ -66,11 +66,17 @@ def draft_from_onnx(source: onnx.ModelProto) -> Draft:
 
 
 def _network(model: onnx.ModelProto, given: _Input, output_names: list[str]) -> Affine:
+    types = require("onnx").TensorProto
+    if given.dtype.kind in "iu":  # An MLP takes any numbers, as float32.
+        graph_inputs(model)[0].type.tensor_type.elem_type = types.FLOAT
     builder, outputs = build_onnx(model, lambda *built: built)
     computed = {value for value in outputs.values() if value.constant is None}
     if len(computed) != 1:
         raise _several_outputs(output_names)
-    return read_network(builder.inputs[given.name], given.width, computed.pop(), _describer(model))
+    to_array = require("onnx.numpy_helper").to_array
+    doubles = [to_array(t) for t in model.graph.initializer if t.data_type == types.DOUBLE]
+    x, y = builder.inputs[given.name], computed.pop()
+    return read_network(x, given.width, y, _describer(model), doubles)
 
 
 def _describer(model: onnx.ModelProto) -> Callable[[str], str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,18 +34,27 @@ class _Rows(NamedTuple):
         return self.expression.z.width
 
 
-def read_network(x: Value, width: int, y: Value, describe: Callable[[str], str]) -> Affine:
-    """The network from `x`, in rows of `width` values, to `y`. `describe` words an op's name."""
-    return _Reader(x, width, describe).read(y)
+def read_network(
+    x: Value, width: int, y: Value, describe: Callable[[str], str], doubles: Iterable[Array] = ()
+) -> Affine:
+    """Returns the network from `x`, in rows of `width` values, to `y`.
+
+    `describe` turns an operation's name into words for an error. `doubles` are the source's float64
+    constants, which the graph has rounded: a large mean needs all of its digits.
+    """
+    return _Reader(x, width, describe, doubles).read(y)
 
 
 class _Reader:
-    def __init__(self, x: Value, width: int, describe: Callable[[str], str]) -> None:
+    def __init__(
+        self, x: Value, width: int, describe: Callable[[str], str], doubles: Iterable[Array]
+    ) -> None:
         self._rows = {x: _Rows(Expression(Affine(width)), None)}
         self._describe = describe
+        self._unrounded = {array.astype(np.float32).tobytes(): array for array in doubles}
 
     def read(self, y: Value) -> Affine:
-        readers = {
+        readers: dict[str, Callable[[Op], Expression | Affine]] = {
             "view": self._view,
             "reshape": lambda op: self._expression(op, op.operands[0]),
             "dense": self._dense,
@@ -175,6 +184,7 @@ class _Reader:
         constant, shape = _unbroadcast(other), _shape(x)
         if constant is None:
             raise self._refusal(op, "it depends on the batch size")
+        constant = self._unrounded.get(constant.tobytes(), constant).reshape(constant.shape)
         if x.shape == op.outputs[0].shape:
             if constant.size == 1:
                 return constant.astype(np.float64).ravel()
