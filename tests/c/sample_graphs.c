@@ -71,6 +71,15 @@ const char *const samples[] = {
            "['line','new_line',1,1,[1,0,[W],[1]],W]",
            "['copy','in',[[0,0,[N],[1]]],[[1,W,[N],[1]]],[],[]],"
            "['copy','out',[[1,0,[N],[1]]],[[2,0,[N],[1]]],[],[]]"),
+    ONE_NODE(INPUT("B,T,V") CONSTANT("Z,W") CONSTANT("W") OUTPUT("B,N,G"), 3,
+             "['dense','n',[[0,0,[B,N,4,3,3,W],[U,V,W,V,W,1]],null],[[3,0,[B,N,4,W],[S,G,W,1]]],"
+             "[1,2,null],['relu',3,1]]"),
+    ONE_NODE(INPUT("B,T,V") CONSTANT("3,3,W") OUTPUT("B,N,G"), 2,
+             "['depthwise','n',[[0,0,[B,4,N,3,3,W],[U,W,V,W,V,1]]],[[2,0,[B,4,N,W],[S,W,G,1]]],"
+             "[1,null],['silu']]"),
+    SAMPLE_ENDING_IN(",'padding_mask':1}", INPUT("B,N,W") "['input','int32',[B,N]]," OUTPUT("B,W"),
+                     TWO_INPUTS, "['y',2]", "",
+                     "['reduce','n',[[0,0,[B,W,N],[R,1,W]]],[" MATRIX(2) "],[],['sum']]"),
 };
 // clang-format on
 
@@ -109,7 +118,7 @@ tach_status load_description(const char *text, size_t length, tach_precision pre
 
 tach_status load_sample(const char *sample, size_t width, tach_precision precision,
                         tach_graph **out) {
-    static const char entries[] = "BNRSKLP";
+    static const char entries[] = "BNRSKLPTU", multiples[] = "WGVZQ";
     char text[4096];
     size_t used = 0;
     for (const char *c = sample; *c; c++) {
@@ -117,8 +126,8 @@ tach_status load_sample(const char *sample, size_t width, tach_precision precisi
         CHECK(room > 32);
         if (strchr(entries, *c)) {
             used += (size_t)snprintf(text + used, room, "[%td]", strchr(entries, *c) - entries);
-        } else if (strchr("WGQ", *c)) {
-            const size_t factor = *c == 'W' ? 1 : *c == 'G' ? 4 : width;
+        } else if (strchr(multiples, *c)) {
+            const size_t factor = (size_t[]){1, 4, 6, 9, width}[strchr(multiples, *c) - multiples];
             used += (size_t)snprintf(text + used, room, "%zu", factor * width);
         } else {
             text[used++] = (char)(*c == '\'' ? '"' : *c);

@@ -8,16 +8,19 @@
 
 /* A sample is a description (docs/graph-file.md) in a short form. It has ' for ", and a capital
  * for a size: B and N are the free axes, W is a width that the test chooses, and the others are
- * G = 4W, Q = WW, R = NW, S = NG, K = BW, L = N + W and P = BN. */
-#define SAMPLE(tensors, inputs, outputs, states, nodes)                                            \
-    "{'axes':['batch','length'],"                                                                  \
-    "'sizes':[['mul',N,W],['mul',N,G],['mul',B,W],['add',N,W],['mul',B,N]],'requirements':[],"     \
-    "'tensors':[" tensors "],'inputs':[" inputs "],'outputs':[" outputs "],'states':[" states      \
-    "],'nodes':[" nodes "]}"
+ * G = 4W, V = 6W, Z = 9W, Q = WW, R = NW, S = NG, K = BW, L = N + W, P = BN, T = N + 2 and U = TV.
+ */
+#define SAMPLE_ENDING_IN(ending, tensors, inputs, outputs, states, nodes)                          \
+    "{'axes':['batch','length'],'sizes':[['mul',N,W],['mul',N,G],['mul',B,W],['add',N,W],"         \
+    "['mul',B,N],['add',N,2],['mul',T,V]],'requirements':[],'tensors':[" tensors                   \
+    "],'inputs':[" inputs "],'outputs':[" outputs "],'states':[" states "],'nodes':[" nodes        \
+    "]" ending
+#define SAMPLE(...) SAMPLE_ENDING_IN("}", __VA_ARGS__)
 
 /* A graph of one node for each kind, whose views are the inputs and outputs themselves. Then one
- * whose nodes form a stage, and the two streams below. */
-enum { SAMPLE_COUNT = 17, LSTM_SAMPLE = 13, DECAY_SAMPLE = 15, DELAY_SAMPLE = 16 };
+ * whose nodes form a stage, the two streams below, two convolutions of an image, and an encoder
+ * that leaves out padding. The first convolution takes Winograd's method at widths such as 32. */
+enum { SAMPLE_COUNT = 20, LSTM_SAMPLE = 13, DECAY_SAMPLE = 15, DELAY_SAMPLE = 16 };
 /* DECAY_SAMPLE takes x (B, W), a factor and an index, which must be 0 or 1. Its state and its
  * output are factor * state + x. DELAY_SAMPLE gives its input (N) back W values later. */
 extern const char *const samples[SAMPLE_COUNT];

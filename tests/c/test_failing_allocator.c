@@ -66,7 +66,7 @@ static tach_status use_graph(tach_status status, tach_graph *graph) {
 }
 
 static const char *graph_path;
-static size_t graph_sample;
+static size_t graph_sample, graph_width;
 
 static tach_status load_graph_file(void) {
     tach_graph *graph = NULL;
@@ -74,10 +74,9 @@ static tach_status load_graph_file(void) {
     return use_graph(status, graph);
 }
 
-/* Its weights are too large to share a block with other parts of the graph. */
-static tach_status load_wide_graph(void) {
+static tach_status load_sample_graph(void) {
     tach_graph *graph = NULL;
-    const tach_status status = load_sample(samples[graph_sample], 260, precision, &graph);
+    const tach_status status = load_sample(samples[graph_sample], graph_width, precision, &graph);
     return use_graph(status, graph);
 }
 
@@ -165,8 +164,13 @@ static void test_graphs(void) {
         graph_path = paths[i / 3];
         fail_each_allocation(load_graph_file);
     }
-    for (graph_sample = 0; graph_sample < SAMPLE_COUNT; graph_sample++)
-        fail_each_allocation(load_wide_graph);
+    precision = TACH_FLOAT32;
+    /* At the second width, even a bias takes a block of its own. */
+    for (size_t i = 0; i < (size_t)2 * SAMPLE_COUNT; i++) {
+        graph_sample = i / 2;
+        graph_width = i % 2 == 0 ? 32 : 260;
+        fail_each_allocation(load_sample_graph);
+    }
 }
 
 static void test_blocks_go_back_to_their_own_allocator(void) {

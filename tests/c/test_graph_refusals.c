@@ -27,7 +27,7 @@ static void test_graphs_refused_at_load(void) {
         {WITH_NODES(COPY(VIEW(2), VIEW(2))), "form a cycle"},
         {WITH_NODES(COPY("[0,0,[B,3],[4,1]]", VIEW(1))), "copy node 'n': x has the wrong shape"},
         {WITH_NODES(COPY(VIEW(3), VIEW(1))), "an index that is in range"},
-        {WITH_NODES(COPY("[0,[9],[B,4],[4,1]]", VIEW(1))), "an index that is in range"},
+        {WITH_NODES(COPY("[0,[99],[B,4],[4,1]]", VIEW(1))), "an index that is in range"},
         {WITH_NODES(COPY(VIEW(0), VIEW(0))), "which is an input or a constant"},
         {WITH_NODES(COPY(VIEW(0), VIEW(2))), "no node writes the output 'y'"},
         {WITH_NODES(COPY("[0,0,[B,4],[1099511627777,1]]", VIEW(1))), "within 2^40"},

@@ -4,7 +4,7 @@
 
 #include "sample_graphs.h"
 
-enum { THREADS = 4, WIDTH = 70 };
+enum { THREADS = 4, WIDTH = 80 };
 
 /* Threads take whole items of a long batch, and share the steps of a short one. */
 static void test_pool(tach_precision precision) {

@@ -128,7 +128,7 @@ static void run_graphs(const void *context) {
 static void test_graphs(tach_precision precision) {
     static graph_work all[SAMPLE_COUNT];
     for (size_t i = 0; i < SAMPLE_COUNT; i++) {
-        tach_graph *graph = sample_graph(i, 19, precision);
+        tach_graph *graph = sample_graph(i, 32, precision);
         all[i] = (graph_work){graph, NULL, new_arrays(graph, TACH_INPUT, maxima, true),
                               new_arrays(graph, TACH_OUTPUT, maxima, true),
                               new_arrays(graph, TACH_STATE, maxima, true)};

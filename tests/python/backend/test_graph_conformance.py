@@ -1,5 +1,6 @@
 """The C graph engine agrees with the NumPy executor on random nodes, at any strides and sizes."""
 
+import dataclasses
 import os
 import random
 
@@ -7,10 +8,13 @@ import numpy as np
 import pytest
 
 import tensortach as tt
+from programs import Draft
+from random_layouts import BATCH, LENGTH
 from random_nodes import ADD_NODE, random_draft
 from tensortach import backend
 from tensortach.backend.numpy_backend import NumpyBackend
 from tensortach.backend.numpy_graph.nodes import RUN
+from tensortach.backend.program import Requirement
 from tensortach.backend.protocol import PRECISIONS
 from tensortach.backend.sizes import Sizes
 from tensortach.base.errors import UnsupportedModelError
@@ -98,3 +102,23 @@ def test_random_nodes_agree_with_numpy_and_threads_change_no_bit(core, isas, kin
                 for one, several, right in zip(alone, shared, wanted, strict=True):
                     assert_close(one, right, error, case)
                     assert one.tobytes() == several.tobytes(), case
+
+
+@pytest.mark.usefixtures("core")
+@pytest.mark.parametrize("shortest", [0, 12])
+def test_leaving_out_padding_changes_no_result(shortest):
+    """A model that refuses the shorter lengths runs whole."""
+    draft = Draft("batch", "length")
+    draft.requirements.append(Requirement(shortest, LENGTH, "too short"))
+    x, mask = draft.input("x", (BATCH, LENGTH, 3)), draft.input("mask", (BATCH, LENGTH))
+    repeated = mask._replace(shape=x.shape, strides=(*mask.strides, 0))
+    kept = draft.node("elementwise", [x, repeated], [draft.tensor(x.shape)], (), ["mul", 0, 1])
+    columns = kept._replace(shape=(BATCH, 3, LENGTH), strides=(kept.strides[0], 1, 3))
+    draft.node("reduce", [columns], [draft.output("y", (BATCH, 3))], (), ["sum"])
+    engine = backend.active.graph_engine(dataclasses.replace(draft.program(), padding_mask=1))
+    generator = np.random.default_rng(0)
+    for batch, length in [(9, 40), (1, 13), (0, 12), (50, 30)]:
+        x = generator.integers(-9, 9, (batch, length, 3))
+        mask = np.arange(length) < generator.integers(0, length + 1, (batch, 1))
+        mask = mask * generator.choice([1, 1, 1, 0, 0.5], mask.shape)
+        np.testing.assert_array_equal(engine.call(x, mask), (x * mask[..., None]).sum(axis=1))

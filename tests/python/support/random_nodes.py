@@ -75,11 +75,32 @@ def elementwise(draft):
     draft.node("elementwise", inputs, [draft.result(shape, dtypes[-1])], (), options)
 
 
+def _patches(draft, taps, stride, channels):
+    """A convolution's overlapping view of some images: (images, rows, columns, *taps, channels)."""
+    sides = draft.chance.choice([(LENGTH, 1), (LENGTH, 6), (3, LENGTH), (9, 13)])
+    padded = [
+        draft.plus(draft.times(side, stride), max(0, tap - stride))
+        for side, tap in zip(sides, taps, strict=True)
+    ]
+    images = draft.operand((leading(draft)[0], *padded, channels), is_contiguous=True)
+    first, *steps, last = images.strides
+    moves = steps if stride == 1 else [draft.times(step, stride) for step in steps]
+    shape = (images.shape[0], *sides, *taps, channels)
+    return images._replace(shape=shape, strides=(first, *moves, *steps, last))
+
+
 def dense(draft):
     chance, shape = draft.chance, leading(draft)
     patch = chance.choice([(), (chance.randint(1, 3), chance.randint(1, 3))])
     depth, width = (*patch, chance.choice(WIDTHS)), chance.choice(WIDTHS)
-    x = draft.operand((*shape, *depth), is_contiguous=chance.random() < 0.7)
+    form = chance.choice(["rows", "rows", "convolution", "winograd"])
+    if form == "winograd":
+        depth, width = (3, 3, chance.choice([32, 48])), chance.choice([32, 80])
+    if form == "rows" or len(depth) == 1:
+        x = draft.operand((*shape, *depth), is_contiguous=chance.random() < 0.7)
+    else:
+        x = _patches(draft, depth[:2], 1 if form == "winograd" else chance.randint(1, 2), depth[2])
+        shape = x.shape[:3]
     addend = draft.operand((*shape, width), is_contiguous=True) if chance.random() < 0.5 else None
     weights = draft.weight(width, *depth).reshape(width, -1).T / 4
     draft.node(
@@ -93,11 +114,15 @@ def dense(draft):
 
 def depthwise(draft):
     chance, shape = draft.chance, leading(draft)
-    patch = (chance.randint(1, 3), chance.randint(1, 3), chance.choice(WIDTHS))
+    patch = (chance.randint(1, 3), chance.choice([1, 2, 3, 5]), chance.choice(WIDTHS))
+    if chance.random() < 0.5:
+        x = draft.operand((*shape, *patch), is_contiguous=True)
+    else:
+        x = _patches(draft, patch[:2], chance.randint(1, 2), patch[2])
     draft.node(
         "depthwise",
-        [draft.operand((*shape, *patch), is_contiguous=True)],
-        [draft.result((*shape, patch[2]), is_contiguous=True)],
+        [x],
+        [draft.result((*x.shape[:-3], patch[2]), is_contiguous=True)],
         [draft.weight(*patch), chance.choice([None, draft.weight(patch[2])])],
         [chance.choice([name for name in ACTIVATE if name != "softmax"])],
     )
