@@ -60,8 +60,9 @@ static size_t read_header(const char *path, FILE *file) {
         const bool is_format = memcmp(header, "fmt ", 4) == 0;
         has_format |= is_format;
         /* A chunk is padded to an even size. */
-        for (size_t i = 0; i < size + size % 2 && !feof(file) && !ferror(file); i++) {
+        for (size_t i = 0; i < size + size % 2; i++) {
             const int byte = getc(file);
+            if (byte == EOF) fail(path, "it ends before its samples");
             if (is_format && i < sizeof format) format[i] = (unsigned char)byte;
         }
     }
@@ -91,7 +92,7 @@ static tach_graph *load_model(const char *path) {
 }
 
 static void print_segment(size_t start, size_t end) {
-    printf("%.3f %.3f\n", (double)start / RATE, (double)end / RATE);
+    printf("%.3f %.3f\n", (double)start / (double)RATE, (double)end / (double)RATE);
 }
 
 int main(int argc, char **argv) {

@@ -64,7 +64,7 @@ PRINTS = {
     ],
     "regressions.md": ["4 timed.", r"4 same\.\n", r"4 same\.\*\*"],
     "history.md": ["1 slower.", "1 slower.", "1 regression"],
-    "embedding.md": [r"0\.\d+ 0\.\d+ 0\.\d+", r"[1-9]\d* bytes"],
+    "embedding.md": [r"\n(-?\d\.\d{4,} ){3}\n", r"0\.\d+ 0\.\d+ 0\.\d+", r"[1-9]\d* bytes"],
 }
 
 
