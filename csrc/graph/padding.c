@@ -111,7 +111,7 @@ static void copy_ports(const padded_call *call, const sequence *group, size_t co
         const size_t tensor = tensor_of_port(graph, port),
                      bytes = port_bytes(session->plan, port) / count;
         const bool is_cut = has_length_axis(graph, &graph->tensors[tensor]);
-        const size_t stride = is_cut ? bytes / group->length * call->length : bytes;
+        const size_t stride = is_cut ? bytes / tach_max(group->length, 1) * call->length : bytes;
         session->bases[tensor] = place;
         for (size_t i = 0; is_input == (port < graph->input_count) && i < count; i++) {
             const size_t offset = group[i].index * stride;

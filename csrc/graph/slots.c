@@ -34,6 +34,8 @@ static void forget_free_slots(assignment *a) {
     for (size_t i = 0; i < SIZE_CLASSES; i++) a->free_slots[i] = TACH_ABSENT;
 }
 
+// NOLINTBEGIN(*security.ArrayBound): a size class is the place of a bit in 64
+
 /* The free list of the nearest size, preferring a larger one; NULL if all are empty. */
 static size_t *nearest_free_list(assignment *a, size_t wanted) {
     for (size_t distance = 0; distance < SIZE_CLASSES; distance++) {
@@ -64,6 +66,8 @@ static void free_slot(assignment *a, size_t index) {
     freed->next_free = a->free_slots[freed->size_class];
     a->free_slots[freed->size_class] = number;
 }
+
+// NOLINTEND(*security.ArrayBound)
 
 /* Gives slots to the tensors that nodes `first` to `end` start, and then frees those that they end.
  */

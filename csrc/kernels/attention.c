@@ -23,7 +23,7 @@ typedef struct {
     size_t first;
     size_t queries;
     size_t keys;
-    float *log_sum_exp;
+    size_t first_sum; /* its place in log_sum_exp */
     float *gemm_scratch;
     float *scores;
 } query_block;
@@ -56,8 +56,7 @@ static query_block block_at(const attention_task *task, size_t head_index, size_
         .first = first,
         .queries = queries,
         .keys = job->causal ? tach_min(job->keys, first + queries) : job->keys,
-        .log_sum_exp =
-            job->log_sum_exp ? job->log_sum_exp + head_index * job->queries + first : NULL,
+        .first_sum = head_index * job->queries + first,
         .gemm_scratch = scratch,
         .scores = scratch + gemm_values(job),
     };
@@ -176,8 +175,9 @@ static void weigh(const query_block *block) {
         }
         first = end + 1;
     }
-    for (size_t q = 0; block->log_sum_exp && q < block->queries; q++)
-        block->log_sum_exp[q] = sums[q].peak + logf(sums[q].total);
+    float *log_sum_exp = block->job->log_sum_exp;
+    for (size_t q = 0; log_sum_exp && q < block->queries; q++)
+        log_sum_exp[block->first_sum + q] = sums[q].peak + logf(sums[q].total);
 }
 
 static void forward_blocks(const void *argument, size_t first, size_t end, size_t thread) {
@@ -197,13 +197,14 @@ static void backward_block(const query_block *block, const tach_attention_grads 
     const tach_attention_job *job = block->job;
     const tach_elementwise_kernels *kernels = block->kernels->elementwise;
     float *weights = block->scores, *score_grads = block->scores + score_values(job);
+    const float *log_sum_exp = job->log_sum_exp + block->first_sum;
     score(block);
     for (size_t q = 0; q < block->queries; q++) {
         float *row = weights + q * block->keys;
-        if (block->log_sum_exp[q] == -INFINITY) {
+        if (log_sum_exp[q] == -INFINITY) {
             memset(row, 0, block->keys * sizeof(float));
         } else {
-            kernels->exp_below(row, block->keys, block->log_sum_exp[q]);
+            kernels->exp_below(row, block->keys, log_sum_exp[q]);
         }
     }
     add_to_keys(block, weights, &job->y, job->value_width, &grads->value);

@@ -208,7 +208,7 @@ static void run_parts(const void *argument, size_t first, size_t end, size_t thr
 void tach_gemm(const tach_kernels *kernels, const tach_gemm_job *job, tach_lanes lanes) {
     if (job->rows == 0 || job->columns == 0) return;
     const size_t threads = tach_lane_threads(lanes, job->rows * job->columns * job->depth);
-    if (threads == 1) {
+    if (threads <= 1) {
         tach_gemm_alone(kernels, job, tach_lane(lanes, 0));
         return;
     }

@@ -68,7 +68,7 @@ static tach_status list(parser *p, item_parser *parse, size_t item_bytes, size_t
     do {                                                                                           \
         void *memory_ = NULL;                                                                      \
         TACH_TRY(list(p, parse, sizeof *(items), limit, &memory_, &(count)));                      \
-        (items) = memory_;                                                                         \
+        (items) = (__typeof__(items))memory_;                                                      \
     } while (0)
 
 static tach_status parse_integer(parser *p, int64_t *value) {

@@ -187,6 +187,7 @@ static void run_pieces(const void *argument, size_t first, size_t end, size_t th
             const ptrdiff_t down = nest->loops[1].strides[i], across = nest->loops[0].strides[i];
             const size_t bytes =
                 tach_dtype_bytes(program->dtypes[i < program->input_count ? i : result]);
+            // NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): the count of views cannot wrap
             const ptrdiff_t offset = at[i] + (ptrdiff_t)row * down + (ptrdiff_t)column * across;
             char *start = tach_locate(grid->frame, &grid->step->addresses[i]);
             planes[i] = (tach_plane){start + offset * (ptrdiff_t)bytes, down, across};
