@@ -37,22 +37,25 @@ tach_status stamp_calls(const float *x, float *y, int count, int64_t *stamps) {
 
 static tach_graph *graph;
 static tach_session *session;
+static const size_t *sizes;
 
-/* Every free axis is 1. Returns NULL, or why it failed. */
-const char *load_graph(const char *path, tach_precision precision) {
+/* The caller keeps `axes`, the lengths of the free axes, alive. Returns NULL, or why it failed. */
+const char *load_graph(const char *path, tach_precision precision, const size_t *axes) {
+    sizes = axes;
     tach_session_free(session);
     tach_graph_free(graph);
     session = NULL;
     tach_status status = tach_graph_load(path, precision, &graph);
-    if (status == TACH_OK) status = tach_session_create(graph, NULL, &session);
+    if (status == TACH_OK) status = tach_session_create(graph, sizes, &session);
     return status == TACH_OK ? NULL : tach_last_error();
 }
 
 /* As stamp_calls, for the graph. */
-tach_status stamp_runs(const void *const *inputs, void *const *outputs, int count, int64_t *stamps) {
+tach_status stamp_runs(const void *const *inputs, void *const *outputs, int count,
+                       int64_t *stamps) {
     stamps[0] = now_ns();
     for (int i = 1; i <= count; i++) {
-        const tach_status status = tach_session_run(session, NULL, inputs, outputs);
+        const tach_status status = tach_session_run(session, sizes, inputs, outputs);
         stamps[i] = now_ns();
         if (status != TACH_OK) return status;
     }

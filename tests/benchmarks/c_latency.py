@@ -17,6 +17,7 @@ import numpy as np
 
 import tensortach as tt
 from tensortach.backend import PRECISIONS
+from tensortach.backend.graph_arguments import GraphArguments
 from tensortach.base.arrays import Array
 from tensortach.measure.loop import BlockOptions, BlockTimer
 from tensortach.measure.machine import describe_machine
@@ -75,7 +76,9 @@ class SessionFromC:
     ) -> None:
         self._library = ctypes.CDLL(str(C_CALLS))
         self._library.load_graph.restype = ctypes.c_char_p
-        if failure := self._library.load_graph(bytes(path), PRECISIONS.index(precision)):
+        self._axes = np.array(GraphArguments(graph._program).axes([*inputs.values()]), np.uintp)
+        index = PRECISIONS.index(precision)
+        if failure := self._library.load_graph(bytes(path), index, self._axes.ctypes):
             sys.exit(failure.decode())
         expected = graph.stream(precision)(*inputs.values())
         expected = expected if isinstance(expected, tuple) else (expected,)

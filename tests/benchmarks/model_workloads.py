@@ -6,13 +6,15 @@ docs/performance.md says where each file comes from.
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+import encoder_models
 import vision_models
+from tensortach.base.arrays import Array
 
 
 class Workload(NamedTuple):
@@ -25,6 +27,18 @@ class Workload(NamedTuple):
     state: Mapping[str, str] | None = None
     # The duration of the sound that one call takes in.
     audio_s: float | None = None
+    # How ONNX Runtime quantizes the model to be the peer of our int8. None keeps the float32 peers.
+    int8_peer: Literal["dynamic", "static"] | None = None
+    # Gives the inputs, for a model that random ones do not suit. Free axes stay free.
+    inputs: Callable[[], dict[str, Array]] | None = None
+    pooling: str | None = None
+    # Tells this row from the model's others.
+    label: str = ""
+
+
+def one_text(length: int, targets: Mapping[str, float]) -> Workload:
+    inputs = partial(encoder_models.one_text, length)
+    return Workload(targets, state={}, int8_peer="dynamic", inputs=inputs, label=f"1x{length}")
 
 
 ONE_IMAGE = {"image": vision_models.IMAGE}
@@ -47,6 +61,19 @@ WORKLOADS: dict[str, list[Workload]] = {
     "gtcrn": [Workload({"float32": 6}, audio_s=0.016)],
     "nam_wavenet": [Workload({"float32": 8}, audio_s=64 / 48000)],
     "lstm_16": [Workload({"float32": 6}, audio_s=64 / 48000)],
+    "minilm": [
+        one_text(32, {"float32": 1.15, "int8": 1.5}),
+        one_text(128, {"float32": 1.15, "int8": 1.5}),
+        Workload(
+            {"float32": 2},
+            state={},
+            int8_peer="dynamic",
+            inputs=partial(encoder_models.padded_sentences, 16),
+            pooling="mean",
+            label="16 padded",
+        ),
+    ],
+    "cross_encoder": [one_text(128, {"float32": 1.3})],
     "efficientnet_b0": [Workload({"float32": 1.4}, shapes=ONE_IMAGE)],
     "mobilenet_v1": [Workload({"float32": 1.1}, shapes=ONE_IMAGE)],
     "resnet_50": [Workload({"float32": 1.1}, shapes=ONE_IMAGE)],
@@ -83,9 +110,11 @@ def write_small_lstm(path: Path) -> None:
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
 
 
-# The models that have no published ONNX file. A file of that name in the folder comes first.
+# The models that are built or downloaded. A file of that name in the folder comes first.
 BUILT: dict[str, Callable[[Path], None]] = {
     "lstm_16": write_small_lstm,
+    "minilm": partial(encoder_models.write, encoder_models.MINILM),
+    "cross_encoder": partial(encoder_models.write, encoder_models.CROSS_ENCODER),
     "efficientnet_b0": partial(vision_models.write, vision_models.efficientnet_b0),
     "mobilenet_v1": partial(vision_models.write, vision_models.mobilenet_v1),
     "resnet_50": partial(vision_models.write, vision_models.resnet_50),

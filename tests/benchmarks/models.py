@@ -4,13 +4,16 @@
     python tests/benchmarks/models.py FOLDER --only gtcrn --precision int8
 
 It times every ONNX file in the folder, and the models that model_workloads.py builds. A ratio is
-the faster peer's time over ours: one thread, from Python, NumPy in and out, in rounds taken in
-turn. Each peer is timed on the file as it is and with its shapes fixed, and its faster time counts.
-A model with state runs as a stream of ours; the peers are not charged for feeding theirs back. The
-exit status is 1 if a target is missed, or if a model does not run or gives another answer.
+the faster peer's time over ours: from Python, NumPy in and out, in rounds taken in turn.
+Each peer is timed on the file as it is and with its shapes fixed, and its faster time counts.
+A model with state runs as a stream of ours; the peers are not charged for feeding theirs back, nor
+for pooling. Where a workload names an int8 peer, our int8 is timed beside ONNX Runtime's. The error
+is always from the peers' float32. Targets hold for one thread. The exit status is 1 if a target is
+missed, or if a model does not run or gives another answer.
 """
 
 import argparse
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -26,14 +29,17 @@ from c_latency import SessionFromC
 from model_workloads import BUILT, WORKLOADS, Workload
 from tensortach.backend import PRECISIONS
 from tensortach.base.arrays import Array
-from tensortach.base.errors import InputError, one_line
+from tensortach.base.errors import UserError, one_line
+from tensortach.data.inputs import Rows
 from tensortach.graph.importers.onnx import suggest_state
+from tensortach.graph.pooling import pooled
 from tensortach.measure.cpus import choose_cpus, pinned
 from tensortach.measure.loop import BlockOptions, BlockTimer
 from tensortach.measure.machine import describe_machine
 from tensortach.models.onnx_graph import set_input_shapes
+from tensortach.onnx_io.torch_export import silenced
 from tensortach.results import statistics, units
-from tensortach.runtimes import RUNTIMES
+from tensortach.runtimes import RUNTIMES, conversions
 from tensortach.runtimes.adapter import Call, Setup
 
 PEERS = ("onnxruntime", "openvino")
@@ -64,17 +70,30 @@ def random_inputs(graph: tt.Graph) -> dict[str, Array]:
     return feed
 
 
+def quantized(path: Path, how: str, feed: dict[str, Array]) -> Path:
+    """ONNX Runtime's int8 file, beside `path`. A static one is calibrated on `feed`."""
+    rows = Rows(feed)
+    convert = conversions.calibrated_int8 if how == "static" else conversions.dynamic_int8
+    with silenced():
+        return convert(path, Setup("int8"), rows, len(rows))
+
+
 def load_peers(
-    path: Path, feed: dict[str, Array], folder: Path, stack: ExitStack
+    path: Path, feed: dict[str, Array], int8_peer: str | None, stack: ExitStack
 ) -> Iterator[Peer]:
+    """The peers at float32, or ONNX Runtime alone on the file as it quantizes it."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    setup = Setup("int8" if int8_peer else "float32", tt.get_num_threads())
+    if int8_peer:
+        path = quantized(Path(shutil.copy(path, folder)), int8_peer, feed)
     model = onnx.load(path)
     set_input_shapes(model, feed)
     fixed = folder / "fixed.onnx"
     onnx.save(model, fixed)
-    for runtime in PEERS:
+    for runtime in PEERS[:1] if int8_peer else PEERS:
         for file in (path, fixed):
             try:
-                session = RUNTIMES[runtime].load(file, Setup("float32", 1))
+                session = RUNTIMES[runtime].load(file, setup)
                 stack.enter_context(session.running())
                 call = session.bind(feed)
                 outputs = [np.copy(y) for y in session.outputs(call.function(*call.arguments))]
@@ -104,9 +123,14 @@ def measure(path: Path, workload: Workload, rounds: int, folder: Path) -> Iterat
     """Prints a line for each precision, and yields whether its target is met."""
     state = suggest_state(onnx.load(path)) if workload.state is None else workload.state
     graph = tt.Graph.from_model(
-        path, shapes=workload.shapes, constants=workload.constants, state=state
+        path,
+        shapes=workload.shapes,
+        constants=workload.constants,
+        state=state,
+        pooling=workload.pooling,
     )
-    inputs = random_inputs(graph)
+    given = workload.inputs() if workload.inputs else random_inputs(graph)
+    inputs = {name: given[name] for name, _, _ in graph.inputs if name in given}
     arguments = tuple(inputs.values())
     settled = graph.stream()
     for _ in range(SETTLING_CALLS if state else 1):
@@ -115,9 +139,15 @@ def measure(path: Path, workload: Workload, rounds: int, folder: Path) -> Iterat
     feed = {**own_feed, **{name: np.array(value) for name, value in workload.constants.items()}}
     graph.save(folder / "graph.safetensors")
     with ExitStack() as stack:
-        peers = list(load_peers(path, feed, folder, stack))
+        float_peers = list(load_peers(path, feed, None, stack))
+        expected = float_peers[0].outputs
+        if workload.pooling:
+            expected = [pooled(expected[0], feed, workload.pooling)]
         for precision, target in workload.targets.items():
-            pairs = zip(graph.run(own_feed, precision), peers[0].outputs, strict=True)
+            peers = float_peers
+            if precision == "int8" and workload.int8_peer:
+                peers = list(load_peers(path, feed, workload.int8_peer, stack))
+            pairs = zip(graph.run(own_feed, precision), expected, strict=True)
             error = max(statistics.relative_error(*pair) for pair in pairs)
             is_plain = not state and precision == "float32"
             calls = [Call(graph if is_plain else graph.stream(precision), arguments)]
@@ -129,7 +159,8 @@ def measure(path: Path, workload: Workload, rounds: int, folder: Path) -> Iterat
                 fastest.setdefault(peer.runtime, blocks)
             from_c = SessionFromC(folder / "graph.safetensors", precision, graph, inputs)
             is_wrong = precision == "float32" and not error <= FLOAT32_ERROR
-            line = Line(path.stem, precision, target, error, is_wrong, workload.audio_s)
+            name = f"{path.stem} {workload.label}".strip()
+            line = Line(name, precision, target, error, is_wrong, workload.audio_s)
             yield line.print(ours, fastest, from_c.quantiles(median(ours)))
 
 
@@ -174,16 +205,19 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", action="append", help="only the model of this name")
     parser.add_argument("--precision", action="append", choices=PRECISIONS, help="also time this")
     parser.add_argument("--rounds", type=int, default=100, help="for each row (default 100)")
+    parser.add_argument("--threads", type=int, default=1, help="for each runtime (default 1)")
     options = parser.parse_args()
-    if not options.folder.is_dir() or options.rounds < 2:
-        parser.error(f"{options.folder} is not a folder, or --rounds is below 2")
+    if not options.folder.is_dir():
+        parser.error(f"{options.folder} is not a folder")
+    if options.rounds < 2 or options.threads < 1:
+        parser.error("--rounds must be at least 2, and --threads at least 1")
     return options
 
 
 def main() -> int:
     options = parse_arguments()
-    tt.set_num_threads(1)
-    cpus = choose_cpus(1)
+    tt.set_num_threads(options.threads)
+    cpus = choose_cpus(options.threads)
     machine = describe_machine(cpus)
     print(f"{machine['cpu']}; backend {machine['backend']}, ISA {machine['isa']}; medians")
     print(LINE.format(*HEADINGS, "target", "").rstrip())
@@ -197,16 +231,18 @@ def main() -> int:
                 print(f"{name:<20} is not in the folder")
                 continue
             path = files.get(name, Path(scratch, f"{name}.onnx"))
-            if name not in files:
-                BUILT[name](path)
             for workload in WORKLOADS.get(name, [Workload()]):
                 added = dict.fromkeys(options.precision or ())
                 targets = {**added, **workload.targets}
+                if options.threads > 1:
+                    targets = dict.fromkeys(targets)
                 try:
+                    if not path.exists():
+                        BUILT[name](path)
                     met += measure(
                         path, workload._replace(targets=targets), options.rounds, Path(scratch)
                     )
-                except InputError as error:
+                except UserError as error:
                     print(f"{name:<20} does not run: {error}")
                     met.append(False)
     return 0 if met and all(met) else 1

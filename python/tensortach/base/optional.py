@@ -21,7 +21,9 @@ _EXTRA_OF_PACKAGE = {
     "onnxscript": "torch",
     "openvino": "openvino",
     "pynvml": "cuda",
+    "tokenizers": "transformers",
     "torch": "torch",
+    "transformers": "transformers",
 }
 _TELEMETRY_SWITCHES = (
     "ORT_DISABLE_TELEMETRY",

@@ -28,8 +28,12 @@ _BETWEEN_CONVOLUTIONS = ["Relu", "Clip", "Add", "MaxPool", "Concat"]
 
 def int8_for_onnx_runtime(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
     """Quantizes dynamically; but statically for convolutions, whose dynamic kernels are slow."""
-    if _is_convolutional(read_onnx(path, external_data=False)):
-        return calibrated_int8(path, setup, rows, batch_size)
+    is_static = _is_convolutional(read_onnx(path, external_data=False))
+    return (calibrated_int8 if is_static else dynamic_int8)(path, setup, rows, batch_size)
+
+
+def dynamic_int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
+    """Writes a file with int8 weights, which finds the scales of its activations in each call."""
 
     def write(model: onnx.ModelProto, target: Path) -> None:
         # reduce_range keeps the 16-bit sums of CPUs without VNNI from saturating.
