@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
-from tensortach.regression.checkouts import Checkouts, copy_file, files_differ, writable_path
+from tensortach.regression.checkouts import Checkouts, copy_file, files_differ
 from tensortach.regression.source_merge import ALL, merge
 
 _SUITE_FOLDERS = {"test", "tests", "bench", "benches", "benchmark", "benchmarks", "perf"}
@@ -74,7 +74,8 @@ class SharedBenchmarks:
             self.changed.append(file)
         copy_file(new, self._base, file)
         if merged:
-            writable_path(self._base, file).write_bytes(merged.source)
+            old.unlink()  # It may be read-only.
+            old.write_bytes(merged.source)
             self.own_code += [f"{name} in {file}" for name in merged.own]
 
 
