@@ -29,7 +29,7 @@ void tach_cuda_end_cleanup(tach_cuda_cleanup *cleanup);
  * mode. In the default mode, a free or an event query fails during any capture, and ends it. */
 // NOLINTBEGIN(bugprone-macro-parentheses): a declaration
 #define TACH_CUDA_CLEANUP(name)                                                                    \
-    __attribute__((cleanup(tach_cuda_end_cleanup))) tach_cuda_cleanup name =                       \
+    __attribute__((cleanup(tach_cuda_end_cleanup), unused)) tach_cuda_cleanup name =               \
         tach_cuda_begin_cleanup()
 // NOLINTEND(bugprone-macro-parentheses)
 
