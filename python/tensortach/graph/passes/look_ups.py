@@ -31,8 +31,11 @@ def recognize_look_ups(b: Builder, results: Sequence[Value]) -> list[Value]:
 
 
 def _ids_of_one_hot(b: Builder, x: Value) -> Value | None:
-    """The ids, if `x` is `float(ids[..., None] == [0, 1, 2, ...])`."""
+    """The ids, if `x` is 1 where `ids[..., None] == [0, 1, 2, ...]`, and 0 elsewhere."""
     is_equal = x.operands_of("to_float32")
+    match x.operands_of("where"):
+        case (condition, on, off) if (on.scalar, off.scalar) == (1, 0):
+            is_equal = (condition,)
     operands = is_equal[0].operands_of("equal") if is_equal else ()
     for ids, columns in (operands, operands[::-1]) if operands else ():
         data = columns.constant
