@@ -82,13 +82,11 @@ def profile_operators(
             peak = measure_peak(threads, cpus)
         except InputError as error:
             notes.append(f"There is no share of the peak, since {error}.")
-    rates = {operator["name"]: operator["flops_per_s"] or 0 for operator in operators}
-    rates["the whole call"] = (row["cost"]["flops"] or 0) / call_s
-    if peak and (above := [name for name, rate in rates.items() if rate > peak]):
+    if peak and (above := _above_the_peak(operators, (row["cost"]["flops"] or 0) / call_s, peak)):
         notes.append(
             f"The rate of {' and '.join(above)} is above the measured float32 peak. FLOPs are "
             "those of the model as written, and a runtime may fold them away, fuse them into "
-            "another operator or use narrower types."
+            "another operator, save some by Winograd's method or use narrower types."
         )
     if not total_s:
         notes.append("No operator is long enough for this profiler to see: raise --batch-size.")
@@ -112,6 +110,18 @@ def profile_operators(
         "peak_flops_per_s": peak,
         "notes": notes,
     }
+
+
+def _above_the_peak(operators: Sequence[Operator], call_rate: float, peak: float) -> list[str]:
+    """Names the kinds of operator whose rate is above the peak, or else how many of their nodes."""
+    above = []
+    for operator in operators:
+        seconds, part_flops = operator["parts"], operator["part_flops"]
+        if (operator["flops_per_s"] or 0) > peak:
+            above.append(operator["name"])
+        elif count := sum(flops > peak * seconds[part] > 0 for part, flops in part_flops.items()):
+            above.append(f"{count} of the {operator['name']} nodes")
+    return [*above, "the whole call"] if call_rate > peak else above
 
 
 def _empty_call(candidate: Candidate, threads: int, device: str, scratch: Path) -> list[Task]:

@@ -1,5 +1,7 @@
 """`profile` gives each operator its own time and FLOPs."""
 
+from collections import Counter
+
 import pytest
 import torch
 from torch import nn
@@ -8,6 +10,7 @@ import tensortach as tt
 from onnx_graphs import graph_model, normal_rows, text_model
 from tensortach.models.loading import load_model
 from tensortach.racing import operators
+from tensortach.runtimes.adapter import OperatorTime
 from tensortach.runtimes.onnx_runtime import _subtract_bodies
 
 pytestmark = pytest.mark.usefixtures("no_workers")
@@ -108,3 +111,15 @@ def test_a_rate_above_the_peak_has_a_note():
     source = graph_model(["w = MatMul(a, b)", "y = MatMul(x, w)"], a=(4, 8192), b=(8192, 512))
     _, profile = checked_profile(source)
     assert any("the whole call is above the measured" in note for note in profile["notes"])
+
+
+def test_single_nodes_above_the_peak_are_noted_where_their_kind_is_below_it():
+    """Winograd's method does a quarter of the multiplications that its nodes are counted for."""
+    timings = [
+        OperatorTime(name, "Conv", 1, 1.0, flops, bytes_moved=4)
+        for name, flops in [("winograd", 150), ("direct", 30)]
+    ]
+    found = operators._by_kind(timings, 1, Counter())
+    assert operators._above_the_peak(found, 90, 200) == []
+    assert operators._above_the_peak(found, 90, 100) == ["1 of the Conv nodes"]
+    assert operators._above_the_peak(found, 90, 80) == ["Conv", "the whole call"]
