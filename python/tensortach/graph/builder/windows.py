@@ -1,8 +1,8 @@
 """Convolutions and pools over channels-last images, as products and reductions of window views."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from tensortach.graph.sizes import Dim
 _MAX_SIGNAL_CHANNELS = 4
 # Groups with fewer outputs than this leave vector lanes idle, so one product with zeros is faster.
 _MIN_GROUP_OUTPUTS = 16
-_MAX_BLOCK_DIAGONAL_GROUPS = 8
+_MAX_SHARED_OUTPUTS = 32
 # As many as one elementwise node can read.
 _MAX_POOLED_SLICES = 8
 
@@ -85,20 +85,28 @@ def convolve_transposed(
 
 
 def pool(b: Builder, x: Value, windows: Sequence[Window], how: str) -> Value:
-    """The `max` or the `sum` of each window of x (B, ..., C), an axis at a time."""
+    """The `max` or the `sum` of each window of x (B, ..., C). A large one goes axis by axis."""
     x, (windows,) = _padded(b, x, [windows], -math.inf if how == "max" else 0)
-    operation = "add" if how == "sum" else how
+    if math.prod(w.taps for w in windows) <= _MAX_POOLED_SLICES:
+        return _pool_slices(b, x, dict(enumerate(windows, 1)), how)
     for axis, w in enumerate(windows, 1):
-        index = IndexMap.box(x.shape).sliced(axis, w.first, w.outputs, w.stride)
         if w.taps <= _MAX_POOLED_SLICES:
-            starts = (w.first + tap * w.dilation for tap in range(w.taps))
-            slices = [b.slice(x, axis, start, w.outputs, w.stride) for start in starts]
-            x = reduce(lambda total, part: b.elementwise(operation, total, part), slices)
+            x = _pool_slices(b, x, {axis: w}, how)
         else:
+            index = IndexMap.box(x.shape).sliced(axis, w.first, w.outputs, w.stride)
             steps = (*index.steps, along(axis, x.rank, w.dilation))
             taps = b.view(x, IndexMap((*index.shape, w.taps), index.start, steps))
             x = b.reduce(taps, how, [-1], keep=False)
     return x
+
+
+def _pool_slices(b: Builder, x: Value, windows: Mapping[int, Window], how: str) -> Value:
+    """Combines a slice of `x` for each tap of the windows, which are given by their axes."""
+    slices = [x]
+    for axis, w in windows.items():
+        starts = [w.first + tap * w.dilation for tap in range(w.taps)]
+        slices = [b.slice(s, axis, start, w.outputs, w.stride) for s in slices for start in starts]
+    return reduce(partial(b.elementwise, "add" if how == "sum" else how), slices)
 
 
 def _taps_that_meet_the_image(window: Window, size: Dim) -> tuple[int, int]:
@@ -156,13 +164,14 @@ def _product(
         patches = _patches(b, b.reshape(repeated, (*x.shape[:-1], outputs)), windows)
         return b.depthwise(patches, kernel.reshape(-1, taps[-1], outputs), bias)
     width = outputs // groups
-    if groups > 1 and (width >= _MIN_GROUP_OUTPUTS or groups > _MAX_BLOCK_DIAGONAL_GROUPS):
+    if (together := _groups_in_a_product(groups, width, windows)) < groups:
         parts = []
-        for group in range(groups):
-            own = slice(group * width, (group + 1) * width)
-            channels = b.slice(x, -1, group * inputs, inputs)
+        for first in range(0, groups, together):
+            count = min(together, groups - first)
+            own = slice(first * width, (first + count) * width)
+            channels = b.slice(x, -1, first * inputs, count * inputs)
             own_bias = None if bias is None else bias[own]
-            parts.append(_product(b, channels, kernel[..., own], own_bias, 1, windows))
+            parts.append(_product(b, channels, kernel[..., own], own_bias, count, windows))
         return b.concat(parts, -1)
     if groups > 1:
         is_own = np.arange(groups * inputs)[:, None] // inputs == np.arange(outputs) // width
@@ -175,6 +184,17 @@ def _product(
     quantizable = False if inputs <= _MAX_SIGNAL_CHANNELS else None
     weights = kernel.reshape(-1, outputs)
     return b.dense(patches, weights, bias, quantizable=quantizable, patch_axes=count)
+
+
+def _groups_in_a_product(groups: int, width: int, windows: Sequence[Window]) -> int:
+    """How many groups of `width` outputs share one block-diagonal matrix."""
+    if width >= _MIN_GROUP_OUTPUTS:
+        return 1
+    if groups * width <= _MAX_SHARED_OUTPUTS:
+        return groups
+    # Winograd's method needs the wider matrix, and saves more than its zeros cost.
+    suits_winograd = [(w.taps, w.stride, w.dilation) for w in windows] == [(3, 1, 1)] * 2
+    return (_MAX_SHARED_OUTPUTS if suits_winograd else _MIN_GROUP_OUTPUTS) // width
 
 
 def _patches(b: Builder, x: Value, windows: Sequence[Window]) -> Value:

@@ -23,7 +23,14 @@ def _view(p: Placement, op: Op, y: Value) -> None:
 
 
 def _reshape(p: Placement, op: Op, y: Value) -> None:
-    p.regions[y] = p.reshape(p.read(op.operands[0]), y.shape)
+    x = p.read(op.operands[0])
+    if view := x.reshaped(y.shape):
+        p.regions[y] = view
+    else:
+        # As the value's own result, the copy can go straight into a padded or joined tensor.
+        target = p.result(y).reshaped(x.shape)
+        assert target is not None
+        p.copy(x, target)
 
 
 def _assemble(p: Placement, op: Op, y: Value) -> None:

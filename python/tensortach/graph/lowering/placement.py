@@ -115,7 +115,7 @@ class Placement:
     def _move_home(self, value: Value, destination: Region) -> bool:
         index = destination.index_map
         constraints = []
-        while op := value.made_by("view", "reshape"):
+        while value not in self._owners and (op := value.made_by("view", "reshape")):
             value = op.operands[0]
             if op.kind == "view":
                 if (order := op.options[0].as_order(value.shape)) is not None:

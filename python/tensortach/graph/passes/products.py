@@ -19,8 +19,12 @@ def fuse_into_products(b: Builder, results: Sequence[Value]) -> list[Value]:
         if op.kind not in ("elementwise", "softmax"):
             return None
         for position, x in enumerate(op.operands):
-            before = x.made_by("dense", "depthwise", "norm")
+            before = x.made_by("dense", "depthwise", "norm", "assemble")
             if not before or uses[x] > 1 or x.shape != op.outputs[0].shape:
+                continue
+            if before.kind == "assemble":
+                if op.kind == "elementwise" and (fused := _fused_into_pieces(b, before, op, uses)):
+                    return fused
                 continue
             b.name = before.name
             is_open = before.kind == "norm" or before.options[0] == "identity"
@@ -90,6 +94,31 @@ def _fused(b: Builder, before: Op, op: Op, position: int) -> Value | None:
     if operation == "add" and takes_addend and other.shape[-1:] == y.shape[-1:]:
         return _changed(b, before, inputs=(before.inputs[0], b.broadcast(other, y.shape)))
     return None
+
+
+def _fused_into_pieces(b: Builder, joined: Op, op: Op, uses: Counter[Value]) -> Value | None:
+    """`op` on an assembled tensor, if the product that gives each piece can take its share.
+
+    Grouped and transposed convolutions give such tensors.
+    """
+    (whole,), pieces = joined.outputs, []
+    for piece, place in zip(joined.operands, joined.options, strict=True):
+        source = b.untransposed(piece)[0]
+        before = source.made_by("dense", "depthwise")
+        if not before or before.options[0] != "identity" or max(uses[piece], uses[source]) > 1:
+            return None
+        operands = (
+            piece if x is whole else b.view(b.broadcast(x, whole.shape), place) for x in op.operands
+        )
+        result, order = b.untransposed(b.elementwise(op.options[0], *operands))
+        share = result.made_by("elementwise")
+        if not share or source not in share.operands:
+            return None
+        b.name = before.name
+        if not (fused := _fused(b, before, share, share.operands.index(source))):
+            return None
+        pieces.append((b.transpose(fused, order), place))
+    return b.assemble(whole.shape, pieces)
 
 
 def _row(value: Value, y: Value, axes: Sequence[int]) -> Array | None:

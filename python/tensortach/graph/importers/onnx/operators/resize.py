@@ -35,6 +35,7 @@ def _resize(n: Node) -> Value:
     modes = ("asymmetric",) if is_old else (*_COORDINATES, "half_pixel_symmetric")
     mode = n.choice("coordinate_transformation_mode", *modes)
     rounding = n.choice("nearest_mode", *_ROUNDINGS)
+    repeats = [1] * x.rank
     for axis, length, scale in _targets(n, 1 if is_old else 2):
         size = x.shape[axis]
         if scale == 1:
@@ -44,7 +45,7 @@ def _resize(n: Node) -> Value:
             # Each input gives `scale` outputs at the same offsets, so the axis can stay free.
             offsets = _sources(mode, 1, int(scale), scale)
             if not is_linear and not pick(offsets).any():
-                x = _repeat(b, x, axis, int(scale))
+                repeats[axis] = int(scale)
                 continue
             if is_linear:
                 x = _interpolate_evenly(b, x, axis, offsets)
@@ -58,7 +59,7 @@ def _resize(n: Node) -> Value:
             continue
         low, high = (b.gather(x, b.constant(f(places), "int64"), axis) for f in (np.floor, np.ceil))
         x = _mix(b, low, high, places - np.floor(places), axis)
-    return x
+    return _repeat(b, x, repeats)
 
 
 def _targets(n: Node, scales_index: int) -> list[tuple[int, Dim, float]]:
@@ -106,9 +107,14 @@ def _merged(b: Builder, x: Value, axis: int) -> Value:
     return b.reshape(x, (*x.shape[:axis], length, *x.shape[axis + 2 :]))
 
 
-def _repeat(b: Builder, x: Value, axis: int, count: int) -> Value:
-    shape = (*x.shape[: axis + 1], count, *x.shape[axis + 1 :])
-    return _merged(b, b.broadcast(_with_axis_after(b, x, axis), shape), axis)
+def _repeat(b: Builder, x: Value, counts: list[int]) -> Value:
+    """Repeats each value so many times along each axis, which takes one copy."""
+    shape = [size * count for size, count in zip(x.shape, counts, strict=True)]
+    for axis, count in reversed(list(enumerate(counts))):
+        if count > 1:
+            repeated = (*x.shape[: axis + 1], count, *x.shape[axis + 1 :])
+            x = b.broadcast(_with_axis_after(b, x, axis), repeated)
+    return b.reshape(x, shape)
 
 
 def _interpolate_evenly(b: Builder, x: Value, axis: int, offsets: Array) -> Value:

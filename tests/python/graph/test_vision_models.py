@@ -1,0 +1,143 @@
+"""Image models against ONNX Runtime, at sizes that are free, and the nodes that they become."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import tensortach as tt
+import vision_blocks
+from imported_graphs import assert_agrees, checked, random_feed, summary
+from onnx_graphs import text_model
+from tensortach.graph.importers.onnx import import_onnx
+
+RESULT = "(float[?, ?, ?, ?] y)"
+
+
+def image(channels):
+    return f"(float[batch, {channels}, height, width] x) => {RESULT}"
+
+
+def nodes(program):
+    """The summary, without the copies that fill borders."""
+    lines = zip(program.nodes, summary(program), strict=True)
+    return [
+        line
+        for node, line in lines
+        if line != "copy" or program.tensors[node.inputs[0].tensor].role != "constant"
+    ]
+
+
+def at_free_sizes(text, sizes=((1, 8, 9), (2, 11, 6)), **constants):
+    model = text_model(text, **constants)
+    program = import_onnx(model)
+    for lengths in sizes:
+        assert_agrees(model, program, *lengths)
+    return program
+
+
+# Each model's first copy puts its image channels last.
+@pytest.mark.parametrize(
+    ("name", "copies", "elementwise"),
+    [
+        ("convnext", 1, 0),
+        ("densenet", 1, 9),
+        ("detector", 3, 4),
+        ("mobilenet_v3", 1, 2),
+        ("patch_embedding", 1, 0),
+        ("regnet", 1, 0),
+        ("resnext", 1, 0),
+        ("shufflenet_v1", 2, 0),
+        ("shufflenet_v2", 4, 0),
+        ("squeezenet", 1, 2),
+        ("unet", 7, 9),
+    ],
+)
+def test_an_architecture(name, copies, elementwise):
+    model = vision_blocks.exported(getattr(vision_blocks, name))
+    program = import_onnx(model)
+    for lengths in [(1, 32, 32), (3, 23, 39)]:
+        assert_agrees(model, program, *lengths)
+    counts = Counter(line.split()[0] for line in nodes(program))
+    assert counts["copy"] <= copies
+    assert counts["elementwise"] <= elementwise
+
+    graph, x = tt.Graph(program), random_feed(program, 3, 24, 16)["image"]
+    x[0] *= 50
+    together = graph(x, precision="int8")
+    np.testing.assert_allclose(graph(x[1:2], precision="int8"), together[1:2], atol=1e-6)
+
+
+def test_a_model_from_tensorflow_loses_its_transposes():
+    first, last = "Transpose<perm=[0, 3, 1, 2]>", "Transpose<perm=[0, 2, 3, 1]>"
+    lines = f"""a = {first}(x) c = Conv(a, w) t = {last}(c) s = Add(t, b) r = Relu(s)
+        p = Pad(r, pads) q = {first}(p) d = Conv<group=8, strides=[2, 2]>(q, taps) e = {last}(d)
+        f = {first}(e) m = MaxPool<kernel_shape=[2, 2], auto_pad="SAME_UPPER">(f) y = {last}(m)"""
+    text = f"(float[batch, height, width, 3] x) => {RESULT} {{ {lines} }}"
+    weights = {"w": (8, 3, 1, 1), "b": (8,), "taps": (8, 1, 3, 3)}
+    program = at_free_sizes(text, pads=[0, 0, 0, 0, 0, 1, 1, 0], **weights)
+    assert nodes(program) == ["dense relu", "depthwise identity", "elementwise max max max"]
+
+
+@pytest.mark.parametrize(
+    "operator", ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1, ", "Conv<"]
+)
+@pytest.mark.parametrize("kernel", [[2, 2], [3, 2], [3, 4]])
+def test_every_padding_at_free_sizes(operator, kernel):
+    paddings = [f'auto_pad="{mode}"' for mode in ("VALID", "SAME_UPPER", "SAME_LOWER")]
+    paddings += ["pads=[1, 0, 0, 1]"]
+    is_pool = operator != "Conv<"
+    paddings += ["ceil_mode=1", "ceil_mode=1, pads=[1, 1, 1, 1]"] * is_pool
+    for padding in paddings:
+        call = f"{operator}kernel_shape={kernel}, strides=[2, 2], {padding}>"
+        lines = f"y = {call}(x)" if is_pool else f"y = {call}(x, w)"
+        at_free_sizes(f"{image(5)} {{ {lines} }}", w=(4, 5, *kernel))
+
+
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "asymmetric", "pytorch_half_pixel", "align_corners"]
+)
+def test_every_mode_of_resize(coordinates):
+    roundings = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+    modes = ['mode="linear"', *(f'nearest_mode="{rounding}"' for rounding in roundings)]
+    for mode, scales in itertools.product(modes, [(2.0, 3.0), (2.0, 0.5), (1.5, 0.75)]):
+        line = f'y = Resize<{mode}, coordinate_transformation_mode="{coordinates}">(x, , scales)'
+        checked(f"(float[batch, 2, 6, 8] x) => {RESULT} {{ {line} }}", scales=[1.0, 1.0, *scales])
+
+
+def test_an_enlarged_image_is_copied_once_into_its_padding():
+    lines = "h = Conv(x, w) u = Resize(h, , scales) y = Conv<pads=[1, 1, 1, 1]>(u, v)"
+    constants = {"w": (4, 1, 1, 1), "v": (1, 4, 3, 3), "scales": [1.0, 1.0, 2.0, 3.0]}
+    program = at_free_sizes(f"{image(1)} {{ {lines} }}", **constants)
+    assert nodes(program) == ["dense identity", "copy", "dense identity"]
+
+
+@pytest.mark.parametrize(
+    ("groups", "width", "taps", "products"),
+    [(2, 8, 1, 1), (4, 16, 1, 4), (12, 4, 1, 3), (12, 4, 3, 2), (7, 6, 1, 4), (5, 12, 3, 3)],
+)
+def test_narrow_groups_share_products_that_take_their_activation(groups, width, taps, products):
+    lines = f"""c = Conv<group={groups}>(x, w) n = Mul(c, gain) s = Sigmoid(n) y = Mul(n, s)"""
+    kernel = np.random.default_rng(0).normal(size=(groups * width, 2, taps, taps)) / taps
+    constants = {"w": kernel, "gain": (groups * width, 1, 1)}
+    program = at_free_sizes(f"{image(2 * groups)} {{ {lines} }}", **constants)
+    assert [line for line in nodes(program) if line != "copy"] == ["dense silu"] * products
+
+
+@pytest.mark.parametrize(
+    ("tail", "wanted"),
+    [
+        ("y = Relu(c)", ["dense relu"] * 2),
+        ("s = Sub(row, c) y = Tanh(s)", ["dense tanh"] * 2),
+        ("s = Add(x, c) y = Relu(s)", ["dense relu"] * 2),
+        ("y = Mul(c, x)", ["dense identity"] * 2 + ["elementwise mul"]),
+        ("y = Mul(c, c)", ["dense identity"] * 2 + ["elementwise mul"]),
+        ("y = Softmax(c)", ["dense identity"] * 2 + ["softmax plain"]),
+        ("r = Relu(c) y = Sub(r, c)", ["dense identity"] * 2 + ["elementwise relu sub"]),
+    ],
+)
+def test_joined_products_take_what_each_could_take_alone(tail, wanted):
+    lines = f"a = MatMul(x, w) b = MatMul(x, v) c = Concat<axis=1>(a, b) {tail}"
+    text = f"(float[batch, 5] x) => (float[?, ?] y) {{ {lines} }}"
+    assert summary(checked(text, w=(5, 2), v=(5, 3), row=(5,))) == wanted
