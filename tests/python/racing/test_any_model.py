@@ -43,9 +43,9 @@ def test_a_module_in_a_file_races_on_every_runtime():
     record = quick_race(f"{MODELS}:TwoInputs", precisions=["float32"], shapes=["input_ids=1x12"])
     rows = by_name(record)
     assert record["verdicts"][0]["reference"] == "torch float32"
-    assert rows.pop("tensortach float32")["status"] == "skipped"
     assert {name: (row["status"], row["in_process"]) for name, row in rows.items()} == {
-        f"{runtime} float32": ("ok", False) for runtime in ("onnxruntime", "openvino", "torch")
+        f"{runtime} float32": ("ok", False)
+        for runtime in ("tensortach", "onnxruntime", "openvino", "torch")
     }
     assert max(row["error"]["relative"] for row in rows.values()) < 1e-5
     inputs = load_model(torch_models.TwoInputs()).rows.arrays
@@ -124,9 +124,9 @@ def test_a_lazy_module_needs_a_shape_and_then_counts():
     assert bench.count(torch.nn.LazyLinear(3), shapes="2x6").macs == 36
 
 
-def test_our_transformer_races_at_float32():
+def test_our_transformer_races_at_every_precision():
     rows = by_name(quick_race(tt.Transformer(50, 16, 2, 1, 32, 8), runtimes=["tensortach"]))
-    assert [row["status"] for row in rows.values()] == ["ok", "skipped", "skipped"]
+    assert [row["status"] for row in rows.values()] == ["ok"] * 3
 
 
 def test_a_registered_runtime_races_and_is_checked(monkeypatch):

@@ -31,7 +31,7 @@ def two_rates():
 
 def test_an_onnx_graph_races_at_every_precision():
     rows = by_name(quick_race(two_heads(), batch_sizes=[3], **OURS))
-    assert {row["status"] for row in rows.values()} <= {"ok", "failed"}
+    assert rows["tensortach int8"]["error"]["relative"] > 1e-3
     assert rows["tensortach float32"]["error"]["relative"] < 1e-5
     assert rows["tensortach float16"]["error"]["relative"] > 1e-5
 

@@ -71,13 +71,13 @@ def test_wrong_outputs_and_crashes_are_never_recommended():
     assert verdict["recommended"] == "tensortach float32"
 
 
-def test_a_convolution_races_on_the_others(tmp_path):
-    lines = ["c = Conv(x, w)", "p = GlobalAveragePool(c)", "y = Flatten(p)"]
+def test_a_model_that_our_engine_lacks_an_operator_for_races_on_the_others(tmp_path):
+    lines = ["c = Conv(x, w)", "a = Atan(c)", "p = GlobalAveragePool(a)", "y = Flatten(p)"]
     onnx.save(graph_model(lines, (1, 2, 8, 8), w=(3, 2, 3, 3)), tmp_path / "conv.onnx")
     record = quick_race(tmp_path / "conv.onnx", batch_sizes=[3], precisions=["float32"])
     rows = by_name(record)
     assert rows["tensortach float32"]["status"] == "skipped"
-    assert "Conv" in rows["tensortach float32"]["reason"]
+    assert "Atan" in rows["tensortach float32"]["reason"]
     assert rows["onnxruntime float32"]["status"] == "ok"
     assert rows["openvino float32"]["status"] != "failed"
     assert any("random inputs" in note and "--data" in note for note in record["notes"])
