@@ -101,7 +101,7 @@ def test_a_crash_is_no_verdict(error, ending, exit_status, monkeypatch, capsys):
     def crash(*arguments):
         raise error
 
-    monkeypatch.setattr("tensortach.results.sides.compare_named", crash)
+    monkeypatch.setattr("tensortach.results.compare_arguments.compare_named", crash)
     assert exit_status(*COMPARE) == 2
     assert capsys.readouterr().err.strip().endswith(ending)
 
