@@ -7,9 +7,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
+import numpy as np
 import pytest
 
 from race_helpers import FakeClock
+from tensortach import bench
 from tensortach.base.errors import InputError
 from tensortach.measure import asynchronous
 from tensortach.measure.asynchronous import finish_first_call
@@ -130,3 +132,11 @@ def test_inside_a_running_loop_as_in_a_notebook(loop):
 @pytest.mark.parametrize("result", [None, 1, [], [1, 2], ([],), {"a": 1}, iter("ab")])
 def test_a_synchronous_function_is_timed_with_no_wrapper(result):
     assert finish_first_call(result, len) == (result, len)
+
+
+def test_bench_benchmark_times_a_coroutine_to_its_end(loop):
+    async def nap(x):
+        await asyncio.sleep(0.01)
+
+    timing = bench.benchmark(nap, np.ones((1, 2)), num_runs=2)["timing"]["batch_size_1"]
+    assert timing["on_device_inference"]["metrics"]["seconds_per_batch_min"] >= 0.01
