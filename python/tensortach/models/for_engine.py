@@ -50,7 +50,7 @@ def import_for_batch(
         if not settings:
             raise
     graph = _import(path, feed, settings, state)
-    return graph, [f"tensortach takes {', '.join(settings)} as constant, and the others as input."]
+    return graph, [f"tensortach takes {', '.join(settings)} as constant; other runtimes do not."]
 
 
 def _import(path: Path, feed: Feed, constants: Feed, state: Mapping[str, str]) -> Graph:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensortach.backend import Layer
 from tensortach.base.arrays import Array, FloatArray
-from tensortach.base.errors import InputError, UnsupportedModelError, UserError, one_line
+from tensortach.base.errors import InputError, UnsupportedModelError, one_line
 from tensortach.base.optional import is_instance
 from tensortach.graph.graph import Graph
 from tensortach.graph.importers.torch_module import NeedsSampleError, TorchSource
@@ -49,7 +49,7 @@ def import_layers(source: object) -> Imported:
 def _runs_as_graph(source: object) -> bool:
     try:
         Graph.from_model(source)
-    except UserError:
+    except Exception:  # This only adds a hint, and must not hide the refusal.
         return False
     return True
 
