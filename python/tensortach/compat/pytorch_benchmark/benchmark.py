@@ -14,6 +14,7 @@ from tensortach.base.errors import InputError
 from tensortach.compat.in_process import located, open_session, rows_for
 from tensortach.compat.pytorch_benchmark import formatting
 from tensortach.compat.pytorch_benchmark.costs import count_as_given, gpu_bytes_around
+from tensortach.graph.graph import Graph
 from tensortach.measure import metrics
 from tensortach.measure.loop import time_calls
 from tensortach.models.eager import leaves
@@ -163,7 +164,7 @@ def _prepared(
 ) -> Iterator[dict[int, _Loaded]]:
     """Loads the model for each batch size, and tries every sample before any is timed."""
     with ExitStack() as stack:
-        if isinstance(model, str | os.PathLike) or not callable(model):
+        if isinstance(model, str | os.PathLike | Graph) or not callable(model):
             try:
                 source = load_model(model, samples[max(samples)])
             except InputError as error:
