@@ -41,7 +41,9 @@ def one_text(length: int, targets: Mapping[str, float]) -> Workload:
     return Workload(targets, state={}, int8_peer="dynamic", inputs=inputs, label=f"1x{length}")
 
 
-ONE_IMAGE = {"image": vision_models.IMAGE}
+def one_image(targets: Mapping[str, float]) -> Workload:
+    return Workload(targets, shapes={"image": vision_models.IMAGE}, int8_peer="static")
+
 
 WORKLOADS: dict[str, list[Workload]] = {
     "godot_rl_lander": [Workload({"float32": 10}, state={})],
@@ -74,9 +76,9 @@ WORKLOADS: dict[str, list[Workload]] = {
         ),
     ],
     "cross_encoder": [one_text(128, {"float32": 1.3})],
-    "efficientnet_b0": [Workload({"float32": 1.4}, shapes=ONE_IMAGE)],
-    "mobilenet_v1": [Workload({"float32": 1.1}, shapes=ONE_IMAGE)],
-    "resnet_50": [Workload({"float32": 1.1}, shapes=ONE_IMAGE)],
+    "efficientnet_b0": [one_image({"float32": 1.4, "int8": 1.3})],
+    "mobilenet_v1": [one_image({"float32": 1.1, "int8": 1.0})],
+    "resnet_50": [one_image({"float32": 1.1, "int8": 1.0})],
     "yunet": [Workload({"float32": 1.4})],
     "magika": [Workload({"float32": 1.6})],
 }

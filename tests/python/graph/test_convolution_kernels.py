@@ -186,7 +186,7 @@ def test_a_depthwise_filter_is_activated_once_where_its_tiles_overlap(activation
 
 @pytest.mark.usefixtures("restored_threads")
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-@pytest.mark.parametrize("shape", [(64, 64), (100, None), (40, 24, (3, 3), 2)], ids=str)
+@pytest.mark.parametrize("shape", [(80, 80), (100, None), (40, 24, (3, 3), 2)], ids=str)
 def test_neither_threads_nor_the_batch_change_a_bit(each_backend, shape, precision):
     if each_backend == "numpy":
         pytest.skip("NumPy chooses its own order of sums")

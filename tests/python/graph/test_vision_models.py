@@ -63,11 +63,6 @@ def test_an_architecture(name, copies, elementwise):
     assert counts["copy"] <= copies
     assert counts["elementwise"] <= elementwise
 
-    graph, x = tt.Graph(program), random_feed(program, 3, 24, 16)["image"]
-    x[0] *= 50
-    together = graph(x, precision="int8")
-    np.testing.assert_allclose(graph(x[1:2], precision="int8"), together[1:2], atol=1e-6)
-
 
 def test_a_model_from_tensorflow_loses_its_transposes():
     first, last = "Transpose<perm=[0, 3, 1, 2]>", "Transpose<perm=[0, 2, 3, 1]>"
@@ -141,3 +136,27 @@ def test_joined_products_take_what_each_could_take_alone(tail, wanted):
     lines = f"a = MatMul(x, w) b = MatMul(x, v) c = Concat<axis=1>(a, b) {tail}"
     text = f"(float[batch, 5] x) => (float[?, ?] y) {{ {lines} }}"
     assert summary(checked(text, w=(5, 2), v=(5, 3), row=(5,))) == wanted
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "groups", "quantizable"),
+    [(64, 256, 1, 0), (256, 64, 1, 0), (128, 128, 2, 0), (65, 65, 1, 1)],
+)
+def test_int8_leaves_out_narrow_layers(inputs, outputs, groups, quantizable):
+    text = f"{image(inputs)} {{ y = Conv<group={groups}>(x, w) }}"
+    program = checked(text, w=(outputs, inputs // groups, 1, 1))
+    assert {node.options[-1] for node in program.nodes if node.kind == "dense"} == {quantizable}
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_at_int8_an_image_does_not_depend_on_its_batch():
+    lines = """c = Conv<pads=[1, 1, 1, 1]>(x, w) r = Relu(c) m = GlobalAveragePool(r)
+        g = Conv(m, v) s = Mul(r, g) y = Conv(s, v)"""
+    model = text_model(f"{image(72)} {{ {lines} }}", w=(80, 72, 3, 3), v=(80, 80, 1, 1))
+    program = import_onnx(model)
+    graph, x = tt.Graph(program), random_feed(program, 3, 5, 7)["x"]
+    x[0] *= 1000
+    x[2, 0, 0, 0] = np.nan
+    alone, exact = graph(x[1:2], precision="int8"), graph(x[1:2])
+    np.testing.assert_array_equal(graph(x, precision="int8")[1:2], alone)
+    assert 1e-4 < np.linalg.norm(alone - exact) / np.linalg.norm(exact) < 0.05

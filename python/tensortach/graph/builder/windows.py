@@ -17,6 +17,9 @@ from tensortach.graph.sizes import Dim
 
 # A layer with so few channels reads a raw signal, whose range int8 would damage.
 _MAX_SIGNAL_CHANNELS = 4
+# An image's narrow layers come first, so their errors grow the most. int8 also gains the least
+# there, since quantizing a pixel takes about as long as its product.
+_MAX_NARROW_CHANNELS = 64
 # Groups with fewer outputs than this leave vector lanes idle, so one product with zeros is faster.
 _MIN_GROUP_OUTPUTS = 16
 _MAX_SHARED_OUTPUTS = 32
@@ -181,7 +184,8 @@ def _product(
     long = [axis for axis in range(len(leading), patches.rank) if patches.shape[axis] != 1]
     count = 1 if len(long) <= 1 else 3
     patches = b.transpose(patches, [*leading, *[None] * (count - len(long)), *long])
-    quantizable = False if inputs <= _MAX_SIGNAL_CHANNELS else None
+    is_narrow = len(windows) == 2 and min(inputs, width) <= _MAX_NARROW_CHANNELS
+    quantizable = False if is_narrow or inputs <= _MAX_SIGNAL_CHANNELS else None
     weights = kernel.reshape(-1, outputs)
     return b.dense(patches, weights, bias, quantizable=quantizable, patch_axes=count)
 
