@@ -36,10 +36,15 @@ def dynamic_int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
     """Writes a file with int8 weights, which finds the scales of its activations in each call."""
 
     def write(model: onnx.ModelProto, target: Path) -> None:
+        operators = {*require("onnxruntime.quantization.registry").IntegerOpsRegistry}
+        # Older releases have no ConvInteger kernel for signed weights.
+        if [*map(int, require("onnxruntime").__version__.split(".")[:2])] < [1, 24]:
+            operators.remove("Conv")
         # reduce_range keeps the 16-bit sums of CPUs without VNNI from saturating.
         require("onnxruntime.quantization").quantize_dynamic(
             model,
             target,
+            op_types_to_quantize=sorted(operators),
             per_channel=True,
             reduce_range=True,
             use_external_data_format=_has_external_data(path),

@@ -167,7 +167,7 @@ def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
 
 
 def _cause(error: RuntimeError) -> str:
-    if missing := re.search(r"No conversion rule found for operations: (.+)", str(error)):
+    if missing := re.search(r"(?:rule found for|the following ONNX) operations: (.+)", str(error)):
         return f"it lacks the operators {missing[1].strip()}"
     return one_line(RuntimeError(_BOILERPLATE.sub("", str(error))))
 

@@ -51,7 +51,8 @@ def test_bad_usage_gets_one_line_that_leads_on(arguments, ending, exit_status, c
     assert line.endswith(ending)
 
 
-def test_race_takes_lists_as_sweep_does(exit_status, monkeypatch):
+def test_race_takes_lists_as_sweep_does(exit_status, monkeypatch, tmp_path):
+    (tmp_path / "a,b.py").touch()
     asked = {}
 
     def race(*arguments, **options):

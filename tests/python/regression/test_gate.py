@@ -313,6 +313,7 @@ def test_strict_wants_a_verdict(cli, monkeypatch):
     assert (status, changes["bench_work"]["verdict"]) == (3, "inconclusive")
 
 
+@pytest.mark.timed
 def test_the_regions_that_grew_are_named(cli, monkeypatch):
     """The profiler has the real clock, on which a region is empty or sleeps for 30 ms."""
     monkeypatch.setattr("tensortach.regression.paired_timing._PROFILED_PAIRS", 1)

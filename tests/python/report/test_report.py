@@ -403,6 +403,7 @@ def test_html_of_a_race_with_a_failed_row(html_of, monkeypatch, capsys):
     assert shown.texts[1] == json.loads(capsys.readouterr().out)["verdicts"][0]["summary"]
 
 
+@pytest.mark.timed
 def test_html_of_a_profile_has_each_layers_share_of_a_measured_peak(html_of, page):
     tt.MLP([64, 32, 4]).save("model.safetensors")
     shown = html_of("profile model.safetensors --batch-size 8 --save profile.json")

@@ -7,6 +7,7 @@ from onnx import helper
 
 import tensortach as tt
 from onnx_graphs import graph_model, normal_rows
+from race_helpers import quick_race
 from tensortach.backend import ACTIVATIONS
 from tensortach.base.errors import UnsupportedModelError
 from tensortach.models.loading import load_model
@@ -163,3 +164,13 @@ def test_openvinos_errors_give_the_cause_without_its_source(shape, tmp_path):
     with pytest.raises((UnsupportedModelError, RuntimeError), match=r"shape.*1.4") as caught:
         outputs_of(runtime.load(path, Setup()), {"x": normal_rows(1, 4)})
     assert not any(text in str(caught.value) for text in ("src/", "::", "Check '", "\n"))
+
+
+def test_onnx_runtime_runs_a_convolution_among_products_at_int8(tmp_path):
+    """Such a model is quantized dynamically, and old releases lack that ConvInteger kernel."""
+    lines = ["c = Conv(x, w)", "p = Flatten(c)", "h = MatMul(p, a)", "y = MatMul(h, b)"]
+    model = graph_model(lines, (1, 2, 4, 4), w=(3, 2, 3, 3), a=(12, 8), b=(8, 4))
+    onnx.save(model, tmp_path / "conv.onnx")
+    record = quick_race(tmp_path / "conv.onnx", runtimes=["onnxruntime"], precisions=["int8"])
+    rows = {row["name"]: (row["status"], row["reason"]) for row in record["measurements"]}
+    assert rows["onnxruntime int8"] == ("ok", None)
