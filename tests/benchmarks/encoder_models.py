@@ -1,9 +1,11 @@
-"""The text encoders of the benchmarks, and real sentences for them. Both need the `hf` extra."""
+"""The text encoders of the benchmarks and real sentences. They need the `transformers` extra."""
 
 import re
 import shutil
+from functools import cache
 from pathlib import Path
 from pydoc_data.topics import topics
+from typing import Any
 
 import numpy as np
 
@@ -29,11 +31,18 @@ def sentences(count: int) -> list[str]:
     return [whole[index] for index in np.random.default_rng(0).permutation(len(whole))[:count]]
 
 
-def tokenized(texts: list[str], length: int = 512) -> dict[str, Array]:
-    """BERT's inputs, cut off at `length` and padded to the longest text."""
+@cache
+def _tokenizer() -> Any:
     file = require("huggingface_hub").hf_hub_download(_TOKENIZER, "tokenizer.json")
     tokenizer = require("tokenizers").Tokenizer.from_file(file)
+    tokenizer.no_padding()
     tokenizer.enable_padding()
+    return tokenizer
+
+
+def tokenized(texts: list[str], length: int = 512) -> dict[str, Array]:
+    """BERT's inputs, cut off at `length` and padded to the longest text."""
+    tokenizer = _tokenizer()
     tokenizer.enable_truncation(length)
     encoded = tokenizer.encode_batch(texts)
     return {

@@ -82,7 +82,7 @@ class Graph(Caller):
         """Write a safetensors file, atomically, for `load` and the C library.
 
         float16 and int8 store rounded weights. Run at the precision that it was saved at, the file
-        gives this graph's answers, to the bit.
+        gives this graph's answers, to the bit, unless a large embedding table was rounded too.
         """
         from tensortach.model_file.graph import write_graph
 

@@ -27,6 +27,9 @@ def node_table(program: Program) -> str:
     kinds, shapes_width = (min(60, max(len(row[at]) for row in rows)) for at in (0, 1))
     values = sum(array.size for array in program.constants.values())
     title = f"Graph of {len(program.nodes):,} nodes and {values:,} constant values"
+    if program.padding_mask is not None:
+        mask = _safe(program.inputs[program.padding_mask].name)
+        title += f"; it leaves out the padding at the end of {mask}"
     return "\n".join([title, *(f"  {a:{kinds}}  {b:{shapes_width}}  {c}" for a, b, c in rows)])
 
 

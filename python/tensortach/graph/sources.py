@@ -21,6 +21,7 @@ from tensortach.graph.importers import free_axes
 from tensortach.graph.importers.calls import SampleCall
 from tensortach.graph.importers.free_axes import FreeAxes, Place
 from tensortach.graph.importers.onnx import import_onnx
+from tensortach.graph.importers.onnx.dynamic_quantization import with_float_products
 from tensortach.graph.importers.onnx.support import UnknownOperator
 from tensortach.graph.importers.sklearn_estimator import sklearn_source
 from tensortach.graph.importers.torch_module import NeedsSampleError, TorchSource
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from tensortach.graph.graph import Graph
 
 # A value that lies between two steps may round either way, and the rest of the model follows it.
-_QUANTIZERS = ("DynamicQuantizeLinear", "QuantizeLinear")
 _MAX_QUANTIZED_ERROR = 0.1
 
 
@@ -99,13 +99,15 @@ def _from_onnx(
         texts = _text_outputs(model)
         kept = [value.name for value in model.graph.output if value.name not in texts]
         end_at(model.graph, kept or list(texts.values()))
+    if (in_float := with_float_products(model)) is not model:
+        model, path = in_float, None
     graph = kind(_onnx_program(model, options))
     sample = None
     if options.sample is not None:
         sample = _by_input_name(
             options.sample, [value.name for value in graph_inputs(model)], graph
         )
-    is_quantized = any(node.op_type in _QUANTIZERS for node in all_nodes(model.graph))
+    is_quantized = any(node.op_type == "QuantizeLinear" for node in all_nodes(model.graph))
     limit = _MAX_QUANTIZED_ERROR if is_quantized else MAX_RELATIVE_ERROR
     run = OnnxReference(model, path, may_interpret=True).run
     check_graph(graph, partial(_source_outputs, run, options), sample, limit)

@@ -16,6 +16,7 @@ from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
 from tensortach.model_file import container, mlp
 from tensortach.model_file.container import DTYPES, Container
+from tensortach.model_file.embedding_tables import with_rounded_tables
 from tensortach.model_file.graph_checks import check_program
 from tensortach.model_file.graph_description import parse_description
 
@@ -29,7 +30,7 @@ def write_graph(path: StrPath, program: Program, precision: str) -> None:
     precision_index(precision)
 
     def contents() -> tuple[dict[str, Array], dict[str, str]]:
-        stored = _at_precision(program, precision)
+        stored = _at_precision(with_rounded_tables(program, precision), precision)
         arrays = {
             f"constants.{index}": values.ravel() for index, values in stored.constants.items()
         }

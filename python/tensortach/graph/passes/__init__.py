@@ -22,6 +22,7 @@ from tensortach.graph.passes.look_ups import recognize_look_ups
 from tensortach.graph.passes.norms import recognize_norms
 from tensortach.graph.passes.padding import find_padding_mask
 from tensortach.graph.passes.products import drop_dead_columns, fuse_into_products
+from tensortach.graph.passes.projections import join_projections
 from tensortach.graph.passes.ramps import recognize_ramps
 
 _PASSES = (
@@ -35,6 +36,7 @@ _PASSES = (
     fuse_into_products,
     recognize_look_ups,
     compute_first_only,
+    join_projections,
 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from tensortach.graph import sizes
 from tensortach.graph.builder import Builder
+from tensortach.graph.builder.arithmetic import COMPUTED_TYPES
 from tensortach.graph.ir import Op, Value, ops_in_order
 from tensortach.graph.sizes import Dim
 
@@ -38,7 +39,11 @@ def find_padding_mask(b: Builder, results: Sequence[Value]) -> str | None:
     if not any(op.kind == "attention" for op in ops):
         return None
     for name, mask in b.inputs.items():
-        if mask.rank == 2 and _Proof(b, mask).holds(b.inputs, ops, results):
+        if (
+            mask.rank == 2
+            and mask.dtype in COMPUTED_TYPES
+            and _Proof(b, mask).holds(b.inputs, ops, results)
+        ):
             return name
     return None
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tensortach.base.errors import UnsupportedModelError
 from tensortach.base.optional import require
 from tensortach.graph.importers.onnx.operators import OPERATORS
+from tensortach.graph.importers.onnx.quantized import with_float_steps
 
 if TYPE_CHECKING:
     import onnx
@@ -80,7 +81,7 @@ def _unsupported(model: onnx.ModelProto, outputs: list[str]) -> dict[str, str]:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     called: set[tuple[str, str, str]] = set()
     missing: dict[str, str] = {}
-    pending = needed_nodes(model.graph.node, outputs)[0]
+    pending = needed_nodes(with_float_steps(model.graph.node), outputs)[0]
     for node in pending:
         pending += [inner for attribute in node.attribute for inner in attribute.g.node]
         key, name = (node.domain, node.op_type, node.overload), operator_name(node)

@@ -13,6 +13,7 @@ from tensortach.graph import sizes
 from tensortach.graph.builder import AxisIsBound, Builder
 from tensortach.graph.importers.onnx.node import Node, not_known
 from tensortach.graph.importers.onnx.operators import OPERATORS
+from tensortach.graph.importers.onnx.quantized import with_float_steps
 from tensortach.graph.importers.onnx.support import (
     UnknownOperator,
     defining_schema,
@@ -66,7 +67,7 @@ class Walk:
 
     def _graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Value]:
         names = [output.name for output in graph.output]
-        nodes, needed = needed_nodes(graph.node, names)
+        nodes, needed = needed_nodes(with_float_steps(graph.node), names)
         stored: list[tuple[str, Any, Any]] = [(t.name, array_of, t) for t in graph.initializer]
         stored += [(t.values.name, array_of_sparse, t) for t in graph.sparse_initializer]
         for name, read, tensor in stored:

@@ -1,5 +1,6 @@
 """The table of ONNX operators. An entry takes a Node and builds its outputs."""
 
+from tensortach.graph.importers.onnx import quantized
 from tensortach.graph.importers.onnx.node import Entry
 from tensortach.graph.importers.onnx.operators import (
     activations,
@@ -28,3 +29,4 @@ GROUPS: dict[str, dict[str, Entry]] = {
     "scikit-learn": machine_learning.OPERATORS,
 }
 OPERATORS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
+OPERATORS |= quantized.OPERATORS

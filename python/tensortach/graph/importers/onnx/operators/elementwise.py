@@ -5,6 +5,7 @@ from functools import partial, reduce
 
 from tensortach.base.errors import UnsupportedModelError
 from tensortach.graph.importers.onnx.node import Entry, Node
+from tensortach.graph.importers.onnx.quantized import along_axis
 from tensortach.graph.importers.onnx.tensors import type_name
 from tensortach.graph.ir import Value
 
@@ -60,16 +61,8 @@ def _dequantize(n: Node) -> Value:
     n.choice("output_dtype", 0, 1)
     if n[1].dtype != "float32":
         raise UnsupportedModelError(f"it gives {n[1].dtype}")
-    axis = n.attribute("axis", 1)
-
-    def along_axis(value: Value) -> Value:
-        value = b.cast(value, "float32")
-        if value.shape in ((), (1,)):
-            return b.transpose(value, [])
-        return b.transpose(value, [0, *[None] * (x.rank - 1 - n.axis(x.rank, axis))])
-
-    zero = along_axis(n[2]) if n.optional(2) else 0
-    return b.mul(b.sub(b.cast(x, "float32"), zero), along_axis(n[1]))
+    zero = along_axis(n, n[2]) if n.optional(2) else 0
+    return b.mul(b.sub(b.cast(x, "float32"), zero), along_axis(n, n[1]))
 
 
 OPERATORS: dict[str, Entry] = {
