@@ -195,6 +195,11 @@ def test_a_malformed_node_is_named(line, message):
         import_onnx(graph_model([line], w=(5, 4), far=[4]))
 
 
+def test_an_output_that_is_listed_twice_is_named():
+    with pytest.raises(UnsupportedModelError, match="lists the output 'y' twice"):
+        import_onnx(graph_model(["y = Relu(x)"], outputs=("y", "y")))
+
+
 def test_a_deep_model_needs_no_recursion():
     steps = [f"h{i + 1} = {'Neg' if i % 3 else 'Transpose'}(h{i})" for i in range(1500)]
     model = graph_model(["h0 = Abs(x)", *steps, "y = Abs(h1500)"])

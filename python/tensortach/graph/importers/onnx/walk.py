@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -52,6 +52,12 @@ class Walk:
         self._place = ""
 
     def outputs(self, inputs: Mapping[str, Value]) -> dict[str, Value]:
+        names = [output.name for output in self._model.graph.output]
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise UnsupportedModelError(
+                f"the model lists the output {twice[0]!r} twice, and a graph's outputs need "
+                "distinct names: remove one, or put an Identity node before it"
+            )
         scope = _Scope(ChainMap(dict(inputs)), _opsets(self._model.opset_import))
         try:
             values = self._graph(self._model.graph, scope)
@@ -63,7 +69,7 @@ class Walk:
         except Exception as error:  # A damaged file can hold anything in any field.
             cause = f"it is malformed: {one_line(error)}"
             raise InputError(f"cannot import {self._place}: {cause}") from error
-        return dict(zip((output.name for output in self._model.graph.output), values, strict=True))
+        return dict(zip(names, values, strict=True))
 
     def _graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Value]:
         names = [output.name for output in graph.output]
