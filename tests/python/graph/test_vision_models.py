@@ -101,6 +101,16 @@ def test_every_mode_of_resize(coordinates):
         checked(f"(float[batch, 2, 6, 8] x) => {RESULT} {{ {line} }}", scales=[1.0, 1.0, *scales])
 
 
+@pytest.mark.parametrize("size", [(6, 8), (1, 5)])
+def test_a_resize_between_convolutions_gathers_whole_pixels(size):
+    resize = 'Resize<mode="linear", coordinate_transformation_mode="align_corners">'
+    lines = f"h = Conv(x, w) u = {resize}(h, , s) y = Conv(u, v)"
+    text = f"(float[batch, 1, {size[0]}, {size[1]}] x) => {RESULT} {{ {lines} }}"
+    program = checked(text, w=(7, 1, 1, 1), v=(1, 7, 1, 1), s=[1.0, 1.0, 2.0, 2.0])
+    results = [node.outputs[0] for node in program.nodes if node.kind == "gather"]
+    assert {view.strides[view.shape.index(7)] for view in results} == {1}
+
+
 def test_an_enlarged_image_is_copied_once_into_its_padding():
     lines = "h = Conv(x, w) u = Resize(h, , scales) y = Conv<pads=[1, 1, 1, 1]>(u, v)"
     constants = {"w": (4, 1, 1, 1), "v": (1, 4, 3, 3), "scales": [1.0, 1.0, 2.0, 3.0]}

@@ -55,9 +55,9 @@ def _resize(n: Node) -> Value:
             raise UnsupportedModelError(f"it makes an axis of {length}; the limit is {_MAX_LENGTH}")
         places = np.clip(_sources(mode, size, length, scale), 0, size - 1)
         if not is_linear:
-            x = b.gather(x, b.constant(pick(places), "int64"), axis)
+            x = _take(b, x, pick(places), axis)
             continue
-        low, high = (b.gather(x, b.constant(f(places), "int64"), axis) for f in (np.floor, np.ceil))
+        low, high = (_take(b, x, f(places), axis) for f in (np.floor, np.ceil))
         x = _mix(b, low, high, places - np.floor(places), axis)
     return _repeat(b, x, repeats)
 
@@ -96,6 +96,14 @@ def _sources(mode: str, size: int, length: int, scale: float) -> Array:
         return outputs * np.float32(size - 1) / np.float32(length - 1)
     shift = size / 2 * (1 - length / (size * scale)) if mode == "half_pixel_symmetric" else 0
     return (outputs + np.float32(0.5)) / step - np.float32(0.5) + np.float32(shift)
+
+
+def _take(b: Builder, x: Value, places: Array, axis: int) -> Value:
+    """Gathers in the layout that `x` has, so that a pixel's channels are copied together."""
+    indices, (source, order) = b.constant(places, "int64"), b.untransposed(x)
+    if (own := order[axis]) is None:
+        return b.gather(x, indices, axis)
+    return b.transpose(b.gather(source, indices, own), order)
 
 
 def _with_axis_after(b: Builder, x: Value, axis: int) -> Value:
