@@ -74,7 +74,8 @@ static tach_status read_description(tach_json escaped, tach_precision precision,
     char *text = tach_allocate(capacity, 1);
     if (!text) return TACH_OUT_OF_MEMORY;
     const bool is_text = tach_json_unescape(escaped, text, capacity);
-    tach_status status = tach_describe_graph((tach_json){text, text + strlen(text)}, precision, out);
+    tach_status status =
+        tach_describe_graph((tach_json){text, text + strlen(text)}, precision, out);
     if (!is_text) status = TACH_REFUSE("its graph is not JSON");
     tach_release(text);
     return status;

@@ -12,7 +12,7 @@ from tensortach.base.errors import InputError
 DELIMITERS = ("\t", ";", "|", ",", " ")
 HEAD_BYTES = 2**16
 
-# A table has few words. Among all the code pages, too many would fit them.
+# A table has few words, so too many of all the code pages would fit them. Ties go to the first.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932"]
 _BLANKS = re.compile(r"[\s'\u2019\u200b\ufeff]")
 _NUMBER = {
@@ -31,8 +31,16 @@ def decode(content: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    # It ranks by how much each reading looks like prose, which puts UTF-8 second for many tables.
-    found = min(matches, key=lambda m: m.encoding != "utf_8" or "\0" in str(m), default=None)
+    # Its own order suits prose: for many tables it puts UTF-8 second, and ties are common.
+    found = min(
+        matches,
+        key=lambda m: (
+            m.encoding != "utf_8" or "\0" in str(m),
+            m.chaos,
+            _ENCODINGS.index(m.encoding),
+        ),
+        default=None,
+    )
     return None if found is None else str(found)
 
 
