@@ -22,11 +22,12 @@ from tensortach.graph.importers.calls import SampleCall
 from tensortach.graph.importers.free_axes import FreeAxes, Place
 from tensortach.graph.importers.onnx import import_onnx
 from tensortach.graph.importers.onnx.dynamic_quantization import with_float_products
+from tensortach.graph.importers.onnx.inputs import constant_array
 from tensortach.graph.importers.onnx.support import UnknownOperator
 from tensortach.graph.importers.sklearn_estimator import sklearn_source
 from tensortach.graph.importers.torch_module import NeedsSampleError, TorchSource
 from tensortach.graph.importers.traceable import Traceable
-from tensortach.graph.passes import to_program
+from tensortach.graph.passes import check_state_names, to_program
 from tensortach.graph.pooling import POOLINGS, add_pooling, pooled
 from tensortach.model_file.container import is_model_file
 from tensortach.onnx_io import hub
@@ -102,6 +103,8 @@ def _from_onnx(
     if (in_float := with_float_products(model)) is not model:
         model, path = in_float, None
     graph = kind(_onnx_program(model, options))
+    infos, given = {info.name: info for info in graph_inputs(model)}, options.constants or {}
+    options = options._replace(constants={n: constant_array(infos[n], given[n]) for n in given})
     sample = None
     if options.sample is not None:
         sample = _by_input_name(
@@ -165,6 +168,8 @@ def _from_torch(kind: type[Graph], module: Any, options: ImportOptions) -> Graph
         source = TorchSource(module, sample)
     except NeedsSampleError as error:
         raise UnsupportedModelError(f"{error}; give sample=, the arguments of one call") from None
+    if options.pooling is None:  # Here, so that a wrong name does not cost six exports.
+        check_state_names(options.state or {}, source.sample, source.output_names)
 
     def attempts(feed: dict[str, Array], axes: FreeAxes) -> Iterator[Callable[[], Program]]:
         for exporter in ("tracing", "dynamo"):

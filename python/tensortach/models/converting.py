@@ -1,5 +1,6 @@
 """Imports the model that `tensortach convert` names: as an MLP if it is one, or as a graph."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,16 @@ def _sample_for(shapes: Mapping[str, Shape]) -> Any:
 
 def _with_flags(message: str) -> str:
     """Names the command's flags, where a message names the arguments of `Graph.from_model`."""
+    message = re.sub(r"constants=\{(.*?: \.\.\.)\}", _constant_flags, message)
+    message = re.sub(r"shapes=\{'(.*?)': \((.*?),?\)\}", _shape_flag, message)
     for argument, flag in (("shapes", "shape"), ("constants", "constant"), ("state", "state")):
         message = message.replace(f" {argument}=", f" --{flag} ")
     return " ".join(message.replace("sample= or ", "").replace("sample=", "--shape").split())
+
+
+def _constant_flags(found: re.Match[str]) -> str:
+    return " ".join(f"--constant {name}=NUMBER" for name in re.findall(r"'(.*?)': ", found[1]))
+
+
+def _shape_flag(found: re.Match[str]) -> str:
+    return f"--shape {found[1]}={found[2].replace(', ', 'x')}"

@@ -11,7 +11,15 @@ import onnxruntime
 import pytest
 
 import tensortach as tt
-from onnx_graphs import assert_within_1e5, cell, graph_model, normal_rows, parsed, two_heads
+from onnx_graphs import (
+    assert_within_1e5,
+    cell,
+    graph_model,
+    normal_rows,
+    parsed,
+    text_model,
+    two_heads,
+)
 from tensortach.backend import PRECISIONS
 from tensortach.base.errors import InputError, UnsupportedModelError
 from tensortach.graph import sources
@@ -25,6 +33,12 @@ def session(model):
 
 def feed_of(rows):
     return {"x": normal_rows(rows, 40), "kind": np.arange(rows) % 5}
+
+
+def test_a_number_fills_a_constant_input_that_has_axes():
+    model = text_model("(float[n, 2] x, float[1, 2] gain) => (float[n, 2] y) { y = Mul(x, gain) }")
+    x = normal_rows(3, 2)
+    np.testing.assert_array_equal(tt.Graph.from_model(model, constants={"gain": 2})(x), 2 * x)
 
 
 def test_a_graph_describes_itself():

@@ -94,6 +94,13 @@ def test_a_module_that_takes_and_returns_its_state():
     assert_within_1e5(stream.state["state_0"], h.detach())
 
 
+def test_a_wrong_state_name_is_refused_before_any_export(monkeypatch):
+    monkeypatch.delattr(torch.onnx, "export")
+    sample = torch.zeros(1, 1, 3), (torch.zeros(1, 1, 8), torch.zeros(1, 1, 8))
+    with pytest.raises(InputError, match=r"output 'output_1'; .*'output_1_0', 'output_1_1'"):
+        tt.Graph.from_model(Recurrent(), sample, state={"output_1": "state_0"})
+
+
 class Apply(nn.Module):
     def __init__(self, function):
         super().__init__()

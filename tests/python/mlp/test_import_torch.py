@@ -122,6 +122,7 @@ def test_layers_declared_out_of_order_and_an_in_place_first_step():
         (Apply(lambda x: x if x.max() < 100 else -x), "branch on the data"),
         (Apply(lambda x: (x, x.relu())), "one output"),
         (nn.LeakyReLU(0.2), r"'/1/LeakyRelu' \(LeakyRelu\)"),
+        (nn.ELU(0.5), r"\(Elu\): an MLP has no such activation, or not with these attributes"),
         (nn.ReLU6(), r"\(Clip\)"),
         (nn.LayerNorm(6), "LayerNormalization"),
         (nn.Softmax(dim=0), r"\(Softmax\).*axis 0"),

@@ -124,6 +124,17 @@ def test_convert_names_the_input_to_fix(exit_status, capsys):
     assert exit_status("convert", "rates.onnx", "out") == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "'sr'" in line
-    assert "--constant" in line
+    assert line.endswith("pass --constant sr=NUMBER")
     assert exit_status("convert", "rates.onnx", "out", "--constant", "sr=8000") == 0
     np.testing.assert_allclose(tt.Graph.load("out")(np.eye(4)), np.cos(np.eye(4)), atol=1e-6)
+
+
+def test_convert_spells_the_shape_to_fix_as_its_flag(exit_status, capsys):
+    text = """<ir_version: 8, opset_import: ["": 18]> g (float[1, 1, n] x) => (float[1, 1, ?] y) {
+        scales = Constant<value = float[3] {1, 1, 1.5}>()
+        y = Resize(x, , scales)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), "resize.onnx")
+    assert exit_status("convert", "resize.onnx", "out") == 2
+    assert "pass --shape x=1x1xn with a number" in capsys.readouterr().err
+    assert exit_status("convert", "resize.onnx", "out", "--shape", "x=1x1x4") == 0

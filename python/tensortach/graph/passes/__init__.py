@@ -3,7 +3,7 @@
 Each pass keeps the results, so a pattern that one misses only costs time.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from tensortach.backend.program import Program
@@ -61,14 +61,21 @@ def to_program(
     return replace(program, padding_mask=None if mask is None else list(b.inputs).index(mask))
 
 
-def _check_state(b: Builder, outputs: dict[str, Value], state: Mapping[str, str]) -> None:
+def check_state_names(
+    state: Mapping[str, str], inputs: Collection[str], outputs: Collection[str]
+) -> None:
     if len(set(state.values())) < len(state):
         raise InputError("state= feeds one input from two outputs")
     for output, name in state.items():
         if output not in outputs:
             raise InputError(f"state= names the output {output!r}; the model's are {list(outputs)}")
-        if name not in b.inputs:
-            raise InputError(f"state= names the input {name!r}; the model's are {list(b.inputs)}")
+        if name not in inputs:
+            raise InputError(f"state= names the input {name!r}; the model's are {list(inputs)}")
+
+
+def _check_state(b: Builder, outputs: dict[str, Value], state: Mapping[str, str]) -> None:
+    check_state_names(state, b.inputs, outputs)
+    for output, name in state.items():
         before, after = b.inputs[name], outputs[output]
         if before.dtype != after.dtype:
             raise InputError(

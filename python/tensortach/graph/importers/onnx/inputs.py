@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensortach.base.arrays import as_array
+from tensortach.base.arrays import Array, as_array
 from tensortach.base.errors import InputError, UnsupportedModelError
 from tensortach.graph import sizes
 from tensortach.graph.builder import Builder
@@ -34,7 +34,9 @@ def declare_inputs(
     for argument, names in (("shapes", shapes.keys()), ("constants", constants.keys())):
         for name in names - infos.keys():
             raise InputError(f"{argument}= names {name!r}; the model's inputs are {list(infos)}")
-    values = {name: _constant(b, infos[name], given) for name, given in constants.items()}
+    values = {
+        name: b.constant(constant_array(infos[name], given)) for name, given in constants.items()
+    }
     fixed: dict[str, Dim] = {}
     for name, given in shapes.items():
         _fix_axes(infos[name], given, fixed)
@@ -116,7 +118,8 @@ def _fix_axes(
             raise InputError(f"the axis {axis!r} is given two sizes, {fixed[axis]} and {size}")
 
 
-def _constant(b: Builder, info: onnx.ValueInfoProto, given: Any) -> Value:
+def constant_array(info: onnx.ValueInfoProto, given: Any) -> Array:
+    """The value that `constants=` gives an input, in the input's type. A number fills its shape."""
     what = f"the constant {info.name!r}"
     array, dtype, declared = as_array(given, what), _dtype(info), declared_shape(info)
     if array.dtype.kind not in "biuf" or dtype == "string":
@@ -127,4 +130,4 @@ def _constant(b: Builder, info: onnx.ValueInfoProto, given: Any) -> Value:
         raise InputError(f"{what} is {dtype}, so it cannot hold {array[data != array][0]}")
     if data.ndim == 0 and declared:
         data = np.broadcast_to(data, [size if isinstance(size, int) else 1 for size in declared])
-    return b.constant(data)
+    return data
