@@ -24,6 +24,10 @@ from tensortach.results.statistics import relative_error
 
 pytestmark = pytest.mark.downloads
 
+# ONNX Runtime's sigmoid has this absolute error. It decides where YuNet sees no face, since all its
+# scores are then near zero, and two runs of ONNX Runtime with other options differ as much.
+SIGMOID_ERROR = 2e-7
+
 
 @pytest.fixture(scope="module")
 def file_of(tmp_path_factory):
@@ -53,10 +57,10 @@ def assert_agrees(path, batches):
     graph, session = tt.Graph.from_model(path), checking_session(path.read_bytes(), threads=1)
     for x in batches:
         feed = {graph.inputs[0].name: x}
-        pairs = zip(graph.run(feed), session.run(None, feed), strict=True)
-        errors = [relative_error(*pair) for pair in pairs]
-        print(f"{path.stem} {x.shape}: {max(errors):.1e}")
-        assert all(error < 1e-4 for error in errors)
+        for ours, theirs in zip(graph.run(feed), session.run(None, feed), strict=True):
+            error = relative_error(ours, theirs)
+            print(f"{path.stem} {ours.shape}: {error:.1e}")
+            assert error < 1e-4 or np.abs(ours - theirs).max() < SIGMOID_ERROR
 
 
 @pytest.mark.parametrize("name", ["efficientnet_b0", "mobilenet_v1", "resnet_50"])
