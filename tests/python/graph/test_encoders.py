@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tensortach as tt
-from imported_graphs import checked, summary
+from imported_graphs import checked, random_feed, summary
+from onnx_graphs import text_model
 from small_encoders import (
     FIRST,
     MASKED_MEAN,
@@ -18,6 +19,7 @@ from small_encoders import (
     token_feed,
 )
 from tensortach.base.errors import InputError
+from tensortach.graph.importers.onnx import import_onnx
 from tensortach.onnx_io.running import OnnxReference
 
 MASKS = {
@@ -235,3 +237,31 @@ def test_a_saved_embedding_table_is_rounded(tmp_path, precision, error):
     assert (
         np.linalg.norm(rows - expected, axis=2) < error * np.linalg.norm(expected, axis=2)
     ).all()
+
+
+@pytest.mark.parametrize("queries", ["1", "length"])
+def test_the_attention_operator_with_a_boolean_mask_is_one_node(queries):
+    model = text_model(
+        f"""(float[batch, 2, length, 8] x, bool[batch, 1, {queries}, length] mask) => (y) {{
+        y = Attention(x, x, x, mask) }}"""
+    )
+    model.opset_import[0].version = 23
+    program = import_onnx(model)
+    assert [node.kind for node in program.nodes] == ["elementwise", "attention"]
+    feed = random_feed(program, 2, 5)
+    feed["mask"][0] = False
+    (y,), x = tt.Graph(program).run(feed), feed["x"][1]
+    shares = np.exp(x @ x.transpose(0, 2, 1) / 8**0.5) * feed["mask"][1]
+    expected = shares @ x / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-30)
+    np.testing.assert_allclose(y, [0 * expected, expected], atol=1e-5)
+
+
+def test_other_zeros_among_the_shares_are_not_fused_away():
+    program = checked(
+        """(float[batch, length, 8] x, float[batch, 1, length] bias) => (y) {
+        k = Transpose<perm=[0, 2, 1]>(x) products = MatMul(x, k) scores = Add(products, bias)
+        all = Softmax(scores) low = Less(bias, zero) shares = Where(low, zero, all)
+        y = MatMul(shares, x) }""",
+        zero=0.0,
+    )
+    assert "attention" not in [node.kind for node in program.nodes]

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 from tensortach.graph.builder import Builder
@@ -27,10 +28,13 @@ def recognize_attention(b: Builder, results: Sequence[Value]) -> list[Value]:
         if op.kind != "matmul" or op.outputs[0].rank not in (3, 4):
             return None
         weights, v = op.operands
-        softmax = _without_nan_guard(weights).made_by("softmax")
+        shares, guard = _without_guard(weights)
+        softmax = shares.made_by("softmax")
         if not softmax or softmax.options != ("plain", (weights.rank - 1,)):
             return None
         if not (scores := _scores(b, softmax.operands[0], _MAX_STEPS_AFTER_THE_PRODUCT)):
+            return None
+        if guard and not _marks_queries_without_keys(b, guard, shares, scores.bias):
             return None
         order = [0, None, 1, 2] if weights.rank == 3 else [0, 1, 2, 3]
         (q, q_scale), (k, k_scale) = (_unscaled(b, x) for x in scores.product.operands)
@@ -51,12 +55,27 @@ def _unscaled(b: Builder, x: Value) -> tuple[Value, float]:
     return x, 1.0
 
 
-def _without_nan_guard(weights: Value) -> Value:
-    """torch gives a query with no key zeros, by `where(is_nan(weights), 0, weights)`."""
+def _without_guard(weights: Value) -> tuple[Value, Value | None]:
+    """The shares and the test in `where(test, 0, shares)`, or `weights` and no test."""
     match weights.operands_of("where"):
-        case (test, zero, inner) if zero.scalar == 0 and test.operands_of("is_nan") == (inner,):
-            return inner
-    return weights
+        case (test, zero, shares) if zero.scalar == 0 and shares.shape == weights.shape:
+            return shares, test
+    return weights, None
+
+
+def _marks_queries_without_keys(b: Builder, test: Value, shares: Value, bias: Value | None) -> bool:
+    """torch tests for NaN, and ONNX's Attention for a largest bias of minus infinity."""
+    if test.operands_of("is_nan") == (shares,):
+        return True
+    if bias is None:
+        return False
+    bias, test = b.aligned(bias, shares.shape), b.broadcast(test, shares.shape)
+    # The source may have broadcast the bias along any axes. The builder gives equal values once.
+    for shape in product(*({*pair} for pair in zip(bias.shape, shares.shape, strict=True))):
+        largest = b.reduce(b.broadcast(bias, shape), "max", [-1])
+        if b.broadcast(b.elementwise("equal", largest, -math.inf), shares.shape) is test:
+            return True
+    return False
 
 
 def _scores(b: Builder, x: Value, depth: int) -> _Scores | None:
