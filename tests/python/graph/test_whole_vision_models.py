@@ -90,7 +90,10 @@ class Calibration(quantization.CalibrationDataReader):
 
 
 def test_resnet_50_keeps_its_classes_at_int8(file_of, tmp_path):
-    """ONNX Runtime is calibrated on some of the very crops that it is judged on."""
+    """ONNX Runtime is calibrated on some of the very crops that it is judged on.
+
+    Its file runs unfused, since its int8 kernels can saturate on a CPU without VNNI.
+    """
     path, images = file_of("resnet_50"), crops(200)[:, None]
     graph = tt.Graph.from_model(path)
     wanted = np.array([graph(image).argmax() for image in images])
