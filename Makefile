@@ -9,7 +9,7 @@ C_FILES := $(shell find csrc bindings tests docs -name '*.[ch]' -o -name '*.cpp'
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
-with_tools := PATH="$(TEST_ENV)/bin:$$PATH"
+with_tools := MAKEFLAGS= PATH="$(TEST_ENV)/bin:$$PATH"
 dev_build := --no-build-isolation -Cbuild-dir=build/dev -Cinstall.strip=false \
 	-Ccmake.define.TENSORTACH_BUILD_TESTS=ON -Ccmake.define.TENSORTACH_WERROR=$(if $(CI),ON,OFF)
 

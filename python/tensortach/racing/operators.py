@@ -57,7 +57,9 @@ def profile_operators(
         outcome, *empty = time_tasks(Schedule(_PLAN, cpus), tasks, refuse_unusable)
         row = measurement_of(candidate, outcome, size, device)
         if row["latency_s"] is None:
-            raise InputError(f"{candidate.name} cannot run {model.name}: {row['reason']}")
+            cause = f"{candidate.name} cannot run {model.name}: {row['reason']}"
+            hints = [note for note in input_notes(model) if "--shape" in note]
+            raise InputError(" ".join([f"{cause.rstrip('.')}.", *hints]) if hints else cause)
         row["in_process"], call_s = tasks[0].in_process, row["latency_s"]["median"]
         row["unmeasured"] |= dict.fromkeys(("speedup", "error"), "a profile has no reference")
         calls = max(_FEWEST_CALLS, min(_MOST_CALLS, int(_PROFILED_S / call_s)))
@@ -94,7 +96,7 @@ def profile_operators(
         notes.append(
             f"The operators sum to {units.duration(total_s)} under the profiler, which has a cost "
             "and a resolution of its own, and misses what happens between them: trust the shares "
-            "more than the times."
+            "more than the times, unless the machine is busy."
         )
     return {
         "format": PROFILE_FORMAT,

@@ -35,6 +35,8 @@ from tensortach.runtimes.adapter import (
 from tensortach.runtimes.operators import common_name
 from tensortach.runtimes.threads import engine_threads
 
+_PROFILE_ROUNDS = 9
+
 
 class EngineSession(Session):
     def __init__(self, model: Any, setup: Setup) -> None:
@@ -71,12 +73,27 @@ class EngineSession(Session):
         """A layer is one kernel, with its bias and activation; on a GPU, so may all of them be."""
         function, arguments = self.bind(feed)
         function(*arguments)
+        # An interruption lands in one kernel's time, so each kernel's median round counts.
+        rounds = min(calls, _PROFILE_ROUNDS)
+        each = calls // rounds
         profiler = Profiler(trace_events=0)
-        with Timer(profiler, "calls"):
-            for _ in range(calls):
-                function(*arguments)
-        kernels = profiler.tree()[0].children
-        return [self._timing(k.name.removeprefix(GPU_PREFIX), k, calls) for k in kernels]
+        for number in range(rounds):
+            with Timer(profiler, f"round {number}"):
+                for _ in range(each):
+                    function(*arguments)
+        timings = []
+        for kernels in zip(*(region.children for region in profiler.tree()), strict=True):
+            kernel = sorted(kernels, key=lambda region: region.total_s)[rounds // 2]
+            timing = self._timing(kernel.name.removeprefix(GPU_PREFIX), kernel, each)
+            timings.append(
+                timing._replace(
+                    runs=timing.runs * calls / each,
+                    seconds=timing.seconds * calls / each,
+                    flops=timing.flops * calls // each,
+                    bytes_moved=timing.bytes_moved * calls // each,
+                )
+            )
+        return timings
 
     def _timing(self, name: str, kernel: RegionStats, calls: int) -> OperatorTime:
         return OperatorTime(
