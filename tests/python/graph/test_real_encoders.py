@@ -200,7 +200,7 @@ def edit_config(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-@pytest.mark.parametrize("family", ["roberta", "vit"])
+@pytest.mark.parametrize("family", ["distilbert", "vit"])
 def test_a_repository_of_safetensors_is_exported_once(
     transformers, repository, family, exit_status
 ):
