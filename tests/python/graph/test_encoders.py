@@ -265,3 +265,18 @@ def test_other_zeros_among_the_shares_are_not_fused_away():
         zero=0.0,
     )
     assert "attention" not in [node.kind for node in program.nodes]
+
+
+@pytest.mark.parametrize("length", ["5", "length"])
+@pytest.mark.parametrize("mask", ["", ", mask"])
+def test_the_attention_operator_that_hides_no_key_is_one_node(length, mask):
+    model = text_model(
+        f"""(float[batch, 2, {length}, 8] x) => (y) {{
+        rows = Shape<end=1>(x) keys = Shape<start=2, end=3>(x)
+        shape = Concat<axis=0>(rows, one, keys, keys) mask = Expand(yes, shape)
+        y = Attention(x, x, x{mask}) }}""",
+        one=[1],
+        yes=True,
+    )
+    model.opset_import[0].version = 23
+    assert summary(tt.Graph.from_model(model)._program) == ["attention"]

@@ -67,7 +67,13 @@ def _marks_queries_without_keys(b: Builder, test: Value, shares: Value, bias: Va
     """torch tests for NaN, and ONNX's Attention for a largest bias of minus infinity."""
     if test.operands_of("is_nan") == (shares,):
         return True
+    if test.constant is not None and not test.constant.any():
+        return True
     if bias is None:
+        match _viewed(test).operands_of("equal"):
+            case (largest, lowest) if lowest.scalar == -math.inf:
+                op = _viewed(largest).made_by("reduce")
+                return op is not None and _viewed(op.operands[0]).scalar == 0
         return False
     bias, test = b.aligned(bias, shares.shape), b.broadcast(test, shares.shape)
     # The source may have broadcast the bias along any axes. The builder gives equal values once.
@@ -76,6 +82,10 @@ def _marks_queries_without_keys(b: Builder, test: Value, shares: Value, bias: Va
         if b.broadcast(b.elementwise("equal", largest, -math.inf), shares.shape) is test:
             return True
     return False
+
+
+def _viewed(x: Value) -> Value:
+    return op.operands[0] if (op := x.made_by("view")) else x
 
 
 def _scores(b: Builder, x: Value, depth: int) -> _Scores | None:
