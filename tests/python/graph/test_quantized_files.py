@@ -13,17 +13,17 @@ from tensortach.base.errors import UnsupportedModelError
 from tensortach.graph.checking import relative_error
 from tensortach.onnx_io.running import OnnxReference
 
-IMAGES = normal_rows(8, 16, 5, 5)
+IMAGES = normal_rows(8, 80, 5, 5)
 
 
 def network():
     return parsed(
-        "(float[batch, 16, 5, 5] x) => (float[batch, 24] y)",
+        "(float[batch, 80, 5, 5] x) => (float[batch, 24] y)",
         "c = Conv<strides=[2, 2], pads=[1, 1, 1, 1]>(x, kernel, shift) r = Relu(c) f = Flatten(r)"
         " g = Gemm<transB=1>(f, w, bias) t = Relu(g) y = MatMul(t, u)",
-        kernel=(16, 16, 3, 3),
-        shift=(16,),
-        w=(40, 144),
+        kernel=(80, 80, 3, 3),
+        shift=(80,),
+        w=(40, 720),
         bias=(40,),
         u=(40, 24),
     )
