@@ -83,7 +83,7 @@ class Traced(Parameter):
     __truediv__ = __itruediv__ = _binary("div")
     __radd__, __rsub__ = _binary("add", True), _binary("sub", True)
     __rmul__, __rtruediv__ = _binary("mul", True), _binary("div", True)
-    __pow__ = _binary("pow")
+    __pow__ = _binary("pow")  # type: ignore[assignment]
     __rpow__ = _binary("pow", True)
     __lt__, __gt__ = _binary("less"), _binary("less", True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)

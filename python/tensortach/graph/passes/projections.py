@@ -43,10 +43,10 @@ def _can_join(dense: Op) -> bool:
 def _joined(b: Builder, layers: Sequence[Op]) -> list[Value]:
     """Each layer's result, as some columns of one layer's."""
     first = layers[0]
-    matrices = [matrix.data for layer in layers if (matrix := layer.weights[0])]
+    matrices = [np.asarray(matrix.data) for layer in layers if (matrix := layer.weights[0])]
     widths = [layer.outputs[0].shape[-1] for layer in layers]
     biases = [
-        (layer.weights[1] or b.full([width], 0)).data
+        np.asarray((layer.weights[1] or b.full([width], 0)).data)
         for layer, width in zip(layers, widths, strict=True)
     ]
     weights = [b.constant(np.hstack(parts)) for parts in (matrices, biases)]

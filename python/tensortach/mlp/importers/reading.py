@@ -191,7 +191,8 @@ class _Reader:
             for start in range(len(shape) + 1):
                 row_shape = (1,) * start + shape[start:]
                 if math.prod(row_shape) == self._rows[x].width:
-                    if all(own in (1, n) for own, n in zip(constant.shape, row_shape, strict=True)):
+                    lengths: tuple[int, ...] = constant.shape
+                    if all(own in (1, n) for own, n in zip(lengths, row_shape, strict=True)):
                         return np.broadcast_to(constant, row_shape).astype(np.float64).ravel()
                     break
         raise self._refusal(

@@ -73,7 +73,7 @@ def _float_product(
         if source is None or source.output[::2] != [steps, zero] or source.output[1] not in scales:
             return None
         scales.remove(source.output[1])
-        return source.input[0]
+        return str(source.input[0])
 
     def centered(steps: str, zero: str) -> str:
         weights = add("Cast", steps, to=_FLOAT)
