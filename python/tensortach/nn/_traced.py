@@ -170,7 +170,7 @@ class Traced(Parameter):
         builder = self._trace.builder
         return self._of(builder.reduce(builder.cast(self.value, dtype), name, axes, keepdim))
 
-    def _extreme_places(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
+    def _extreme_indices(self, name: str, dim: int | None, keepdim: bool) -> Tensor:
         return self._reduced(name, dim, keepdim)
 
     def _of(self, value: Value) -> Traced:

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import tensortach as tt
+from interrupts import stop_ignoring_sigint
 from race_helpers import QUICK, NanSession, faulty, quick_race
 from tensortach import bench
 
@@ -139,8 +140,7 @@ def test_no_worker_outlives_the_race(number, status, tmp_path):
         env={**os.environ, "TMPDIR": str(tmp_path)},
         stderr=subprocess.PIPE,
         start_new_session=True,
-        # A test run started in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=stop_ignoring_sigint,
     ) as race:
         wait_for(lambda: psutil.STATUS_STOPPED in map(status_of, race.children()))
         workers = race.children()

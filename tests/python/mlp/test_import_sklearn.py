@@ -112,7 +112,7 @@ def test_a_standard_scaler_on_mnist(mnist):
         ([Normalizer(), network()], r"'normalizer' \(Normalizer\)"),
         ([MinMaxScaler(clip=True), network()], "clip=True"),
         ([LogisticRegression()], "LogisticRegression"),
-        ([network(MLPRegressor, loss="poisson")], "no exp activation"),
+        ([network(MLPRegressor, loss="poisson")], "no such activation.* exp;"),
     ],
 )
 def test_other_steps_are_refused_by_name(steps, cause):

@@ -156,7 +156,7 @@ def test_bad_calls_name_their_cause(arguments, message):
         (lambda: tt.MLP([3, 2.5]), "whole numbers"),
         (lambda: tt.MLP([3, 2], ["relu", "relu"]), "each of the 1 layers"),
         (lambda: tt.MLP([3, 2], "relu"), "must be a list"),
-        (lambda: tt.MLP([3, 2], ["elu"]), "unknown activation 'elu'"),
+        (lambda: tt.MLP([3, 2], ["mish"]), "unknown activation 'mish'"),
         (lambda: tt.MLP.from_weights([], []), "at least one layer"),
         (lambda: tt.MLP.from_weights([[1, 2]], [[0]]), r"weights\[0\] must have shape"),
         (lambda: tt.MLP.from_weights([np.ones((3, 2))], [np.ones(3)]), r"biases\[0\] has shape"),

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from interrupts import stop_ignoring_sigint
 from regression_helpers import commit, git
 from suite_helpers import FAKE_CLOCK, READ_S, Workbench, commit_files, write
 from tensortach.regression.checkouts import Checkouts
@@ -349,8 +350,7 @@ def test_an_interrupted_gate_leaves_nothing_behind(cli, tmp_path_factory, number
         [sys.executable, "-m", "tensortach", *GATE],
         env=os.environ | {"TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
-        # A shell's background jobs ignore SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=stop_ignoring_sigint,
     )
     while not sign.exists():
         assert gate.poll() is None

@@ -1,11 +1,16 @@
 """Raises KeyboardInterrupt at a known point in a computation, whatever the machine's speed."""
 
 import contextlib
+import functools
 import signal
 
 import pytest
 
 import tensortach as tt
+
+# For `preexec_fn`: tests that run in a shell's background inherit an ignored SIGINT. It is bound
+# at import, since the `cli` fixture replaces `signal.signal`.
+stop_ignoring_sigint = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
 
 
 @contextlib.contextmanager

@@ -149,7 +149,8 @@ class _Reader:
             raise self._refusal(op, "only a clip from 0 with no upper limit is ReLU")
         if operation == "prelu":
             raise self._refusal(op, "an MLP's leaky ReLU has a slope of 0.01")
-        raise self._refusal(op, "an MLP has no such activation, or not with these attributes")
+        reason = "an MLP has no such activation, or not with these attributes"
+        raise self._refusal(op, f"{reason}: it computes {operation}")
 
     def _arithmetic(self, op: Op, operation: str) -> Expression | Affine:
         left, right = op.operands
