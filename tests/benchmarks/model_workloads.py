@@ -45,6 +45,11 @@ def one_image(targets: Mapping[str, float]) -> Workload:
     return Workload(targets, shapes={"image": vision_models.IMAGE}, int8_peer="static")
 
 
+def random_pixels() -> dict[str, Array]:
+    """Darker input gives YuNet scores near 0, where ONNX Runtime's sigmoid has few right digits."""
+    return {"input": np.random.default_rng(0).uniform(0, 255, (1, 3, 320, 320)).astype(np.float32)}
+
+
 WORKLOADS: dict[str, list[Workload]] = {
     "godot_rl_lander": [Workload({"float32": 10}, state={})],
     "playground_go1": [Workload({"float32": 3.5})],
@@ -79,7 +84,7 @@ WORKLOADS: dict[str, list[Workload]] = {
     "efficientnet_b0": [one_image({"float32": 1.4, "int8": 1.3})],
     "mobilenet_v1": [one_image({"float32": 1.1, "int8": 1.0})],
     "resnet_50": [one_image({"float32": 1.1, "int8": 1.0})],
-    "yunet": [Workload({"float32": 1.4})],
+    "yunet": [Workload({"float32": 1.4}, inputs=random_pixels)],
     "magika": [Workload({"float32": 1.6})],
 }
 

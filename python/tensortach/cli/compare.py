@@ -14,7 +14,7 @@ _SIDE = "A result file, or a commit that has a run in the history."
 def compare_command(
     base: Annotated[str, typer.Argument(metavar="A", help=f"The base. {_SIDE}")],
     new: Annotated[str, typer.Argument(metavar="B", help=f"The new run. {_SIDE}")],
-    threshold: options.Threshold = "5",
+    threshold: options.Threshold = options.DEFAULT_THRESHOLD,
     strict: options.Strict = False,
     as_json: output.AsJson = False,
     as_markdown: output.AsMarkdown = False,

@@ -16,7 +16,7 @@ def gate_command(
         typer.Option(metavar="COMMAND", help="A shell command that builds each side, in a copy."),
     ] = None,
     pattern: suite_options.Filter = None,
-    threshold: options.Threshold = "5",
+    threshold: options.Threshold = options.DEFAULT_THRESHOLD,
     strict: options.Strict = False,
     threads: suite_options.Threads = 1,
     timeout: suite_options.Timeout = "60s",

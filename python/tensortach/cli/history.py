@@ -22,7 +22,7 @@ def history_command(
     limit: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many commits to show, from the newest.")
     ] = 20,
-    threshold: options.Threshold = "5",
+    threshold: options.Threshold = options.DEFAULT_THRESHOLD,
     as_json: output.AsJson = False,
     as_markdown: output.AsMarkdown = False,
     unit: output.Unit = None,

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+DEFAULT_THRESHOLD = "5"
+
 Threshold = Annotated[
     str,
     typer.Option(

@@ -12,7 +12,7 @@ from tensortach.base.errors import InputError
 from tensortach.base.files import check_writable, write_atomically
 from tensortach.base.text import counted
 from tensortach.cli.output import HTML_SUFFIXES, check_html, save_html
-from tensortach.cli.regression_options import Threshold
+from tensortach.cli.regression_options import DEFAULT_THRESHOLD, Threshold
 
 if TYPE_CHECKING:
     from tensortach.report.sections.profiles import Peak
@@ -28,7 +28,7 @@ def report_command(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="OUT", help="A .html or .md file to write.")
     ],
-    threshold: Threshold = "5",
+    threshold: Threshold = DEFAULT_THRESHOLD,
     peak_threads: Annotated[
         int | None,
         typer.Option(
