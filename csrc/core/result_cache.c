@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "core/os/os.h"
@@ -15,7 +16,7 @@
 #define HUGE_PAGES_FROM ((size_t)16 << 20)
 
 typedef struct {
-    void *start;
+    char *start;
     size_t bytes;
 } mapping;
 
@@ -23,9 +24,8 @@ static struct {
     /* A thread that finds it set bypasses the cache. Nobody waits, so a fork cannot deadlock. */
     atomic_flag is_busy;
     size_t count, bytes, capacity;
-    /* By class_index: the blocks that were evicted and have not been asked for since. */
-    size_t evicted[64 * 8];
-    mapping blocks[MAX_BLOCKS]; /* in the order in which they were freed */
+    size_t evicted;             /* bytes that were evicted and have not been needed since */
+    mapping blocks[MAX_BLOCKS]; /* in the order in which they were freed; no two touch */
 } cache = {.is_busy = ATOMIC_FLAG_INIT, .capacity = FIRST_CAPACITY};
 
 static bool try_lock(void) {
@@ -33,16 +33,6 @@ static bool try_lock(void) {
 }
 
 static void unlock(void) { atomic_flag_clear_explicit(&cache.is_busy, memory_order_release); }
-
-/* Eight sizes to each power of two, so that results of similar sizes share blocks. */
-static size_t size_class(size_t bytes) {
-    return tach_round_up(bytes, (size_t)1 << (60 - __builtin_clzll(bytes)));
-}
-
-static size_t class_index(size_t bytes) {
-    const size_t shift = (size_t)(60 - __builtin_clzll(bytes));
-    return shift * 8 + (bytes >> shift);
-}
 
 static mapping remove_block(size_t index) {
     const mapping block = cache.blocks[index];
@@ -54,19 +44,52 @@ static mapping remove_block(size_t index) {
 
 static void unmap(mapping block) { tach_unmap_pages(block.start, block.bytes); }
 
-/* Prefers the block that was freed last, which is the likeliest to be in the CPU's cache. */
+static mapping take_from(size_t index, size_t bytes) {
+    mapping *block = &cache.blocks[index];
+    if (bytes >= block->bytes) return remove_block(index);
+    block->bytes -= bytes;
+    cache.bytes -= bytes;
+    return (mapping){block->start + block->bytes, bytes};
+}
+
+/* Cuts from the smallest block that fits. Among equals, the one that was freed last is the
+ * likeliest to be in the CPU's cache. */
 static void *reuse(size_t bytes) {
     if (!try_lock()) return NULL;
-    void *start = NULL;
-    for (size_t i = cache.count; !start && i-- > 0;) {
-        if (cache.blocks[i].bytes == bytes) start = remove_block(i).start;
+    size_t best = 0, best_bytes = SIZE_MAX;
+    for (size_t i = cache.count; best_bytes != bytes && i-- > 0;) {
+        if (cache.blocks[i].bytes >= bytes && cache.blocks[i].bytes < best_bytes) {
+            best = i;
+            best_bytes = cache.blocks[i].bytes;
+        }
     }
-    if (!start && cache.evicted[class_index(bytes)] > 0) {
-        cache.evicted[class_index(bytes)]--;
-        cache.capacity = tach_min(cache.capacity + bytes, MAX_CAPACITY);
+    void *start = best_bytes == SIZE_MAX ? NULL : take_from(best, bytes).start;
+    if (!start && bytes <= LARGEST_BLOCK) {
+        const size_t missed = tach_min(bytes, cache.evicted);
+        cache.evicted -= missed;
+        cache.capacity = tach_min(cache.capacity + missed, MAX_CAPACITY);
     }
     unlock();
     return start;
+}
+
+/* Joins the block with its free neighbors, so that results of any size can share the pages. */
+static void keep(mapping block) {
+    for (size_t i = cache.count; i-- > 0;) {
+        const mapping other = cache.blocks[i];
+        const bool is_before = other.start + other.bytes == block.start;
+        if (!is_before && block.start + block.bytes != other.start) continue;
+        remove_block(i);
+        block = (mapping){is_before ? other.start : block.start, block.bytes + other.bytes};
+    }
+    if (cache.count == MAX_BLOCKS) unmap(remove_block(0));
+    cache.blocks[cache.count++] = block;
+    cache.bytes += block.bytes;
+    while (cache.bytes > cache.capacity) {
+        const mapping oldest = take_from(0, cache.bytes - cache.capacity);
+        cache.evicted += oldest.bytes;
+        unmap(oldest);
+    }
 }
 
 static void *map(size_t bytes) {
@@ -79,7 +102,7 @@ static void *map(size_t bytes) {
 static void *allocate_block(void *context, size_t wanted, size_t alignment) {
     (void)context;
     (void)alignment;
-    const size_t bytes = size_class(wanted);
+    const size_t bytes = tach_round_up(wanted, tach_page_size());
     void *start = reuse(bytes);
     if (!start) start = map(bytes);
     if (start) return start;
@@ -89,17 +112,12 @@ static void *allocate_block(void *context, size_t wanted, size_t alignment) {
 
 static void release_block(void *context, void *start, size_t wanted) {
     (void)context;
-    const mapping block = {start, size_class(wanted)};
+    const mapping block = {start, tach_round_up(wanted, tach_page_size())};
     if (block.bytes > LARGEST_BLOCK || !try_lock()) {
         unmap(block);
         return;
     }
-    while (cache.count == MAX_BLOCKS || cache.bytes + block.bytes > cache.capacity) {
-        cache.evicted[class_index(cache.blocks[0].bytes)]++;
-        unmap(remove_block(0));
-    }
-    cache.blocks[cache.count++] = block;
-    cache.bytes += block.bytes;
+    keep(block);
     unlock();
 }
 
@@ -109,6 +127,6 @@ void tach_empty_result_cache(void) {
     if (!try_lock()) return;
     while (cache.count > 0) unmap(remove_block(cache.count - 1));
     cache.capacity = FIRST_CAPACITY;
-    memset(cache.evicted, 0, sizeof cache.evicted);
+    cache.evicted = 0;
     unlock();
 }

@@ -4,7 +4,7 @@
  * blocks to the system. The blocks here are mapped directly, so the host's malloc never sees them
  * and its thresholds stay as they are.
  *
- * The cache holds 64 MiB. It grows, up to 256 MiB, only when a size that it had to evict is needed
+ * The cache holds 64 MiB. It grows, up to 256 MiB, only when memory that it had to evict is needed
  * again, as in each step of a large training loop. */
 #ifndef TACH_CORE_RESULT_CACHE_H
 #define TACH_CORE_RESULT_CACHE_H

@@ -15,6 +15,8 @@
 #include "core/clock.h"
 #include "core/os/os.h"
 
+size_t tach_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
 void *tach_map_pages(size_t bytes, bool prefault) {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (prefault ? MAP_POPULATE : 0);
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);

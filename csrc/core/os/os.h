@@ -10,8 +10,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+size_t tach_page_size(void);
 /* Maps zeroed, page-aligned memory, or returns NULL. `prefault` brings all its pages in at once. */
 void *tach_map_pages(size_t bytes, bool prefault);
+/* Takes any run of whole pages: a part of a mapping, or several that touch. */
 void tach_unmap_pages(void *start, size_t bytes);
 /* A hint, which the system may ignore. `start` is page-aligned. */
 void tach_prefer_huge_pages(void *start, size_t bytes);

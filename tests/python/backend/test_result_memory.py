@@ -48,6 +48,17 @@ for _ in range(int(sys.argv[1])):
 print(resident_mib() - before)
 """
 
+CHANGING_SIZES = """
+x = nn.Tensor(np.ones(2**22, np.float32))
+before = resident_mib()
+x + 1
+for count in (2, 4, 8, 16, 8, 1):
+    results = [x[: 15 * 2**18 // count] + index for index in range(count)]
+    assert all((result.data[::1024] == 1 + index).all() for index, result in enumerate(results))
+    del results
+print(resident_mib() - before)
+"""
+
 
 def printed_by(program, *arguments):
     environment = {name: text for name, text in os.environ.items() if "MALLOC" not in name}
@@ -69,3 +80,8 @@ def test_the_hosts_malloc_keeps_its_thresholds():
 @pytest.mark.parametrize(("rounds", "mib"), [(1, 64), (3, 256)])
 def test_the_cache_grows_only_when_it_is_reused_and_is_bounded(rounds, mib):
     assert mib - 8 < printed_by(MANY_RESULTS, rounds) < mib + 1
+
+
+def test_results_of_other_sizes_reuse_the_same_pages():
+    """The first result has 16 MiB, and each round holds 15."""
+    assert printed_by(CHANGING_SIZES) < 18
