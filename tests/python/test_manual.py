@@ -49,7 +49,7 @@ PRINTS = {
     "README.md": ["mlp layer 1: 16x3 softmax int8"],
     "getting-started.md": [
         "At batch 1, ship",
-        r"% +[\d.]+ +mlp layer 1: 64x32",
+        r"% +[\d.]+ +[\d.]+ KiB mlp layer 1: 64x32",
         "label: opposite",
         "1 timed.",
         "regions that grew: predict",
