@@ -46,7 +46,7 @@ assert rows["infer"]["calls"] == 5
 }
 # What a page must print, in this order.
 PRINTS = {
-    "README.md": ["mlp layer 1: 16x3 softmax int8"],
+    "README.md": [r"request +1 ", r"  layer0\.gemm +1 ", r"  layer1\.gemm +1 "],
     "getting-started.md": [
         "At batch 1, ship",
         r"% +[\d.]+ +[\d.]+ KiB mlp layer 1: 64x32",
