@@ -172,7 +172,14 @@ def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str
         check = _Check(source, original, scores, rows, exported, size)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         cause = one_line(error).replace(f"Load model from {original} failed:", "")
-        raise UnsupportedModelError(f"ONNX Runtime cannot run it: {cause}") from error
+        if _STATIC_SHAPES not in wanted or not _loads(original):
+            raise UnsupportedModelError(f"ONNX Runtime cannot run it: {cause}") from error
+        # The inputs do not suit the graph. With free axes OpenVINO may still answer, and wrongly;
+        # with static ones, each runtime checks the shapes as it loads.
+        onnx_graph.set_input_shapes(source, rows.batch(size))
+        with _writing(path):
+            path.write_bytes(source.SerializeToString())
+        return [f"ONNX Runtime fails on these inputs, so the {_STATIC_SHAPES} are not checked."]
     required = [f"its batch size of {exported} changed to {size}"] * (exported != size)
     flaw = None
     for count in range(len(wanted), -len(required), -1):
@@ -196,6 +203,14 @@ def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str
             f"use --batch-size {exported}, or export it with a dynamic batch axis"
         )
     return _notes([], wanted, flaw)
+
+
+def _loads(path: Path) -> bool:
+    try:
+        checking_session(path, optimized=True, threads=1)
+    except Exception:  # ONNX Runtime's errors share no base class.
+        return False
+    return True
 
 
 def _notes(made: list[str], refused: list[str], flaw: str | None) -> list[str]:
