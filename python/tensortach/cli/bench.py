@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any
 
-import typer
-
 from tensortach.base.errors import InputError
 from tensortach.cli import model_options as options
+from tensortach.cli.flags import argument, option
 from tensortach.cli.help import Command
 
 _PROGRESS = "--show-progress"
@@ -24,54 +23,40 @@ class BenchCommand(Command):
         return super().parse_args(ctx, filled)
 
 
-def _choice(text: str) -> Any:
-    return typer.Option(metavar="NAME", help=text)
-
-
 def bench_command(
-    model: Annotated[
-        str | None, typer.Argument(metavar="MODEL", help=f"{options.MODEL_HELP} Or its folder.")
-    ] = None,
+    model: Annotated[str | None, argument("MODEL", f"{options.MODEL_HELP} Or its folder.")] = None,
     named_model: Annotated[
-        str | None, typer.Option("--model", metavar="MODEL", help="MODEL, given as an option.")
+        str | None, option("MODEL", "MODEL, given as an option.", "--model")
     ] = None,
     data: options.Data = None,
-    batch_size: Annotated[int, typer.Option(metavar="N", help="Samples per call.")] = 1,
-    iterations: Annotated[
-        int, typer.Option(metavar="N", help="Timed batches; 0 is one pass over the data.")
-    ] = 0,
+    batch_size: Annotated[int, option("N", "Samples per call.")] = 1,
+    iterations: Annotated[int, option("N", "Timed batches; 0 is one pass over the data.")] = 0,
     warmup_iterations: Annotated[
-        int, typer.Option("--warmup", "--warmup-iterations", metavar="N", help="Untimed batches.")
+        int, option("N", "Untimed batches.", "--warmup", "--warmup-iterations")
     ] = 0,
     framework: Annotated[
-        str | None, _choice("onnx, pytorch, openvino or tensortach. Default: the model's own.")
+        str | None,
+        option("NAME", "onnx, pytorch, openvino or tensortach. Default: the model's own."),
     ] = None,
     provider: Annotated[
         str | None,
-        typer.Option(
-            "--runtime",
-            "--provider",
-            metavar="NAME",
-            help="A runtime, as for race; or cpu or cuda.",
-        ),
+        option("NAME", "A runtime, as for race; or cpu or cuda.", "--runtime", "--provider"),
     ] = None,
-    device: Annotated[str | None, _choice("cpu or cuda. Default: the runtime's, else cpu.")] = None,
+    device: Annotated[
+        str | None, option("NAME", "cpu or cuda. Default: the runtime's, else cpu.")
+    ] = None,
     precision: Annotated[
-        str | None, _choice(f"{options.PRECISION_HELP}. Default: float32.")
+        str | None, option("NAME", f"{options.PRECISION_HELP}. Default: float32.")
     ] = None,
     threads: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Threads for the runtime. Default: its own choice."),
+        int | None, option("N", "Threads for the runtime. Default: its own choice.")
     ] = None,
     shape: options.Shapes = None,
     save_path: Annotated[
-        str | None,
-        typer.Option(
-            "--save", "--save-path", metavar="FILE", help="Write the JSON here, not to stdout."
-        ),
+        str | None, option("FILE", "Write the JSON here, not to stdout.", "--save", "--save-path")
     ] = None,
     show_progress: Annotated[
-        str, typer.Option(_PROGRESS, metavar="[true|false]", help="Show progress on stderr.")
+        str, option("[true|false]", "Show progress on stderr.", _PROGRESS)
     ] = "false",
 ) -> None:
     """Time a model on one runtime over a data set, and print JSON."""

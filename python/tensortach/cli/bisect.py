@@ -6,22 +6,22 @@ from typing import Annotated
 
 import typer
 
-from tensortach.cli import output, suite_options
+from tensortach.cli import output
 from tensortach.cli import regression_options as options
+from tensortach.cli.flags import option
 
 
 def bisect_command(
-    paths: suite_options.Paths,
-    good: Annotated[str, typer.Option(metavar="REV", help="A commit from before the slowdown.")],
+    paths: options.Paths,
+    good: Annotated[str, option("REV", "A commit from before the slowdown.")],
     bad: Annotated[
-        str | None,
-        typer.Option(metavar="REV", help="A commit from after it. Default: the working tree."),
+        str | None, option("REV", "A commit from after it. Default: the working tree.")
     ] = None,
-    setup: suite_options.Setup = None,
-    pattern: suite_options.Filter = None,
+    setup: options.Setup = None,
+    pattern: options.Filter = None,
     threshold: options.Threshold = options.DEFAULT_THRESHOLD,
-    threads: suite_options.Threads = 1,
-    timeout: suite_options.Timeout = "60s",
+    threads: options.Threads = 1,
+    timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     as_json: output.AsJson = False,
     save: output.Save = None,
     unit: output.Unit = None,
@@ -34,8 +34,8 @@ def bisect_command(
     from tensortach.results.units import parse_threshold
 
     out = output.Output(save=save, html=html, as_json=as_json, unit=unit)
-    request = suite_options.request(paths, pattern, threads, timeout)
+    request = options.request(paths, pattern, threads, timeout)
     announce = functools.partial(print, file=sys.stderr)
     found = bisect(request, good, bad, parse_threshold(threshold), setup, announce)
-    out.deliver(found, print_bisection, lambda: [bisection_section(found, unit)])
+    out.deliver(found, print_bisection, bisection_section)
     raise typer.Exit(exit_status(found))

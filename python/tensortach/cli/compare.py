@@ -7,13 +7,14 @@ import typer
 
 from tensortach.cli import output
 from tensortach.cli import regression_options as options
+from tensortach.cli.flags import argument
 
 _SIDE = "A result file, or a commit that has a run in the history."
 
 
 def compare_command(
-    base: Annotated[str, typer.Argument(metavar="A", help=f"The base. {_SIDE}")],
-    new: Annotated[str, typer.Argument(metavar="B", help=f"The new run. {_SIDE}")],
+    base: Annotated[str, argument("A", f"The base. {_SIDE}")],
+    new: Annotated[str, argument("B", f"The new run. {_SIDE}")],
     threshold: options.Threshold = options.DEFAULT_THRESHOLD,
     strict: options.Strict = False,
     as_json: output.AsJson = False,
@@ -33,12 +34,7 @@ def compare_command(
     gc.disable()
     try:
         comparison = compare_named(base, new, parse_threshold(threshold))
-        out.deliver(
-            comparison,
-            print_comparison,
-            lambda: [comparison_section(comparison, unit)],
-            to_markdown,
-        )
+        out.deliver(comparison, print_comparison, comparison_section, to_markdown)
     finally:
         gc.enable()
     raise typer.Exit(exit_status(comparison, strict))

@@ -1,15 +1,14 @@
 """`tensortach convert`."""
 
-import contextlib
 import sys
 from typing import Annotated
-
-import typer
 
 from tensortach.base import file_kinds
 from tensortach.base.files import check_writable
 from tensortach.base.text import printable
 from tensortach.cli import model_options as options
+from tensortach.cli import output
+from tensortach.cli.flags import argument, option
 
 # Such a file is the user's source or trained model, which a slip must not replace.
 _OTHER_KINDS = {
@@ -23,20 +22,19 @@ _OTHER_KINDS = {
 def convert_command(
     model: Annotated[
         str,
-        typer.Argument(
-            metavar="MODEL",
-            help="An ONNX file, a model file, hf:OWNER/NAME[/FILE], or file.py:attribute for a "
+        argument(
+            "MODEL",
+            "An ONNX file, a model file, hf:OWNER/NAME[/FILE], or file.py:attribute for a "
             "PyTorch, scikit-learn or tensortach model.",
         ),
     ],
-    out: Annotated[str, typer.Argument(metavar="OUT", help="Such as model.safetensors.")],
+    out: Annotated[str, argument("OUT", "Such as model.safetensors.")],
     precision: Annotated[
-        str, typer.Option(metavar="NAME", help="Of the stored weights: float32, float16 or int8.")
+        str, option("NAME", "Of the stored weights: float32, float16 or int8.")
     ] = "float32",
     shape: options.Shapes = None,
     constant: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=NUMBER", help="Turn an input into a constant; repeatable."),
+        list[str] | None, option("NAME=NUMBER", "Turn an input into a constant; repeatable.")
     ] = None,
     state: options.State = None,
     pooling: options.Pooling = None,
@@ -51,8 +49,7 @@ def convert_command(
         raise InputError(f"OUT will be safetensors, not {kind}, so it cannot be named {out}")
     constants, pairs = options.parse_values(constant), options.parse_state(state)
     check_writable(out, [model], file_kinds.MODEL)
-    # What a user's model prints must not mix with the result.
-    with contextlib.redirect_stdout(sys.stderr):
+    with output.model_prints_to_stderr():
         imported, notes = import_for_file(model, shape, constants, pairs, pooling)
     imported.save(out, precision)
     print(printable(f"{out}: {imported!r} at {precision}"))

@@ -1,16 +1,14 @@
 """`tensortach gate`."""
 
-import contextlib
 import functools
-import sys
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from tensortach.base.errors import InputError
-from tensortach.cli import model_options, output, suite_options
+from tensortach.cli import model_options, output
 from tensortach.cli import regression_options as options
+from tensortach.cli.flags import argument, option, refuse
 
 _FOR_SUITES = ("pattern", "timeout")
 _FOR_MODELS = (
@@ -22,34 +20,25 @@ _FOR_MODELS = (
 def gate_command(
     context: typer.Context,
     paths: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="PATH...", help="pytest files, folders or node ids; or a model file."
-        ),
+        list[str], argument("PATH...", "pytest files, folders or node ids; or a model file.")
     ],
-    base: Annotated[str, typer.Option(metavar="REV", help="The commit to compare with.")],
-    setup: suite_options.Setup = None,
-    pattern: suite_options.Filter = None,
+    base: Annotated[str, option("REV", "The commit to compare with.")],
+    setup: options.Setup = None,
+    pattern: options.Filter = None,
     threshold: options.Threshold = options.DEFAULT_THRESHOLD,
     strict: options.Strict = False,
     accept: Annotated[
-        str | None,
-        typer.Option(metavar="REGEX", help="Show, but do not fail on, regressions of these names."),
+        str | None, option("REGEX", "Show, but do not fail on, regressions of these names.")
     ] = None,
-    threads: suite_options.Threads = 1,
-    timeout: suite_options.Timeout = "60s",
-    max_drift: Annotated[
-        str, typer.Option(metavar="SHARE", help="How far a model's outputs may move.")
-    ] = "1%",
+    threads: options.Threads = 1,
+    timeout: options.Timeout = options.DEFAULT_TIMEOUT,
+    max_drift: Annotated[str, option("SHARE", "How far a model's outputs may move.")] = "1%",
     runtime: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="What runs a model. Default: its own runtime."),
+        str | None, option("NAME", "What runs a model. Default: its own runtime.")
     ] = None,
-    precision: Annotated[
-        str, typer.Option(metavar="NAME", help=f"{model_options.PRECISION_HELP}.")
-    ] = "float32",
+    precision: Annotated[str, option("NAME", f"{model_options.PRECISION_HELP}.")] = "float32",
     batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="A model's samples per call. Default: 1.")
+        int | None, option("N", "A model's samples per call. Default: 1.")
     ] = None,
     shape: model_options.Shapes = None,
     value: model_options.Values = None,
@@ -79,7 +68,7 @@ def gate_command(
 
         if len(paths) > 1:
             raise InputError("a model is gated alone: run the gate once for each model or suite")
-        _refuse(context, _FOR_SUITES, "a pytest suite, and not for a model")
+        refuse(context, _FOR_SUITES, "a pytest suite, and not for a model")
         load = functools.partial(
             load_model,
             data=data,
@@ -92,23 +81,13 @@ def gate_command(
         )
         limit = parse_share(max_drift, "--max-drift")
         request = ModelRequest(paths[0], load, runtime, precision, batch_size, threads, limit)
-        with contextlib.redirect_stdout(sys.stderr):
+        with output.model_prints_to_stderr():
             comparison = gate_model(request, base, fraction, setup)
     else:
-        suite = suite_options.request(paths, pattern, threads, timeout)
-        _refuse(context, _FOR_MODELS, "a model file, and not for a pytest suite")
+        suite = options.request(paths, pattern, threads, timeout)
+        refuse(context, _FOR_MODELS, "a model file, and not for a pytest suite")
         comparison = gate(suite, base, fraction, setup)
     if accepted:
         accept_regressions(comparison, accepted)
-    out.deliver(
-        comparison, print_comparison, lambda: [comparison_section(comparison, unit)], to_markdown
-    )
+    out.deliver(comparison, print_comparison, comparison_section, to_markdown)
     raise typer.Exit(exit_status(comparison, strict))
-
-
-def _refuse(context: typer.Context, names: Sequence[str], purpose: str) -> None:
-    """Refuse these options if they were given, since they would have no effect."""
-    for option in context.command.params:
-        source = context.get_parameter_source(str(option.name))
-        if option.name in names and source and source.name == "COMMANDLINE":
-            raise InputError(f"{option.opts[0]} is for {purpose}")

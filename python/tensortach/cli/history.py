@@ -6,16 +6,14 @@ import typer
 
 from tensortach.cli import output
 from tensortach.cli import regression_options as options
-from tensortach.cli.suite_options import Filter
+from tensortach.cli.flags import option, switch
 
 
 def history_command(
-    pattern: Filter = None,
-    machine: Annotated[
-        str, typer.Option(metavar="TEXT", help="Only machines whose description has this text.")
-    ] = "",
+    pattern: options.Filter = None,
+    machine: Annotated[str, option("TEXT", "Only machines whose description has this text.")] = "",
     every_project: Annotated[
-        bool, typer.Option("--all", help="Every project, not just the current folder's.")
+        bool, switch("--all", "Every project, not just the current folder's.")
     ] = False,
     limit: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many commits to show, from the newest.")
@@ -38,4 +36,4 @@ def history_command(
     names = parse_pattern(pattern, "--filter")
     project = None if every_project else git.project()
     history = trends(project, names=names, machine=machine, limit=limit, threshold=fraction)
-    out.deliver(history, print_history, lambda: history_sections(history, unit), to_markdown)
+    out.deliver(history, print_history, history_sections, to_markdown)

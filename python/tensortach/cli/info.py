@@ -4,22 +4,21 @@ import shlex
 import sys
 from typing import Annotated
 
-import typer
-
 import tensortach
 from tensortach.base.errors import InputError
 from tensortach.base.text import printable
+from tensortach.cli.flags import switch
 
 
 def info_command(
     cflags: Annotated[
-        bool, typer.Option("--cflags", help="Print only the C library's compiler flags.")
+        bool, switch("--cflags", "Print only the C library's compiler flags.")
     ] = False,
     libs: Annotated[
-        bool, typer.Option("--libs", help="Print only its linker flags, to follow your sources.")
+        bool, switch("--libs", "Print only its linker flags, to follow your sources.")
     ] = False,
     cmake_dir: Annotated[
-        bool, typer.Option("--cmake-dir", help="Print only the folder of its CMake package.")
+        bool, switch("--cmake-dir", "Print only the folder of its CMake package.")
     ] = False,
 ) -> None:
     """Show the version, the backend, the GPU and the runtimes."""

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from tensortach.base.errors import InputError
+from tensortach.cli.flags import option
 
 MODEL_HELP = (
     "An ONNX file, a model file, hf:OWNER/NAME[/FILE], or file.py:attribute for a Python model."
@@ -15,49 +14,39 @@ RUNTIME_HELP = (
 )
 PRECISION_HELP = "float32, bfloat16, float16 or int8"
 
-Threads = Annotated[int, typer.Option("--threads", metavar="N", help="Threads for each runtime.")]
-Device = Annotated[str, typer.Option("--device", metavar="NAME", help="cpu or cuda.")]
+Threads = Annotated[int, option("N", "Threads for each runtime.", "--threads")]
+Device = Annotated[str, option("NAME", "cpu or cuda.", "--device")]
 Shapes = Annotated[
     list[str] | None,
-    typer.Option(
-        "--shape", metavar="[NAME=]1x128", help="An input's shape, with the batch; repeatable."
-    ),
+    option("[NAME=]1x128", "An input's shape, with the batch; repeatable.", "--shape"),
 ]
 Values = Annotated[
     list[str] | None,
-    typer.Option(
-        "--constant",
-        metavar="NAME=NUMBER",
-        help="Give an input this value in every call; repeatable.",
-    ),
+    option("NAME=NUMBER", "Give an input this value in every call; repeatable.", "--constant"),
 ]
 State = Annotated[
     list[str] | None,
-    typer.Option(
-        "--state", metavar="OUTPUT=INPUT", help="An output that feeds an input; repeatable."
-    ),
+    option("OUTPUT=INPUT", "An output that feeds an input; repeatable.", "--state"),
 ]
 Pooling = Annotated[
     str | None,
-    typer.Option(
-        "--pooling", metavar="NAME", help="mean or cls: end an encoder in a vector for each text."
-    ),
+    option("NAME", "mean or cls: end an encoder in a vector for each text.", "--pooling"),
 ]
 Data = Annotated[
     str | None,
-    typer.Option(
-        "--data",
-        metavar="PATH",
-        help="Real inputs: a .npy, .npz or CSV file; a folder, glob or tar archive with a file "
+    option(
+        "PATH",
+        "Real inputs: a .npy, .npz or CSV file; a folder, glob or tar archive with a file "
         "for each sample; or a .txt file of one sentence a line. Default: random ones.",
+        "--data",
     ),
 ]
 Tokenizer = Annotated[
     str | None,
-    typer.Option(
+    option(
+        "PATH",
+        "For text: a tokenizer.json, or hf:OWNER/NAME. Default: the model's own.",
         "--tokenizer",
-        metavar="PATH",
-        help="For text: a tokenizer.json, or hf:OWNER/NAME. Default: the model's own.",
     ),
 ]
 

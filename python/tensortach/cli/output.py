@@ -9,29 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from tensortach.base import file_kinds
 from tensortach.base.errors import InputError
 from tensortach.base.files import check_writable, expanded, write_atomically
 from tensortach.base.optional import require
+from tensortach.cli.flags import option, switch
 
 if TYPE_CHECKING:
     from tensortach.report.page import Section
 
 HTML_SUFFIXES = (".html", ".htm")
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
-AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
-Save = Annotated[
-    str | None, typer.Option("--save", metavar="FILE", help="Also write the JSON to this file.")
-]
-Html = Annotated[
-    str | None, typer.Option("--html", metavar="FILE", help="Also write a report with charts.")
-]
+AsJson = Annotated[bool, switch("--json", "Print JSON in place of the table.")]
+AsMarkdown = Annotated[bool, switch("--markdown", "Print Markdown, for a pull request.")]
+Save = Annotated[str | None, option("FILE", "Also write the JSON to this file.", "--save")]
+Html = Annotated[str | None, option("FILE", "Also write a report with charts.", "--html")]
 Unit = Annotated[
-    str | None,
-    typer.Option("--unit", metavar="UNIT", help="s, ms, us or ns. Default: what suits each time."),
+    str | None, option("UNIT", "s, ms, us or ns. Default: what suits each time.", "--unit")
 ]
 
 
@@ -63,16 +57,19 @@ class Output:
         self,
         record: Mapping[str, object],
         print_text: Callable[..., None],
-        to_sections: Callable[[], Sequence[Section]] = list,
+        to_sections: Callable[..., Section | list[Section]] | None = None,
         to_markdown: Callable[..., str] | None = None,
     ) -> None:
-        """Save the record, print it and write its page. If one of these fails, the others run."""
+        """Save the record, print it and write its page. If one of these fails, the others run.
+
+        Each view is called with the record, and with `unit` if one was given.
+        """
         from tensortach.results import storage
 
         in_unit: dict[str, Any] = {"unit": self.unit} if self.unit else {}
         with contextlib.ExitStack() as steps:  # They run from the last to the first.
-            if html := self.html:
-                steps.callback(lambda: save_html(to_sections(), html))
+            if (html := self.html) and to_sections:
+                steps.callback(lambda: save_html(to_sections(record, **in_unit), html))
             if self.as_json:
                 steps.callback(sys.stdout.write, storage.to_json(record))
             elif self.as_markdown and to_markdown:
@@ -81,6 +78,11 @@ class Output:
                 steps.callback(print_text, record, **in_unit)
             if self.save is not None:
                 storage.save(record, self.save)
+
+
+def model_prints_to_stderr() -> contextlib.AbstractContextManager[object]:
+    """Keep what a user's model prints from mixing with the result."""
+    return contextlib.redirect_stdout(sys.stderr)
 
 
 def check_html(
@@ -97,7 +99,7 @@ def check_html(
     require("matplotlib")
 
 
-def save_html(sections: Sequence[Section], path: str) -> None:
+def save_html(sections: Section | list[Section], path: str) -> None:
     from tensortach.report.rendering import to_html
 
-    write_atomically(path, to_html(sections).encode())
+    write_atomically(path, to_html(sections if isinstance(sections, list) else [sections]).encode())

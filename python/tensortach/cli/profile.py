@@ -6,39 +6,33 @@ import typer
 
 from tensortach.cli import model_options as options
 from tensortach.cli import output, profile_program
+from tensortach.cli.flags import argument, option
 
 
 def profile_command(
     context: typer.Context,
     model: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="MODEL",
-            help=f"{options.MODEL_HELP} Give two to compare them. A .py file with no :name is a "
+        argument(
+            "MODEL",
+            f"{options.MODEL_HELP} Give two to compare them. A .py file with no :name is a "
             "program to run, and its arguments follow after --.",
         ),
     ] = None,
     runtime: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="tensortach, onnxruntime, tensorrt, openvino or torch; give two to compare them. "
+        option(
+            "NAME",
+            "tensortach, onnxruntime, tensorrt, openvino or torch; give two to compare them. "
             "Default: the model's own.",
         ),
     ] = None,
     precision: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help=f"{options.PRECISION_HELP}; give two to compare them. Default: float32.",
-        ),
+        option("NAME", f"{options.PRECISION_HELP}; give two to compare them. Default: float32."),
     ] = None,
-    nodes: Annotated[
-        int, typer.Option(metavar="N", help="How many of the costliest nodes or layers to print.")
-    ] = 10,
-    batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="Samples per call. Default: 1.")
-    ] = None,
+    nodes: Annotated[int, option("N", "How many of the costliest nodes or layers to print.")] = 10,
+    batch_size: Annotated[int | None, option("N", "Samples per call. Default: 1.")] = None,
     threads: options.Threads = 1,
     device: options.Device = "cpu",
     shape: options.Shapes = None,

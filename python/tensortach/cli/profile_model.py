@@ -1,13 +1,11 @@
 """`tensortach profile MODEL`: one profile, or two side by side."""
 
-import contextlib
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from tensortach.base.errors import InputError
-from tensortach.cli import lists
-from tensortach.cli.output import Output
+from tensortach.cli import output
+from tensortach.cli.flags import split
 from tensortach.models.model import Model
 from tensortach.racing import operators
 from tensortach.report.layers import print_compared
@@ -25,20 +23,16 @@ def profile_models(
     threads: int,
     device: str,
     most_rows: int,
-    out: Output,
+    out: output.Output,
 ) -> None:
     """The first of each pair of names goes with the first profile. A single one goes with both."""
-    given = {
-        "models": models,
-        "runtimes": lists.split(runtimes),
-        "precisions": lists.split(precisions),
-    }
+    given = {"models": models, "runtimes": split(runtimes), "precisions": split(precisions)}
     for what, names in given.items():
         if len(names) > 2:
             raise InputError(f"profile compares two {what} at a time, not {len(names)}")
     if most_rows < 0:
         raise InputError(f"--nodes takes 0 or more, not {most_rows}")
-    with contextlib.redirect_stdout(sys.stderr):
+    with output.model_prints_to_stderr():
         loaded = {name: load(name) for name in dict.fromkeys(models)}
         subjects = [
             operators.Subject(
@@ -50,9 +44,7 @@ def profile_models(
         ]
         profiles = operators.profile_each(subjects, batch_size, threads, device)
     if len(profiles) == 1:
-        show = partial(print_profile, most_nodes=most_rows)
-        out.deliver(profiles[0], show, lambda: [operators_section(profiles[0])])
+        out.deliver(profiles[0], partial(print_profile, most_nodes=most_rows), operators_section)
     else:
-        compared = compare_profiles(*profiles)
         show = partial(print_compared, most_layers=most_rows)
-        out.deliver(compared, show, lambda: compared_sections(compared))
+        out.deliver(compare_profiles(*profiles), show, compared_sections)

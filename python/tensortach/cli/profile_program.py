@@ -12,6 +12,7 @@ import typer
 from tensortach.base.errors import InputError
 from tensortach.base.files import check_writable, expanded, open_regular, write_atomically
 from tensortach.cli import output
+from tensortach.cli.flags import option, refuse, switch
 from tensortach.cli.help import Command
 
 if TYPE_CHECKING:
@@ -19,15 +20,13 @@ if TYPE_CHECKING:
     from tensortach.report.page import Section
 
 Module = Annotated[
-    str | None,
-    typer.Option("--module", "-m", metavar="NAME", help="Run this module, as python -m does."),
+    str | None, option("NAME", "Run this module, as python -m does.", "--module", "-m")
 ]
 Memory = Annotated[
-    bool, typer.Option("--memory", help="For a program: also find the lines that held its peak.")
+    bool, switch("--memory", "For a program: also find the lines that held its peak.")
 ]
 Trace = Annotated[
-    str | None,
-    typer.Option("--trace", metavar="FILE", help="For a program: also write a Chrome trace."),
+    str | None, option("FILE", "For a program: also write a Chrome trace.", "--trace")
 ]
 _OPTIONS = {"model", "module", "memory", "trace", "as_json", "save", "html"}
 _MODULE = re.compile(r"-m|--module\b")
@@ -52,31 +51,24 @@ def command_of(context: typer.Context, words: Sequence[str], module: str | None)
     """Return Python's arguments if a program is to be profiled, or none for a model."""
     if not words and module is None:
         context.fail("Missing argument 'MODEL'.")
-    is_program = module is not None or words[0].lower().endswith(".py")
-    for option in context.command.params:
-        source = context.get_parameter_source(option.name or "")
-        is_given = source is not None and source.name == "COMMANDLINE"
-        if is_given and is_program and option.name not in _OPTIONS:
-            raise InputError(
-                f"{option.opts[0]} is for a model, which is named as FILE.py:NAME. "
-                + _OWN_ARGUMENTS
-            )
-        if is_given and not is_program and option.name in ("memory", "trace"):
-            raise InputError(f"{option.opts[0]} is for a program: a .py file, or -m MODULE")
+    if module is None and not words[0].lower().endswith(".py"):
+        refuse(context, ("memory", "trace"), "a program: a .py file, or -m MODULE")
+        return []
+    purpose = f"a model, which is named as FILE.py:NAME. {_OWN_ARGUMENTS}"
+    refuse(context, context.params.keys() - _OPTIONS, purpose)
     if module is not None:
         return ["-m", module, *words]
-    if is_program:
-        try:
-            open_regular(words[0]).close()
-        except OSError as error:
-            raise InputError(f"cannot run {words[0]}: {error.strerror or error}") from error
-        return [str(expanded(words[0])) if words[0].startswith("~") else words[0], *words[1:]]
-    return []
+    try:
+        open_regular(words[0]).close()
+    except OSError as error:
+        raise InputError(f"cannot run {words[0]}: {error.strerror or error}") from error
+    return [str(expanded(words[0])) if words[0].startswith("~") else words[0], *words[1:]]
 
 
 def run_profiled(command: list[str], memory: bool, trace: str | None, out: output.Output) -> int:
     """Profile a program, deliver the results, and return the program's exit status."""
     from tensortach.profiling.program.profile import profile_program
+    from tensortach.profiling.program.table import program_lines
     from tensortach.profiling.trace import trace_json
 
     if trace is not None:
@@ -86,7 +78,7 @@ def run_profiled(command: list[str], memory: bool, trace: str | None, out: outpu
     # With --json our output must be all that stdout holds.
     profile, tracks = profile_program(command, memory, sys.stderr.fileno() if out.as_json else None)
     try:
-        out.deliver(profile, _print_profile, lambda: _sections(profile))
+        out.deliver(profile, lambda found: print(*program_lines(found), sep="\n"), _section)
     finally:
         if trace is not None:
             text = trace_json(tracks, profile["timeline"]["dropped_events"])
@@ -94,13 +86,7 @@ def run_profiled(command: list[str], memory: bool, trace: str | None, out: outpu
     return profile["exit_status"]
 
 
-def _print_profile(profile: ProgramProfile) -> None:
-    from tensortach.profiling.program.table import program_lines
-
-    print("\n".join(program_lines(profile)))
-
-
-def _sections(profile: ProgramProfile) -> list[Section]:
+def _section(profile: ProgramProfile) -> Section:
     from tensortach.report.sections.program import program_section
 
-    return [program_section(profile)]
+    return program_section(profile)

@@ -1,12 +1,11 @@
 """`tensortach race`."""
 
-import contextlib
-import sys
 from typing import Annotated
 
 import typer
 
 from tensortach.cli import output
+from tensortach.cli.flags import if_given, option
 from tensortach.cli.race_options import RaceArguments, files_named, with_race_options
 
 
@@ -14,11 +13,10 @@ from tensortach.cli.race_options import RaceArguments, files_named, with_race_op
 def race_command(
     arguments: RaceArguments,
     idle: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Also time calls after a pause, such as 50ms."),
+        str | None, option("TIME", "Also time calls after a pause, such as 50ms.")
     ] = None,
     max_latency: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The budget for p99 latency, such as 5ms.")
+        str | None, option("TIME", "The budget for p99 latency, such as 5ms.")
     ] = None,
     as_json: output.AsJson = False,
     save: output.Save = None,
@@ -32,16 +30,13 @@ def race_command(
     from tensortach.results.what_to_ship import misses_budget
 
     out = output.Output(files_named(arguments), save, html, as_json)
-    # What a user's model prints must not mix with the result.
-    with contextlib.redirect_stdout(sys.stderr):
+    with output.model_prints_to_stderr():
         record = race(
             **arguments,
-            idle_s=None if idle is None else parse_duration(idle, "--idle"),
-            max_latency_s=None
-            if max_latency is None
-            else parse_duration(max_latency, "--max-latency"),
+            idle_s=if_given(parse_duration, idle, "--idle"),
+            max_latency_s=if_given(parse_duration, max_latency, "--max-latency"),
         )
-    out.deliver(record, print_race, lambda: [race_section(record)])
+    out.deliver(record, print_race, race_section)
     has_failed = any(row["status"] == "failed" for row in record["measurements"])
     is_unwritten = arguments["export"] and not all(
         verdict["exported"] for verdict in record["verdicts"]

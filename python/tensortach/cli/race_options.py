@@ -4,12 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import typer
-
 from tensortach.base.errors import InputError
 from tensortach.base.files import expanded
 from tensortach.cli import model_options as options
-from tensortach.cli.lists import several, split, whole_number
+from tensortach.cli.flags import argument, if_given, option, several, split, switch, whole_number
 
 RaceArguments = dict[str, Any]
 """Keyword arguments for the Python functions `race` and `loadtest`."""
@@ -39,24 +37,19 @@ def files_named(arguments: RaceArguments) -> list[str | None]:
     return [*(arguments["model"] or ()), *others, *(arguments["runtimes"] or ())]
 
 
-def _option(metavar: str | None, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
-
-
 def _parsed(
     model: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="MODEL...",
-            help=f"{options.MODEL_HELP} Several race against the first. Default: a random MLP.",
+        argument(
+            "MODEL...",
+            f"{options.MODEL_HELP} Several race against the first. Default: a random MLP.",
         ),
     ] = None,
     batch_size: Annotated[
         list[str] | None, several("--batch-size", "N", "Samples per call", "1")
     ] = None,
     threads: Annotated[
-        list[str] | None,
-        typer.Option(metavar="N", help="Threads for each runtime; 1,2 races both. Default: 1."),
+        list[str] | None, option("N", "Threads for each runtime; 1,2 races both. Default: 1.")
     ] = None,
     runtime: Annotated[
         list[str] | None, several("--runtime", "NAME", options.RUNTIME_HELP, "all that apply")
@@ -73,53 +66,49 @@ def _parsed(
     tokenizer: options.Tokenizer = None,
     labels: Annotated[
         str | None,
-        typer.Option(
-            metavar="WHERE",
-            help="True classes, for accuracy: a file; the name of a column or array of the "
+        option(
+            "WHERE",
+            "True classes, for accuracy: a file; the name of a column or array of the "
             "data; or first or last, for that column.",
         ),
     ] = None,
     max_error: Annotated[
-        str | None, typer.Option(metavar="SHARE", help="The budget for relative error, such as 1%.")
+        str | None, option("SHARE", "The budget for relative error, such as 1%.")
     ] = None,
     task: Annotated[
         str | None,
-        _option("NAME", "classification, regression or embedding: how outputs are judged."),
+        option("NAME", "classification, regression or embedding: how outputs are judged."),
     ] = None,
     judged: Annotated[
-        list[str] | None, _option("OUT", "Judge only this output; repeatable.", "--output")
+        list[str] | None, option("OUT", "Judge only this output; repeatable.", "--output")
     ] = None,
     metric: Annotated[
-        str | None, _option("FILE.py:NAME", "A function from outputs and labels to a score.")
+        str | None, option("FILE.py:NAME", "A function from outputs and labels to a score.")
     ] = None,
     max_drop: Annotated[
-        str | None, _option("AMOUNT", "How far the score, or else accuracy, may fall.")
+        str | None, option("AMOUNT", "How far the score, or else accuracy, may fall.")
     ] = None,
     max_abs_error: Annotated[
-        float | None, _option("AMOUNT", "The limit on the largest error of any value.")
+        float | None, option("AMOUNT", "The limit on the largest error of any value.")
     ] = None,
     min_agreement: Annotated[
-        str | None, _option("SHARE", "The limit on top-1 agreement. Default: 99%.")
+        str | None, option("SHARE", "The limit on top-1 agreement. Default: 99%.")
     ] = None,
     min_cosine: Annotated[
-        float | None, _option("NUMBER", "The limit on embeddings' mean cosine. Default: 0.98.")
+        float | None, option("NUMBER", "The limit on embeddings' mean cosine. Default: 0.98.")
     ] = None,
     min_overlap: Annotated[
-        str | None, _option("SHARE", "The limit on embeddings' neighbor overlap. Default: 85%.")
+        str | None, option("SHARE", "The limit on embeddings' neighbor overlap. Default: 85%.")
     ] = None,
     check_all: Annotated[
-        bool, _option(None, "Check outputs on every sample, however long it takes.", "--check-all")
+        bool, switch("--check-all", "Check outputs on every sample, however long it takes.")
     ] = False,
-    quick: Annotated[bool, typer.Option("--quick", help="Give a rough answer sooner.")] = False,
+    quick: Annotated[bool, switch("--quick", "Give a rough answer sooner.")] = False,
     export: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="Write the recommended candidate, and a script for it."),
+        str | None, option("DIR", "Write the recommended candidate, and a script for it.")
     ] = None,
 ) -> RaceArguments:
     from tensortach.results.units import parse_share
-
-    def share(text: str | None, flag: str) -> float | None:
-        return None if text is None else parse_share(text, flag)
 
     sizes = [whole_number(text, "--batch-size") for text in split(batch_size)]
     runtimes = [name for text in runtime or () for name in _split_runtimes(text)]
@@ -137,15 +126,15 @@ def _parsed(
         "state": options.parse_state(state),
         "pooling": pooling,
         "tokenizer": tokenizer,
-        "max_error": share(max_error, "--max-error"),
+        "max_error": if_given(parse_share, max_error, "--max-error"),
         "task": task,
         "outputs": judged,
         "metric": metric,
         "max_drop": None if max_drop is None else _amount(max_drop),
         "max_abs_error": max_abs_error,
-        "min_agreement": share(min_agreement, "--min-agreement"),
+        "min_agreement": if_given(parse_share, min_agreement, "--min-agreement"),
         "min_cosine": min_cosine,
-        "min_overlap": share(min_overlap, "--min-overlap"),
+        "min_overlap": if_given(parse_share, min_overlap, "--min-overlap"),
         "check_all": check_all,
         "quick": quick,
         "export": export,

@@ -5,12 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tensortach.base import file_kinds
 from tensortach.base.errors import InputError
 from tensortach.base.files import check_writable, write_atomically
 from tensortach.base.text import counted
+from tensortach.cli.flags import argument, option
 from tensortach.cli.output import HTML_SUFFIXES, check_html, save_html
 from tensortach.cli.regression_options import DEFAULT_THRESHOLD, Threshold
 
@@ -20,21 +19,16 @@ if TYPE_CHECKING:
 
 def report_command(
     files: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="FILE...", help="Saved results or profiles, or files that compare reads."
-        ),
+        list[str], argument("FILE...", "Saved results or profiles, or files that compare reads.")
     ],
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="OUT", help="A .html or .md file to write.")
-    ],
+    output: Annotated[str, option("OUT", "A .html or .md file to write.", "--output", "-o")],
     threshold: Threshold = DEFAULT_THRESHOLD,
     peak_threads: Annotated[
         int | None,
-        typer.Option(
+        option(
+            "THREADS",
+            "Measure this machine's peak now, for profiles that stored none.",
             "--measure-peak",
-            metavar="THREADS",
-            help="Measure this machine's peak now, for profiles that stored none.",
         ),
     ] = None,
 ) -> None:

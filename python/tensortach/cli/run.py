@@ -5,24 +5,23 @@ from typing import Annotated
 import typer
 
 from tensortach.cli import output
-from tensortach.cli import suite_options as options
+from tensortach.cli import regression_options as options
+from tensortach.cli.flags import option
 
 
 def run_command(
     paths: options.Paths,
     repeat: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Timings in each process. Default: 20; fewer if slow."),
+        int | None, option("N", "Timings in each process. Default: 20; fewer if slow.")
     ] = None,
     warmup: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Untimed calls in each process. Default: for 10 ms."),
+        int | None, option("N", "Untimed calls in each process. Default: for 10 ms.")
     ] = None,
     pattern: options.Filter = None,
     save: output.Save = None,
     unit: output.Unit = None,
     threads: options.Threads = 1,
-    timeout: options.Timeout = "60s",
+    timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     as_json: output.AsJson = False,
 ) -> None:
     """Time the tests of a pytest suite, and add the run to the history."""

@@ -8,16 +8,15 @@ import typer
 from tensortach.base.errors import InputError
 from tensortach.base.text import printable
 from tensortach.cli import output
-from tensortach.cli.lists import several, split, whole_number
+from tensortach.cli.flags import option, several, split, switch, whole_number
 
 _MODELS, _BATCHES, _PRECISIONS = "16x32x4,16x64x4", "16,32", "float32,float16,int8"
 
 
 def sweep_command(
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the data and the weights.")] = 42,
+    seed: Annotated[int, option("N", "Seeds the data and the weights.")] = 42,
     output_csv: Annotated[
-        str,
-        typer.Option(metavar="FILE", help="Where to save; a relative path is under benchmarks/."),
+        str, option("FILE", "Where to save; a relative path is under benchmarks/.")
     ] = "benchmark_results.csv",
     model_size: Annotated[
         list[str] | None, several("--model-size", "AxBxC", "Layer widths", _MODELS)
@@ -32,16 +31,13 @@ def sweep_command(
         list[str] | None,
         several("--activation", "NAME", "One for each layer", "relu, and softmax last"),
     ] = None,
-    n_samples: Annotated[int, typer.Option(metavar="N", help="Samples of synthetic data.")] = 256,
-    epochs: Annotated[int, typer.Option(metavar="N", help="Epochs of training.")] = 1,
+    n_samples: Annotated[int, option("N", "Samples of synthetic data.")] = 256,
+    epochs: Annotated[int, option("N", "Epochs of training.")] = 1,
     enable_profiling: Annotated[
-        bool, typer.Option("--enable-profiling", help="Also save a profile for each row.")
+        bool, switch("--enable-profiling", "Also save a profile for each row.")
     ] = False,
     scheduler: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS", help="Measure on this Dask cluster, such as tcp://HOST:8786."
-        ),
+        str | None, option("ADDRESS", "Measure on this Dask cluster, such as tcp://HOST:8786.")
     ] = None,
     html: output.Html = None,
 ) -> None:
@@ -69,7 +65,7 @@ def sweep_command(
     for failure in sweep.failures:
         print("tensortach:", printable(failure), file=sys.stderr)
     if html:
-        output.save_html([sweep.section()], html)
+        output.save_html(sweep.section(), html)
     if sweep.failures:
         raise typer.Exit(1)
 

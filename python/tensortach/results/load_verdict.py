@@ -5,13 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tensortach.base.text import counted
 from tensortach.results import units
-from tensortach.results.load_record import (
-    Load,
-    LoadBudget,
-    LoadMeasurement,
-    LoadRecord,
-    Trial,
-)
+from tensortach.results.load_record import Load, LoadBudget, LoadMeasurement, LoadRecord, Trial
 from tensortach.results.output_limits import ROUNDING_ERROR
 from tensortach.results.record import Verdict
 
