@@ -1,7 +1,5 @@
 """Shows what `bisect` found, in a terminal and as a section of a report."""
 
-from rich.console import Console
-
 from tensortach.base.text import counted
 from tensortach.report import comparison as comparisons
 from tensortach.report.page import Part, Row, Section, Table
@@ -9,11 +7,9 @@ from tensortach.report.terminal import Terminal
 from tensortach.results.bisection import Bisection, Commit, Finding
 
 
-def print_bisection(
-    bisection: Bisection, console: Console | None = None, unit: str | None = None
-) -> None:
-    terminal = Terminal(console)
-    comparisons.print_comparison(bisection["overall"], console, unit)
+def print_bisection(bisection: Bisection, unit: str | None = None) -> None:
+    terminal = Terminal()
+    comparisons.print_comparison(bisection["overall"], unit)
     for finding in bisection["findings"]:
         terminal.say("")
         terminal.say(finding["name"], style="bold")
@@ -40,21 +36,12 @@ def bisection_section(bisection: Bisection, unit: str | None = None) -> Section:
 
 
 def _steps_of(finding: Finding, unit: str | None) -> Part:
-    steps = finding["steps"]
-    names = [f"{step['base']} to {step['new']}" for step in steps]
-    changes = [step["change"] for step in steps]
-    rows = [
-        Row([name, *comparisons.cells_of(change, unit)[:-1]])
-        for name, change in zip(names, changes, strict=True)
-    ]
-    part = Part(finding["name"])
+    steps = [(f"{step['base']} to {step['new']}", step["change"]) for step in finding["steps"]]
+    rows = [Row([name, *comparisons.cells_of(change, unit)[:-1]]) for name, change in steps]
+    reasons = ((name, comparisons.reason_of(change)) for name, change in steps if not change["low"])
+    part = Part(finding["name"], notes=comparisons.by_reason(reasons))
     part.tables = [Table(["step", "base", "new", "ratio"], "lrrr", rows)] * bool(rows)
-    part.notes = comparisons.by_reason(
-        (name, comparisons.reason_of(change))
-        for name, change in zip(names, changes, strict=True)
-        if not change["low"]
-    )
-    for change in changes[-1:]:
+    for _, change in steps[-1:]:
         part.notes += filter(None, [comparisons.grown_regions(change, unit)])
         part.tables += comparisons.grown_functions([change], unit)
     return part

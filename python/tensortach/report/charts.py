@@ -12,18 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tensortach.base.text import printable
-from tensortach.report.page import (
-    GREY,
-    SYMBOLS,
-    Axis,
-    Bar,
-    Bars,
-    Plot,
-    Quantity,
-    Span,
-    Spans,
-    shortened,
-)
+from tensortach.report.drawing import GREY, SYMBOLS, Axis, Bar, Bars, Plot, Quantity, Span, Spans
+from tensortach.report.page import shortened
 from tensortach.results import units
 
 # In inches.

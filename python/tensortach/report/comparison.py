@@ -1,15 +1,20 @@
 """Shows a comparison of two runs, in a terminal and as Markdown."""
 
 from collections.abc import Iterable, Sequence
-from typing import Final
-
-from rich.console import Console
 
 from tensortach.report import markdown
 from tensortach.report.page import Row, Table, Tone
 from tensortach.report.terminal import Terminal
 from tensortach.results import units
-from tensortach.results.comparison import Change, Check, Comparison, Side, counts, regressions
+from tensortach.results.comparison import (
+    Change,
+    Check,
+    Comparison,
+    Function,
+    Side,
+    counts,
+    regressions,
+)
 from tensortach.results.record import Git
 from tensortach.results.trends import Result
 
@@ -17,22 +22,17 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(("slower", "missing", "failed", "fails"), "bad"),
     "faster": "good",
 }
-_FUNCTION_TIMES: Final = ("base_s", "new_s", "own_growth_s")
 _NAMED = 3
 _LONGEST_REASON = 400
 
 
-def print_comparison(
-    comparison: Comparison, console: Console | None = None, unit: str | None = None
-) -> None:
-    terminal, changes = Terminal(console), comparison["benchmarks"]
+def print_comparison(comparison: Comparison, unit: str | None = None) -> None:
+    terminal, changes = Terminal(), comparison["benchmarks"]
     base, new = describe_side(comparison["base"]), describe_side(comparison["new"])
     terminal.say(f"Base: {base}", f"New:  {new}", "")
     table = table_of(comparison, changes, unit)
     terminal.table(table)
-    for details in detail_tables(comparison, changes, unit):
-        terminal.say("")
-        terminal.table(details)
+    terminal.tables(*detail_tables(comparison, changes, unit))
     named = [(row.cells[0], change) for row, change in zip(table.rows, changes, strict=True)]
     terminal.say("", *by_reason((name, reason_of(each)) for name, each in named if each["reason"]))
     terminal.say(*reasons_of_checks(comparison))
@@ -68,18 +68,16 @@ def detail_tables(
 def grown_functions(changes: Sequence[Change], unit: str | None) -> list[Table]:
     file, tables = shared_file([change["name"] for change in changes]), []
     for change in changes:
-        rows = [
-            Row(
-                [
-                    "{file}:{line} {name}".format_map(each) + " (edited)" * each["is_edited"],
-                    *(time_of(each[key] or None, unit) for key in _FUNCTION_TIMES),
-                ]
-            )
-            for each in change.get("functions", [])
-        ]
+        rows = [_function_row(function, unit) for function in change.get("functions", [])]
         heading = f"grew in {change['name'].removeprefix(file)}"
         tables += [Table([heading, "base", "new", "own growth"], "lrrr", rows)] * bool(rows)
     return tables
+
+
+def _function_row(function: Function, unit: str | None) -> Row:
+    place = "{file}:{line} {name}".format_map(function) + " (edited)" * function["is_edited"]
+    times_s = function["base_s"], function["new_s"], function["own_growth_s"]
+    return Row([place, *(time_of(seconds or None, unit) for seconds in times_s)])
 
 
 def reasons_of_checks(comparison: Comparison) -> list[str]:
@@ -87,14 +85,8 @@ def reasons_of_checks(comparison: Comparison) -> list[str]:
 
 
 def _figures_of(check: Check) -> list[str]:
-    return [
-        "-"
-        if value is None
-        else units.size(round(value))
-        if check["unit"] == "bytes"
-        else units.error(value)
-        for value in (check["base"], check["new"], check["limit"])
-    ]
+    show = (lambda count: units.size(round(count))) if check["unit"] == "bytes" else units.error
+    return [units.or_dash(value, show) for value in (check["base"], check["new"], check["limit"])]
 
 
 def _verdict_of(row: Change | Check) -> str:
@@ -106,30 +98,23 @@ def tone_of(verdict: str) -> Tone:
 
 
 def to_markdown(comparison: Comparison, unit: str | None = None) -> str:
-    rows = []
-    for change in comparison["benchmarks"]:
-        remark = "; ".join(filter(None, (reason_of(change), grown_regions(change, unit))))
-        *figures, verdict = cells_of(change, unit)
-        verdict = f"**{verdict}**" if tone_of(change["verdict"]) else verdict
-        rows.append([markdown.escape(change["name"]), *figures, verdict, markdown.escape(remark)])
-    headings = ["benchmark", *headings_of(comparison), "why"]
-    width = len(headings) - (not any(row[-1] for row in rows))
+    changes = comparison["benchmarks"]
+    rows = [
+        Row([each["name"], *cells_of(each, unit), remark_of(each, unit)], tone_of(each["verdict"]))
+        for each in changes
+    ]
+    table = Table(["benchmark", *headings_of(comparison), "why"], "lrrrll", rows)
+    if not any(row.cells[-1] for row in rows):
+        table = table.with_columns(range(5))
     parts = [
         f"**{summary(comparison)}**",
         f"- Base: {markdown.escape(describe_side(comparison['base']))}\n"
         f"- New: {markdown.escape(describe_side(comparison['new']))}",
-        markdown.table(headings[:width], "lrrrll"[:width], [row[:width] for row in rows]),
-        *map(_markdown_table, detail_tables(comparison, comparison["benchmarks"], unit)),
+        markdown.table(table, bold=4),
+        *(markdown.table(each, bold=-1) for each in detail_tables(comparison, changes, unit)),
         *map(markdown.escape, [*reasons_of_checks(comparison), *comparison["notes"]]),
     ]
     return "\n\n".join(parts) + "\n"
-
-
-def _markdown_table(table: Table) -> str:
-    rows = [[*map(markdown.escape, row.cells)] for row in table.rows]
-    for cells, row in zip(rows, table.rows, strict=True):
-        cells[-1] = f"**{cells[-1]}**" if row.tone else cells[-1]
-    return markdown.table([*map(markdown.escape, table.headings)], table.alignment, rows)
 
 
 def summary(comparison: Comparison) -> str:
@@ -165,7 +150,7 @@ def ratio_of(change: Change | Result) -> str:
     return units.times({"ratio": change["ratio"], "low": change["low"], "high": change["high"]})
 
 
-def time_of(seconds: float | None, unit: str | None) -> str:
+def time_of(seconds: float | None, unit: str | None = None) -> str:
     return "-" if seconds is None else units.duration(seconds, unit)
 
 
@@ -183,6 +168,10 @@ def cells_of(change: Change, unit: str | None) -> list[str]:
 def reason_of(change: Change | Check) -> str:
     text = " ".join((change["reason"] or "").split())
     return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
+
+
+def remark_of(change: Change, unit: str | None) -> str:
+    return "; ".join(filter(None, (reason_of(change), grown_regions(change, unit))))
 
 
 def by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
-
 from tensortach.report import markdown
 from tensortach.report.comparison import ratio_of, shared_file, time_of, tone_of
 from tensortach.report.page import Row, Table
@@ -23,10 +21,8 @@ _LEAST_RISE = 0.25
 _Series = list[tuple[Point, Result]]
 
 
-def print_history(
-    history: History, console: Console | None = None, unit: str | None = None
-) -> None:
-    terminal = Terminal(console)
+def print_history(history: History, unit: str | None = None) -> None:
+    terminal = Terminal()
     if not history["trends"]:
         terminal.say(EMPTY)
     for number, trend in enumerate(history["trends"]):
@@ -43,10 +39,7 @@ def to_markdown(history: History, unit: str | None = None) -> str:
     parts = [] if history["trends"] else [EMPTY]
     for trend in history["trends"]:
         parts.append("### " + markdown.escape(f"{trend['project']} on {trend['machine']}"))
-        for table in tables_of(trend, unit):
-            lines = table.headings, *(row.cells for row in table.rows)
-            headings, *rows = ([*map(markdown.escape, line)] for line in lines)
-            parts.append(markdown.table(headings, table.alignment, rows))
+        parts += map(markdown.table, tables_of(trend, unit))
         parts.append("\n".join(f"- {markdown.escape(line)}" for line in findings_of(trend)))
         parts.append(f"**{summary_of(trend, history['threshold'])}**")
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -65,13 +58,7 @@ def tables_of(trend: Trend, unit: str | None = None, bars: str = _BARS) -> Itera
             series.setdefault(result["name"], []).append((point, result))
     if len(series) <= _MOST_IN_FULL:
         for name, results in series.items():
-            rows = [
-                Row(
-                    [name_of(point), time_of(each["time_s"], unit), ratio_of(each), _mark(each)],
-                    tone_of(_mark(each)),
-                )
-                for point, each in results
-            ]
+            rows = [_result_row(point, result, unit) for point, result in results]
             yield Table((name, "median", "ratio", "verdict"), "lrrl", rows)
         return
     file, rows = shared_file(list(series)), []
@@ -80,6 +67,11 @@ def tables_of(trend: Trend, unit: str | None = None, bars: str = _BARS) -> Itera
         ends = [time_of(times[0], unit), time_of(times[-1], unit)]
         rows.append(Row([name.removeprefix(file), *ends, _sparkline(times[-_MOST_BARS:], bars)]))
     yield Table((file.removesuffix("::") or "benchmark", "first", "last", "trend"), "lrrl", rows)
+
+
+def _result_row(point: Point, result: Result, unit: str | None) -> Row:
+    cells = [name_of(point), time_of(result["time_s"], unit), ratio_of(result), _mark(result)]
+    return Row(cells, tone_of(_mark(result)))
 
 
 def name_of(point: Point) -> str:

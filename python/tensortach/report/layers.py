@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from rich.console import Console
-
 from tensortach.base.text import counted
 from tensortach.report.operators import runtime_of, shapes_of
 from tensortach.report.page import Row, Table
@@ -21,10 +19,8 @@ LAYERS_NOTE = (
 )
 
 
-def print_compared(
-    compared: ComparedProfiles, console: Console | None = None, most_layers: int = 10
-) -> None:
-    terminal, profiles = Terminal(console), compared["profiles"]
+def print_compared(compared: ComparedProfiles, most_layers: int = 10) -> None:
+    terminal, profiles = Terminal(), compared["profiles"]
     terminal.say(*(f"{side}: {text}" for side, text in sides_of(compared).items()))
     terminal.say(*heading(profiles[0]["model"], profiles[0]["machine"])[2:], "")
     terminal.table(kinds_side_by_side(compared))
@@ -33,8 +29,7 @@ def print_compared(
         for pair in pairs:
             rows.append(Row([name_of(pair), *pair_figures(pair)]))
             rows += [Row([f"  {line}"]) for line in work_lines(pair)]
-        terminal.say("")
-        terminal.table(Table(("layer", *FIGURE_HEADINGS), "lrrrr", rows))
+        terminal.tables(Table(("layer", *FIGURE_HEADINGS), "lrrrr", rows))
         if rest := compared["layers"][most_layers:]:
             extra = signed(sum(pair["extra_s"] for pair in rest))
             terminal.say(f"{counted(len(rest), 'more layer')}: {extra}. --nodes N prints more.")
@@ -122,7 +117,7 @@ def _calls_s(compared: ComparedProfiles) -> Sequence[float | None]:
 
 
 def _figures(a_s: float | None, b_s: float | None) -> list[str]:
-    times = ["-" if seconds is None else units.duration(seconds) for seconds in (a_s, b_s)]
+    times = [units.or_dash(seconds, units.duration) for seconds in (a_s, b_s)]
     return [*times, signed((b_s or 0) - (a_s or 0)), _ratio(a_s, b_s) if a_s and b_s else "-"]
 
 

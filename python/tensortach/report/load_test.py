@@ -4,8 +4,6 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from rich.console import Console
-
 from tensortach.base.text import counted
 from tensortach.report.comparison import time_of
 from tensortach.report.page import Row, Table
@@ -22,8 +20,8 @@ _EDGES_S = [float(f"{step}e{power}") for power in range(-9, 31) for step in (1, 
 _BAR_WIDTH = 36
 
 
-def print_load_test(record: LoadRecord, console: Console | None = None) -> None:
-    terminal = Terminal(console)
+def print_load_test(record: LoadRecord) -> None:
+    terminal = Terminal()
     terminal.say(*heading(record["model"], record["machine"]), f"Load:    {describe_load(record)}")
     for verdict in record["verdicts"]:
         rows = rows_of(record, verdict)
@@ -33,9 +31,7 @@ def print_load_test(record: LoadRecord, console: Console | None = None) -> None:
         ]
         if shown := featured(rows, verdict):
             tables.append(histogram_table(shown, "#" if terminal.is_ascii else "█"))
-        for table in (table for table in tables if table.rows):
-            terminal.say("")
-            terminal.table(table)
+        terminal.tables(*(table for table in tables if table.rows))
         remarks = remarks_of(rows, verdict)
         terminal.say(*([""] if remarks else []), *remarks)
     terminal.say("", *record["notes"], style="dim")
@@ -96,13 +92,13 @@ def cause_table(record: LoadRecord, verdict: Verdict, corner: str) -> Table:
         service, wake_up = row["service_s"], row["wake_up_s"]
         cells = [
             row["name"],
-            time_of(service["median"] if service else None, None),
-            time_of(service["p99"] if service else None, None),
-            time_of(wake_up["p99"] if wake_up else None, None),
+            time_of(service["median"] if service else None),
+            time_of(service["p99"] if service else None),
+            time_of(wake_up["p99"] if wake_up else None),
             f"{row['busy_share'] or 0:.0%}",
             *[units.three_digits(row["mean_batch"] or 0)] * batches,
             *output_cells(row, verdict, [*figures]),
-            *["-" if row["accuracy"] is None else units.share(row["accuracy"])] * has_accuracy,
+            *[units.or_dash(row["accuracy"], units.share)] * has_accuracy,
         ]
         lines.append(Row(cells))
     headings = ["model p50", "model p99", "wake-up p99", "busy", *["batch"] * batches]

@@ -2,9 +2,10 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 
 from tensortach.base.text import printable
+from tensortach.report.page import Table
 
 # An underscore within a word is never emphasis. The last two start bare links.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
@@ -17,7 +18,13 @@ def escape(text: str) -> str:
     return re.sub(r"@|#(?=\d)", r"\g<0>&#8203;", escaped)
 
 
-def table(headings: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
-    """Join cells that are Markdown already. `alignment` has an l or an r for each column."""
-    rule = [{"l": ":--", "r": "--:"}[side] for side in alignment]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *rows))
+def table(shown: Table, bold: int | None = None, escaped: Callable[[str], str] = escape) -> str:
+    """Write a table. In a row that has a tone, the cell at `bold` is bold."""
+    rule = [{"l": ":--", "r": "--:"}[side] for side in shown.alignment]
+    lines = [[*map(escaped, shown.headings)], rule]
+    for row in shown.rows:
+        lines.append(cells := [*map(escaped, row.cells)])
+        if bold is not None and row.tone and cells[bold]:
+            cells[bold] = f"**{cells[bold]}**"
+        cells[0] = "&emsp;" * row.depth + cells[0]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -2,8 +2,6 @@
 
 import math
 
-from rich.console import Console
-
 from tensortach.base.text import counted
 from tensortach.report.page import Row, Table
 from tensortach.report.race import heading, work_of
@@ -20,8 +18,8 @@ _BOUNDS = {
 }
 
 
-def print_profile(profile: Profile, console: Console | None = None, most_nodes: int = 10) -> None:
-    terminal, row = Terminal(console), profile["measurement"]
+def print_profile(profile: Profile, most_nodes: int = 10) -> None:
+    terminal, row = Terminal(), profile["measurement"]
     terminal.say(*heading(profile["model"], profile["machine"]), f"Runtime: {runtime_of(row)}", "")
     terminal.table(kinds_table(profile), flexible=5)
     if nodes := profile.get("nodes", [])[:most_nodes]:
@@ -29,8 +27,7 @@ def print_profile(profile: Profile, console: Console | None = None, most_nodes: 
         for node in nodes:
             rows.append(Row([node["name"], *node_figures(node, profile), node["bound"] or "-"]))
             rows.append(Row([f"  {node['kind']} {shapes_of(node)}".rstrip()]))
-        terminal.say("")
-        terminal.table(Table(("node", "time", "share", "GFLOP/s", "bound"), "lrrrl", rows))
+        terminal.tables(Table(("node", "time", "share", "GFLOP/s", "bound"), "lrrrl", rows))
         if rest := profile["nodes"][most_nodes:]:
             share = _share(sum(node["seconds"] for node in rest), profile)
             terminal.say(f"{counted(len(rest), 'more node')}: {share}. --nodes N prints more.")

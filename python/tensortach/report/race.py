@@ -1,10 +1,8 @@
 """The tables and sentences that show a race, in a terminal and in a report."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from rich.console import Console
 
 from tensortach.base.text import counted
 from tensortach.report.page import Row, Table
@@ -15,6 +13,7 @@ from tensortach.results.measurement import by_speed
 from tensortach.results.output_limits import LIMITS
 from tensortach.results.record import Machine, Measurement, Model, ModelInput, Record, Verdict
 from tensortach.results.statistics import CONFIDENCE, is_tie
+from tensortach.results.units import or_dash
 
 _Row = Measurement | LoadMeasurement
 
@@ -30,16 +29,14 @@ _THREADS_IN_NAME = re.compile(r", (\d+) threads?( \(ran \w+\))?$")
 _SHOW = {limit.key: limit.show for limit in LIMITS.values()} | {"score": "{:.4g}".format}
 
 
-def print_race(record: Record, console: Console | None = None) -> None:
-    terminal = Terminal(console)
+def print_race(record: Record) -> None:
+    terminal = Terminal()
     terminal.say(*heading(record["model"], record["machine"]))
     said: set[str] = set()
     for verdict in record["verdicts"]:
         rows = [row for row in record["measurements"] if row["batch_size"] == verdict["batch_size"]]
         speeds = speed_table(rows, verdict, batch_title(rows, verdict))
-        for table in (speeds, *resource_tables(by_speed(rows), "")):
-            terminal.say("")
-            terminal.table(table)
+        terminal.tables(speeds, *resource_tables(by_speed(rows), ""))
         footnotes = [*problems_of(rows), *footnotes_of(by_speed(rows))]
         # What holds for every batch size is said once.
         remarks = [*remarks_of(rows, verdict), *(line for line in footnotes if line not in said)]
@@ -83,7 +80,8 @@ def _shape(spec: ModelInput) -> str:
 
 
 def batch_title(rows: Sequence[Measurement], verdict: Verdict) -> str:
-    threads = 0 if _races_threads(rows) else _most_threads(rows)
+    races_threads = any(_THREADS_IN_NAME.search(row["name"]) for row in rows)
+    threads = 0 if races_threads else _most_threads(rows)
     return f"batch {verdict['batch_size']}" + (f", {counted(threads, 'thread')}" if threads else "")
 
 
@@ -106,7 +104,7 @@ def _speed_cells(row: Measurement, verdict: Verdict, figures: Sequence[str]) -> 
         return [row["status"]]
     timing = [*map(units.duration, (latency["median"], latency["p99"])), units.rate(items_per_s)]
     is_reference = row["name"] == verdict["reference"]
-    speedup = "reference" if is_reference else _figure(row["speedup"], units.times)
+    speedup = "reference" if is_reference else or_dash(row["speedup"], units.times)
     return [*timing, speedup, *output_cells(row, verdict, figures)]
 
 
@@ -122,7 +120,7 @@ def output_cells(row: _Row, verdict: Verdict, figures: Sequence[str]) -> list[st
     error: Mapping[str, Any] = row["error"] or {}
     if row["name"] == verdict["reference"]:
         error = {"score": error.get("score")}
-    return [_figure(error.get(key), _SHOW[key]) for key in figures]
+    return [or_dash(error.get(key), _SHOW[key]) for key in figures]
 
 
 def resource_tables(rows: Sequence[Measurement], corner: str) -> list[Table]:
@@ -140,24 +138,20 @@ def _resource_cells(row: Measurement) -> dict[str, str]:
     startup, idle, stages = row["startup_s"], row["idle"], row["stages_s"] or {}
     energy = row["energy"]
     return {
-        "load": _figure(startup and startup["load"], units.duration),
-        "1st call": _figure(startup and startup["first_call"], units.duration),
-        "after idle": _figure(idle and idle["latency_s"]["median"], units.duration),
+        "load": or_dash(startup and startup["load"], units.duration),
+        "1st call": or_dash(startup and startup["first_call"], units.duration),
+        "after idle": or_dash(idle and idle["latency_s"]["median"], units.duration),
         **{
-            name: _figure(stages[key]["median"] if key in stages else None, units.duration)
+            name: or_dash(stages[key]["median"] if key in stages else None, units.duration)
             for name, key in (("to GPU", "to_gpu"), ("compute", "compute"), ("to CPU", "to_cpu"))
         },
-        "memory": _figure(row["memory"]["peak_bytes"], units.size),
-        "GPU memory": _figure(row["memory"]["gpu_peak_bytes"], units.size),
-        "CPU": _figure(row["cpu_percent"], "{:.0f}%".format),
+        "memory": or_dash(row["memory"]["peak_bytes"], units.size),
+        "GPU memory": or_dash(row["memory"]["gpu_peak_bytes"], units.size),
+        "CPU": or_dash(row["cpu_percent"], "{:.0f}%".format),
         # Without a sensor, the record holds an estimate that only restates the CPU time.
-        "energy": _figure(None if energy["is_estimate"] else energy["joules"], units.energy),
-        "accuracy": _figure(row["accuracy"], units.share),
+        "energy": or_dash(None if energy["is_estimate"] else energy["joules"], units.energy),
+        "accuracy": or_dash(row["accuracy"], units.share),
     }
-
-
-def _figure(value: Any, show: Callable[[Any], str]) -> str:
-    return "-" if value is None else show(value)
 
 
 def work_of(row: Measurement) -> list[str]:
@@ -223,10 +217,6 @@ def remarks_of(rows: Sequence[Measurement], verdict: Verdict) -> list[str]:
         for remark in remarks:
             names_by_remark.setdefault(remark, []).append(name)
     return [f"{', '.join(names)}: {remark}" for remark, names in names_by_remark.items()]
-
-
-def _races_threads(rows: Sequence[Measurement]) -> bool:
-    return any(_THREADS_IN_NAME.search(row["name"]) for row in rows)
 
 
 def _most_threads(rows: Sequence[Measurement]) -> int:

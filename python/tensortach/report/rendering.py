@@ -16,7 +16,8 @@ import tensortach
 from tensortach.base.optional import require
 from tensortach.base.text import printable
 from tensortach.report import markdown
-from tensortach.report.page import Chart, Part, Picture, Plot, Row, Section, Table, shortened
+from tensortach.report.drawing import Chart, Plot
+from tensortach.report.page import Part, Picture, Row, Section, Table, shortened
 
 # These limits bound the size of a whole page, and the time to render it.
 MOST_CHARTS, MOST_ROWS = 30, 4000
@@ -51,17 +52,14 @@ def _render(template: str, sections: Sequence[Section]) -> str:
         return Markup(picture.content.to_json(int(share * _PICTURE_BYTES)))
 
     script = _script({picture.kind for picture in pictures})
-    return (
-        _templates()
-        .get_template(template)
-        .render(
-            sections=sections,
-            version=tensortach.__version__,
-            data_of=data_of,
-            script=Markup(script),
-            # The page's policy lets this script run, and no other.
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    layout = _templates().get_template(template)
+    return layout.render(
+        sections=sections,
+        version=tensortach.__version__,
+        data_of=data_of,
+        script=Markup(script),
+        # The page's policy lets this script run, and no other.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
@@ -159,19 +157,12 @@ def _markdown_blocks(sections: Sequence[Section]) -> Iterator[str]:
         for part in section.parts:
             if part.heading:
                 yield f"### {_line(part.heading)}"
-            for table in part.tables:
-                rows = [_markdown_cells(row) for row in table.rows]
-                yield markdown.table([*map(_line, table.headings)], table.alignment, rows)
+            yield from (markdown.table(table, 0, _line) for table in part.tables)
             if part.notes:
                 yield "\n".join(f"- {_line(note)}" for note in part.notes)
         if section.facts:
             yield "### Where this was measured"
             yield "\n".join(f"- {_line(': '.join(fact))}" for fact in section.facts.items())
-
-
-def _markdown_cells(row: Row) -> list[str]:
-    name, *cells = map(_line, row.cells)
-    return ["&emsp;" * row.depth + (f"**{name}**" if row.tone and name else name), *cells]
 
 
 def _line(text: str) -> str:

@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from rich.console import Console
-
 from tensortach.report.comparison import shared_file, short_commit, tone_of
 from tensortach.report.page import Row, Table
 from tensortach.report.terminal import Terminal
@@ -14,10 +12,8 @@ _HEADINGS = ("median", "p90", "spread", "timings")
 _LEGEND = "Timings are processes x calls. Spread compares the slowest and fastest process."
 
 
-def print_suite(
-    record: SuiteRecord, console: Console | None = None, unit: str | None = None
-) -> None:
-    terminal, rows, machine = Terminal(console), record["measurements"], record["machine"]
+def print_suite(record: SuiteRecord, unit: str | None = None) -> None:
+    terminal, rows, machine = Terminal(), record["measurements"], record["machine"]
     cpu = machine["cpu"] or machine["architecture"]
     terminal.say(f"Commit:  {short_commit(record['git'])}", f"Machine: {cpu}", "")
     file = shared_file([row["name"] for row in rows])

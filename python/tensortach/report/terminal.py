@@ -17,8 +17,8 @@ _STYLES = {"": "", "good": "bold green", "bad": "bold red"}
 
 
 class Terminal:
-    def __init__(self, console: Console | None = None) -> None:
-        self._console = console or Console()
+    def __init__(self) -> None:
+        self._console = Console()
         self.is_ascii = self._console.options.ascii_only
 
     def say(self, *paragraphs: str, style: str = "", wrap: bool = True) -> None:
@@ -26,6 +26,12 @@ class Terminal:
         width, texts = self._console.width, map(printable, paragraphs)
         lines = (line for text in texts for line in (_wrapped(text, width) if wrap else [text]))
         self._print([(line, style) for line in lines])
+
+    def tables(self, *tables: Table) -> None:
+        """Print each table after a blank line."""
+        for table in tables:
+            self.say("")
+            self.table(table)
 
     def table(self, table: Table, flexible: int = 0) -> None:
         """Print a table. The column at `flexible` gets the width that the others leave.
@@ -43,8 +49,7 @@ class Terminal:
             ends = accumulate((width + 1 for width in widths[1:]), initial=least)
             middle = max(2, sum(end <= self._console.width for end in ends))
             self.table(table.with_columns(range(middle)))
-            self.say("")
-            self.table(table.with_columns([0, *range(middle, len(widths))]))
+            self.tables(table.with_columns([0, *range(middle, len(widths))]))
             return
         widths[flexible] = max(least, widths[flexible] + min(spare, 0))
         padded = (

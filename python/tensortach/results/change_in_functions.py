@@ -127,8 +127,7 @@ def _is_above(gains_s: _Seconds, least_s: float) -> bool:
     """Whether the mean gain is above `least_s`, and its t interval over the rounds is above 0."""
     if len(gains_s) < 2 or gains_s.mean() <= least_s:
         return False
-    error_s = gains_s.std(ddof=1) / len(gains_s) ** 0.5
-    return bool(gains_s.mean() > statistics.t_critical(_CONFIDENCE, len(gains_s) - 1) * error_s)
+    return bool(gains_s.mean() > statistics.t_margin(gains_s.tolist(), _CONFIDENCE))
 
 
 def _line_that_grew(before: Mapping[Place, float], after: Mapping[Place, float]) -> int:

@@ -26,7 +26,7 @@ _WIDEST_MARGIN = 50
 
 def latency(samples_s: Sequence[float]) -> Latency:
     """Summarize call times. p90 and p99 are times that a call took, not interpolations."""
-    samples = np.maximum(samples_s, SHORTEST_S)
+    samples = readable(samples_s)
     p90, p99 = np.quantile(samples, [0.9, 0.99], method="inverted_cdf")
     return {
         "median": float(np.median(samples)),
@@ -86,15 +86,18 @@ def speedup(blocks: Blocks, baseline: Blocks, confidence: float = CONFIDENCE) ->
         _middle((_log_medians(theirs) - _log_medians(ours)).tolist())
         for ours, theirs in zip(blocks, baseline, strict=True)
     ]
-    centre, count = float(np.mean(log_ratios)), len(log_ratios)
-    if count < 2:
+    centre = float(np.mean(log_ratios))
+    if len(log_ratios) < 2:
         return {"ratio": math.exp(centre), "low": None, "high": None}
-    margin = t_critical(confidence, count - 1) * float(np.std(log_ratios, ddof=1)) / count**0.5
-    return {
-        "ratio": math.exp(centre),
-        "low": math.exp(centre - margin),
-        "high": math.exp(centre + margin),
-    }
+    margin = t_margin(log_ratios, confidence)
+    low, high = math.exp(centre - margin), math.exp(centre + margin)
+    return {"ratio": math.exp(centre), "low": low, "high": high}
+
+
+def t_margin(values: Sequence[float], confidence: float) -> float:
+    """Return the half-width of the t interval around the mean of two or more values."""
+    count = len(values)
+    return t_critical(confidence, count - 1) * float(np.std(values, ddof=1)) / math.sqrt(count)
 
 
 def unpaired_ratio(
@@ -223,5 +226,4 @@ def _middle(values: Sequence[float]) -> float:
 
 
 def _log_medians(blocks: Sequence[Sequence[float]]) -> npt.NDArray[np.float64]:
-    medians = np.array([_middle(block) for block in blocks], np.float64)
-    return np.log(np.maximum(medians, SHORTEST_S))
+    return np.log(readable([_middle(block) for block in blocks]))

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Callable
+from typing import Any
 
 from tensortach.base.errors import InputError
 from tensortach.results.record import Speedup
@@ -59,6 +61,11 @@ def parse_pattern(text: str | None, flag: str) -> re.Pattern[str] | None:
 def check_unit(unit: str | None) -> None:
     if unit is not None and unit not in SECONDS:
         raise InputError(f"--unit takes s, ms, us or ns, not {unit!r}")
+
+
+def or_dash(value: Any, show: Callable[[Any], str]) -> str:
+    """Format a figure that may be missing."""
+    return "-" if value is None else show(value)
 
 
 def three_digits(value: float) -> str:

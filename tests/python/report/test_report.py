@@ -3,7 +3,6 @@
 import base64
 import copy
 import html
-import io
 import json
 import pickle
 import re
@@ -17,7 +16,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from rich.console import Console
 
 import report_samples as samples
 import tensortach as tt
@@ -303,9 +301,9 @@ def test_a_name_starts_nothing_in_markdown(note):
 
 def test_names_stay_text_in_a_profile_on_the_terminal():
     profile = samples.operators_profile(HOSTILE)
-    print_profile(profile, Console(file=(out := io.StringIO()), width=400))
-    assert out.getvalue().count(printable(HOSTILE)) >= 4
-    assert "\x1b" not in out.getvalue()
+    out = samples.printed(print_profile, profile, width=400)
+    assert out.count(printable(HOSTILE)) >= 4
+    assert "\x1b" not in out
 
 
 @pytest.mark.parametrize("shape", ["race", "suite"])

@@ -1,12 +1,11 @@
 """What a terminal shows: whole names, errors as percentages, and only measured energy."""
 
-import io
 import json
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 
+from report_samples import printed
 from tensortach.base.optional import install_hint
 from tensortach.report.page import Row, Table
 from tensortach.report.race import print_race
@@ -15,18 +14,13 @@ from tensortach.results import units
 from tensortach.results.measurement import new_measurement
 
 
-def console(width=80):
-    return Console(file=io.StringIO(), width=width)
-
-
 @pytest.fixture
 def race():
     return json.loads((Path(__file__).parents[1] / "result_files/race-v1.json").read_text())
 
 
 def lines_of(record, width=80):
-    print_race(record, screen := console(width))
-    return screen.file.getvalue().splitlines()
+    return printed(print_race, record, width=width).splitlines()
 
 
 @pytest.mark.parametrize(
@@ -66,8 +60,8 @@ def test_no_name_or_figure_is_broken(race, width):
 def test_a_long_name_takes_a_line_of_its_own_and_wide_characters_align():
     name = "test_a_rather_long_name[with-its-case]"
     rows = [Row([name, "1.00 ms"]), Row(["模型", "10 ns"])]
-    Terminal(screen := console(40)).table(Table(("name", "median"), "lr", rows))
-    assert screen.file.getvalue().splitlines()[2:] == [
+    table = Table(("name", "median"), "lr", rows)
+    assert printed(lambda: Terminal().table(table), width=40).splitlines()[2:] == [
         name,
         " " * 33 + "1.00 ms",
         "模型" + " " * 31 + "10 ns",

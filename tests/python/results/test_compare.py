@@ -1,16 +1,15 @@
 """The verdicts of `tensortach compare`, and how they are shown."""
 
-import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from rich.console import Console
 from scipy import stats
 
 from regression_helpers import suite
+from report_samples import printed
 from tensortach.report.comparison import print_comparison, to_markdown
 from tensortach.results import statistics, storage
 from tensortach.results.change_in_separate_runs import compare, judge
@@ -226,9 +225,7 @@ NAMES = [
 
 
 def shown(comparison, **options):
-    console = Console(file=io.StringIO(), width=80)
-    print_comparison(comparison, console, **options)
-    return console.file.getvalue()
+    return printed(print_comparison, comparison, **options)
 
 
 def test_the_table_fits_80_columns_with_whole_figures_and_names_as_text():

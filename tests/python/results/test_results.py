@@ -1,13 +1,12 @@
 """Statistics, the verdict and their words."""
 
-import io
 import math
 
 import numpy as np
 import pytest
-from rich.console import Console
 from scipy import stats
 
+from report_samples import printed
 from tensortach.measure.machine import describe_machine
 from tensortach.report.race import print_race, work_of
 from tensortach.results import statistics, units
@@ -147,9 +146,8 @@ def test_the_table_fits_80_columns_and_prints_names_as_they_are():
         "verdicts": [decide(1, rows, REFERENCE)],
         "notes": ["rows of [bold].npy"],
     }
-    text = io.StringIO()
-    print_race(record, Console(file=text, width=80))
-    lines = [" ".join(line.split()) for line in text.getvalue().splitlines()]
+    text = printed(print_race, record)
+    lines = [" ".join(line.split()) for line in text.splitlines()]
     assert lines[0] == "Model: [/red]:smile:.onnx, with random weights"
     assert "tensortach float16 10 ns 11 ns 100M 1000x (782-1290) 0.012% 99.5%" in lines
     assert 'openvino: skipped: run pip install ".[openvino]"' in lines
@@ -180,10 +178,9 @@ def test_a_tie_is_called_at_each_batch_size_and_a_skip_is_explained_once():
         "verdicts": [decide(size, rows, REFERENCE) for size in (1, 8)],
         "notes": [],
     }
-    text = io.StringIO()
-    print_race(record, Console(file=text, width=80))
-    assert text.getvalue().count("openvino float32: tied with the reference") == 2
-    assert text.getvalue().count("not an MLP") == 1
+    text = printed(print_race, record)
+    assert text.count("openvino float32: tied with the reference") == 2
+    assert text.count("not an MLP") == 1
 
 
 def test_a_gpu_races_many_columns_go_into_two_tables_with_whole_figures():
@@ -200,8 +197,8 @@ def test_a_gpu_races_many_columns_go_into_two_tables_with_whole_figures():
         "verdicts": [decide(1, [ours], ours)],
         "notes": [],
     }
-    print_race(record, Console(file=(text := io.StringIO()), width=80))
-    lines = [" ".join(line.split()) for line in text.getvalue().splitlines()]
+    text = printed(print_race, record)
+    lines = [" ".join(line.split()) for line in text.splitlines()]
     assert "onnxruntime float16" + " 1.25 ms" * 6 + " 9.54 MiB" in lines
     assert "onnxruntime float16 954 MiB 99% 50.0%" in lines
 

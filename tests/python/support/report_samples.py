@@ -1,7 +1,11 @@
 """A file of each kind that a report shows, with made-up figures."""
 
+import io
 import json
+import os
+from contextlib import redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -185,3 +189,10 @@ def stalled_service(requests):
         "slowest": [{"events": events, "dropped_events": 0}],
         "timeline": {"names": names, "tracks": [track], "dropped_events": 0},
     }
+
+
+def printed(show, *arguments, width=80, **options):
+    """Return what `show` prints on a terminal of this width."""
+    with mock.patch.dict(os.environ, COLUMNS=str(width)), redirect_stdout(io.StringIO()) as out:
+        show(*arguments, **options)
+    return out.getvalue()

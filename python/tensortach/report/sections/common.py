@@ -5,7 +5,7 @@ from itertools import chain
 from typing import cast
 
 from tensortach.report.comparison import short_commit
-from tensortach.report.page import (
+from tensortach.report.drawing import (
     COLOURS,
     MOST_CHART_ROWS,
     SYMBOLS,
@@ -18,13 +18,28 @@ from tensortach.report.page import (
     Spans,
     shown_of,
 )
+from tensortach.report.page import Part, Section
 from tensortach.report.race import model_name, sample_shapes
 from tensortach.results import statistics, units
 from tensortach.results.load_record import LoadRecord
-from tensortach.results.record import Machine, Measurement, Model, Profile, Run
+from tensortach.results.record import Machine, Measurement, Model, Profile, Record, Run
 from tensortach.results.timing import Imported, time_of
 
 _SYMBOLS = dict(zip(("float32", "float16", "int8", "bfloat16"), SYMBOLS, strict=True))
+
+
+def verdict_section(
+    kind: str, record: Record | LoadRecord, parts: Sequence[Part], terms: list[str]
+) -> Section:
+    """Open with what to ship. What weakens that answer, such as a busy machine, goes beside it."""
+    verdicts = record["verdicts"]
+    return Section(
+        f"{kind}: {record['model']['name']}",
+        [verdict["summary"] for verdict in verdicts],
+        [Part(notes=record["notes"]), *parts, Part("How to read the tables", notes=terms)],
+        facts_of(record, record["model"]),
+        "good" if all(verdict["recommended"] for verdict in verdicts) else "bad",
+    )
 
 
 def facts_of(run: Run | Profile | LoadRecord, model: Model | None = None) -> dict[str, str]:
@@ -32,7 +47,9 @@ def facts_of(run: Run | Profile | LoadRecord, model: Model | None = None) -> dic
     machine, cpus = run["machine"], run["machine"]["pinned_cpus"]
     versions = {"Python": machine["python"], "NumPy": machine["numpy"], **machine["packages"]}
     facts = {
-        **(_model_facts(model) if model else {}),
+        "Model": model and model_name(model),
+        "A sample": model and sample_shapes(model),
+        "Data": model and (model["data"] or "random inputs"),
         "Machine": describe(machine),
         "Pinned to": f"CPU {', '.join(map(str, cpus))}" if cpus else "",
         "Engine": ", ".join(filter(None, (machine["backend"], machine["isa"]))),
@@ -66,16 +83,12 @@ def batch_charts(
         return []
     x = Axis("batch size", "count", ticks={size: f"{size:,}" for size in sizes})
     axes = Axis(f"time {timed}", "seconds"), Axis("samples per second", "rate")
-    return [
-        Chart(
-            f"{titles[at]} by batch size",
-            f"{best} is better; both scales are logarithmic.{shown_of(len(lines), 'first')}",
-            Plot(
-                x, axes[at], [Series(key, [(p[0], p[at + 1]) for p in shown[key]]) for key in shown]
-            ),
-        )
-        for at, best in enumerate(("Lower", "Higher"))
-    ]
+    charts = []
+    for at, best in enumerate(("Lower", "Higher")):
+        series = [Series(key, [(p[0], p[at + 1]) for p in points]) for key, points in shown.items()]
+        caption = f"{best} is better; both scales are logarithmic.{shown_of(len(lines), 'first')}"
+        charts.append(Chart(f"{titles[at]} by batch size", caption, Plot(x, axes[at], series)))
+    return charts
 
 
 def spread_chart(title: str, rows: Sequence[tuple[str, str, Measurement]], which: str) -> Chart:
@@ -102,11 +115,3 @@ def _span(label: str, colour: str, row: Measurement) -> Span:
         # A deviation may reach to zero, where a logarithmic scale does not.
         return span._replace(inner=(max(summary["low"], seconds / 100), summary["high"]))
     return span
-
-
-def _model_facts(model: Model) -> dict[str, str]:
-    return {
-        "Model": model_name(model),
-        "A sample": sample_shapes(model),
-        "Data": model["data"] or "random inputs",
-    }

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from tensortach.report import load_test
-from tensortach.report.page import (
+from tensortach.report.drawing import (
     BLUE,
     GREY,
     MOST_CHART_ROWS,
     RED,
     Axis,
     Bar,
-    Bars,
     Chart,
     Key,
-    Part,
     Plot,
-    Section,
     Series,
+    bar_chart,
 )
-from tensortach.report.sections.common import facts_of, key_at
+from tensortach.report.page import Part, Section
+from tensortach.report.sections.common import key_at, verdict_section
 from tensortach.results import units
 from tensortach.results.load_record import LoadMeasurement, LoadRecord, Trial
 from tensortach.results.load_verdict import ranked
@@ -40,15 +39,10 @@ _TERMS = [
 
 
 def load_test_section(record: LoadRecord) -> Section:
-    verdicts = record["verdicts"]
-    parts = [Part(notes=record["notes"]), *(_batch(record, verdict) for verdict in verdicts)]
-    return Section(
-        f"Load test: {record['model']['name']}",
-        [verdict["summary"] for verdict in verdicts],
-        [*parts, Part("How to read the tables", notes=_TERMS)],
-        {"Load": load_test.describe_load(record), **facts_of(record, record["model"])},
-        "good" if all(verdict["recommended"] for verdict in verdicts) else "bad",
-    )
+    batches = [_batch(record, verdict) for verdict in record["verdicts"]]
+    section = verdict_section("Load test", record, batches, _TERMS)
+    section.facts = {"Load": load_test.describe_load(record)} | section.facts
+    return section
 
 
 def _batch(record: LoadRecord, verdict: Verdict) -> Part:
@@ -93,17 +87,12 @@ def _tails(lines: _Lines, deadline_s: float | None) -> Chart:
 
 
 def _histogram(row: LoadMeasurement, deadline_s: float | None) -> Chart:
-    bars = [
-        Bar(
-            f"up to {units.duration(edge_s)}",
-            f"{count:,}",
-            RED if deadline_s and edge_s > deadline_s * (1 + 1e-9) else BLUE,
-            count,
-        )
-        for edge_s, count in load_test.coarse_counts(row["histogram"]).items()
-    ]
+    bars = []
+    for edge_s, count in load_test.coarse_counts(row["histogram"]).items():
+        colour = RED if deadline_s and edge_s > deadline_s * (1 + 1e-9) else BLUE
+        bars.append(Bar(f"up to {units.duration(edge_s)}", f"{count:,}", colour, count))
     caption = "Calls by their latency." + " Red reaches past the deadline." * bool(deadline_s)
-    return Chart(f"Histogram of {row['name']}", caption, Bars("count", bars[-MOST_CHART_ROWS:]))
+    return bar_chart(f"Histogram of {row['name']}", caption, "count", bars[-MOST_CHART_ROWS:])
 
 
 def _timeline(lines: _Lines) -> list[Chart]:

@@ -3,22 +3,19 @@
 from operator import itemgetter
 
 from tensortach.profiling.memory import MemoryReport
-from tensortach.report.page import (
+from tensortach.report.drawing import (
     BLUE,
     GREY,
     MOST_CHART_ROWS,
     Axis,
     Bar,
-    Bars,
     Chart,
     Key,
-    Part,
     Plot,
-    Row,
-    Section,
     Series,
-    Table,
+    bar_chart,
 )
+from tensortach.report.page import Part, Row, Section, Table
 from tensortach.results import units
 
 _PARTS = {
@@ -61,17 +58,12 @@ def _chart(steps: list[tuple[str, int, int]]) -> Chart:
     title = "Memory by checkpoint"
     if len(steps) <= MOST_CHART_ROWS:
         bars = [Bar(label, _size(held), BLUE, max(0, held), most) for label, held, most in steps]
-        return Chart(title, "Dark: held there. Pale: the peak so far.", Bars("bytes", bars))
+        return bar_chart(title, "Dark: held there. Pale: the peak so far.", "bytes", bars)
     # Draw the maximum of each group of checkpoints, so that no spike is lost.
     stride = -(-len(steps) // 200)
+    groups = {at + 1: steps[at : at + stride] for at in range(0, len(steps), stride)}
     series = [
-        Series(
-            key,
-            [
-                (at + 1, max(map(itemgetter(column), steps[at : at + stride])))
-                for at in range(0, len(steps), stride)
-            ],
-        )
+        Series(key, [(at, max(map(itemgetter(column), group))) for at, group in groups.items()])
         for key, column in ((Key("peak so far", GREY, "■"), 2), (Key("held", BLUE), 1))
     ]
     axes = Axis("checkpoint", "count", False), Axis("above the start", "bytes", False)

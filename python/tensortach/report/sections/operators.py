@@ -1,28 +1,9 @@
 """The report's sections for a model's operators and nodes, and for two such profiles."""
 
 from tensortach.base.text import counted
-from tensortach.report import layers
-from tensortach.report.operators import (
-    bounds_of,
-    kinds_table,
-    limits_of,
-    runtime_of,
-    shapes_of,
-    summary_of,
-)
-from tensortach.report.page import (
-    BLUE,
-    COLOURS,
-    MOST_CHART_ROWS,
-    Bar,
-    Bars,
-    Chart,
-    Part,
-    Row,
-    Section,
-    Table,
-    shown_of,
-)
+from tensortach.report import layers, operators
+from tensortach.report.drawing import BLUE, COLOURS, Bar, bar_chart
+from tensortach.report.page import Part, Row, Section, Table
 from tensortach.report.race import work_of
 from tensortach.report.sections.common import facts_of
 from tensortach.report.sections.trees import Peak, TreeRow, costliest, tree_part
@@ -46,17 +27,18 @@ def operators_section(profile: Profile, peak: Peak | None = None) -> Section:
         rows = [_node_row(node) for node in profile["nodes"]]
         part = tree_part(rows, rows, whole_s, peak, _NODE_HEADINGS)
         table = part.tables[0]
-        part.tables = [kinds_table(profile), table._replace(alignment=table.alignment[:-2] + "ll")]
+        nodes = table._replace(alignment=table.alignment[:-2] + "ll")
+        part.tables = [operators.kinds_table(profile), nodes]
     else:
         rows, rated = _kinds_and_parts(profile)
         part = tree_part(rows, rated, whole_s, peak, ("operator", "time", "count"))
-    part.notes += [*limits_of(profile), *work_of(row), *profile["notes"]]
-    answers = [costliest(rows, whole_s, peak), *bounds_of(profile)]
-    answers += [summary_of(profile)] if row["latency_s"] else []
+    part.notes += [*operators.limits_of(profile), *work_of(row), *profile["notes"]]
+    answers = [costliest(rows, whole_s, peak), *operators.bounds_of(profile)]
+    answers += [operators.summary_of(profile)] if row["latency_s"] else []
     if peak and row["latency_s"] and whole_s > _NOTABLY_SLOWER * row["latency_s"]["median"]:
         answers.append("The profiled calls were slower, so the parts' shares of the peak read low.")
     title = f"Profile: {profile['model']['name']} on {row['name']}"
-    facts = {"Runtime": runtime_of(row)} | facts_of(profile, profile["model"])
+    facts = {"Runtime": operators.runtime_of(row)} | facts_of(profile, profile["model"])
     return Section(title, answers, [part], facts)
 
 
@@ -73,16 +55,10 @@ def layers_section(compared: ComparedProfiles) -> Section:
     table = Table(("layer", *layers.FIGURE_HEADINGS, "kind and shapes"), "lrrrrl", rows)
     charts = []
     for side, sign, colour in (("B", 1, COLOURS[1]), ("A", -1, BLUE)):
-        if lost := [pair for pair in pairs if sign * pair["extra_s"] > 0]:
-            bars = [
-                Bar(layers.name_of(pair), layers.signed(gap_s), colour, gap_s)
-                for pair in lost[:MOST_CHART_ROWS]
-                if (gap_s := abs(pair["extra_s"]))
-            ]
-            caption = f"{side} is {sides[side]}.{shown_of(len(lost), 'largest')}"
-            charts.append(
-                Chart(f"Layers that take longer on {side}", caption, Bars("seconds", bars))
-            )
+        gaps = [(pair, gap_s) for pair in pairs if (gap_s := sign * pair["extra_s"]) > 0]
+        if bars := [Bar(layers.name_of(pair), layers.signed(s), colour, s) for pair, s in gaps]:
+            title, caption = f"Layers that take longer on {side}", f"{side} is {sides[side]}."
+            charts.append(bar_chart(title, caption, "seconds", bars, "largest"))
     notes = [layers.LAYERS_NOTE, *layers.notes_of(compared)]
     part = Part("", charts, [layers.kinds_side_by_side(compared), table], notes)
     answers = [*layers.differences_of(compared), *(f"{k} is {text}." for k, text in sides.items())]
@@ -91,7 +67,7 @@ def layers_section(compared: ComparedProfiles) -> Section:
 
 def _node_row(node: ProfiledNode) -> TreeRow:
     moved = units.size(node["bytes"]) if node["bytes"] else ""
-    more = [moved, node["bound"] or "", f"{node['kind']} {shapes_of(node)}".rstrip()]
+    more = [moved, node["bound"] or "", f"{node['kind']} {operators.shapes_of(node)}".rstrip()]
     return TreeRow(node["name"], 0, node["seconds"], node["seconds"], node["flops"], more)
 
 

@@ -30,20 +30,18 @@ FRAME_KINDS = {
 _STALL_FACTOR, _FEWEST_CALLS_FOR_A_STALL = 10, 20
 
 
-def flame_picture(flame: Flame) -> list[Picture]:
+def flame_part(host: Sequence[Frame], gpu: Sequence[Frame], measures: Sequence[str]) -> Part:
+    """Put the GPU's frames under a root of their own, since their time is no part of the host's."""
+    totals = [sum(times) for times in zip(*(frame.seconds for frame in gpu), strict=True)]
+    root = [Frame("GPU", 0, totals, "gpu")] if gpu else []
+    frames = [*host, *root, *(frame._replace(depth=1) for frame in gpu)]
     caption = (
         "A frame's width is its time, and what it called is below it. Click a frame to zoom in, "
         "and one above it to zoom out."
     )
-    has_time = any(any(frame.seconds) for frame in flame.frames)
-    return [Picture("flame", caption, flame)] if has_time else []
-
-
-def with_gpu_apart(host: Sequence[Frame], gpu: Sequence[Frame]) -> list[Frame]:
-    """Put the GPU's frames under a root of their own, since their time is no part of the host's."""
-    totals = [sum(times) for times in zip(*(frame.seconds for frame in gpu), strict=True)]
-    root = [Frame("GPU", 0, totals, "gpu")] if gpu else []
-    return [*host, *root, *(frame._replace(depth=1) for frame in gpu)]
+    picture = Picture("flame", caption, Flame(frames, measures, FRAME_KINDS))
+    has_time = any(any(frame.seconds) for frame in frames)
+    return Part("Flame graph", pictures=[picture] if has_time else [])
 
 
 def timeline_parts(timeline: Timeline | None) -> list[Part]:
@@ -58,9 +56,8 @@ def timeline_parts(timeline: Timeline | None) -> list[Part]:
     )
     dropped = timeline["dropped_events"]
     notes = [f"The profiler had no room for {counted(dropped, 'event')}."] if dropped else []
-    return [
-        Part("Timeline", pictures=[Picture("timeline", caption, Tracks(timeline))], notes=notes)
-    ]
+    picture = Picture("timeline", caption, Tracks(timeline))
+    return [Part("Timeline", pictures=[picture], notes=notes)]
 
 
 def latency_parts(paths: Sequence[PathSummary], slowest: Sequence[SlowCall]) -> list[Part]:

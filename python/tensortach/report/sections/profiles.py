@@ -16,15 +16,8 @@ from tensortach.profiling.figures import (
 )
 from tensortach.profiling.records import SlowCall, Timeline
 from tensortach.report.page import Part, Section
-from tensortach.report.pictures.flame import Flame, Frame
-from tensortach.report.sections.pictures import (
-    FRAME_KINDS,
-    flame_picture,
-    latency_parts,
-    stall_of,
-    timeline_parts,
-    with_gpu_apart,
-)
+from tensortach.report.pictures.flame import Frame
+from tensortach.report.sections.pictures import flame_part, latency_parts, stall_of, timeline_parts
 from tensortach.report.sections.trees import Peak, TreeRow, costliest, tree_part
 from tensortach.results import units
 from tensortach.results.readers.validation import check_version, validated
@@ -80,14 +73,13 @@ def regions_section(document: dict[str, Any], name: str, peak: Peak | None) -> S
     for part in parts:  # A long tree would push the pictures out of sight.
         if len(part.tables[0].rows) > _MOST_OPEN_ROWS:
             part.tables = [part.tables[0]._replace(summary="The call tree as a table")]
-    flame = Part("Flame graph", pictures=flame_picture(_flame(paths)))
     given = document.get("timeline")
     timeline = validated(given, Timeline, "timeline") if given else None
-    parts += [flame, *timeline_parts(timeline), *latency_parts(paths, slowest)]
+    parts += [_flame(paths), *timeline_parts(timeline), *latency_parts(paths, slowest)]
     return Section(f"Profile: {name}", [*answers, *stall_of(paths, slowest)], parts)
 
 
-def _flame(paths: Sequence[PathSummary]) -> Flame:
+def _flame(paths: Sequence[PathSummary]) -> Part:
     """A frame's width is the time summed below it, which exceeds its own if tasks ran at once."""
     host, gpu = list[Frame](), list[Frame]()
     widths: list[float] = []
@@ -105,7 +97,7 @@ def _flame(paths: Sequence[PathSummary]) -> Flame:
         else:
             kind = "kernel" if stats.flops or stats.bytes else "region"
             host.append(Frame(stats.name, tally.depth, [seconds], kind, details))
-    return Flame(with_gpu_apart(host, gpu), ["time"], FRAME_KINDS)
+    return flame_part(host, gpu, ["time"])
 
 
 def _kernels(nodes: Sequence[TreeRow]) -> list[TreeRow]:

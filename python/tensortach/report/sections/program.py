@@ -14,30 +14,10 @@ from tensortach.profiling.records import (
     ProgramProfile,
     Times,
 )
-from tensortach.report.page import (
-    BLUE,
-    GREY,
-    Axis,
-    Bar,
-    Bars,
-    Chart,
-    Key,
-    Part,
-    Plot,
-    Row,
-    Section,
-    Series,
-    Table,
-)
-from tensortach.report.pictures.flame import Flame, Frame
-from tensortach.report.sections.pictures import (
-    FRAME_KINDS,
-    flame_picture,
-    latency_parts,
-    stall_of,
-    timeline_parts,
-    with_gpu_apart,
-)
+from tensortach.report.drawing import BLUE, GREY, Axis, Bar, Chart, Key, Plot, Series, bar_chart
+from tensortach.report.page import Part, Row, Section, Table
+from tensortach.report.pictures.flame import Frame
+from tensortach.report.sections.pictures import flame_part, latency_parts, stall_of, timeline_parts
 from tensortach.report.sections.profiles import read_regions
 from tensortach.results import units
 
@@ -121,9 +101,9 @@ def _flame_graph(tree: Sequence[Node], hotspots: Sequence[Hotspot]) -> Part:
         if n["total_s"] >= least_s
     ]
     headings = ("call tree", "total", "CPU", "waiting", "idle", "where")
-    table = Table(headings, "lrrrrl", rows, summary="The widest frames as a table")
-    pictures = flame_picture(Flame(with_gpu_apart(frames, on_gpu), _MEASURES, FRAME_KINDS))
-    return Part("Flame graph", tables=[table], pictures=pictures)
+    part = flame_part(frames, on_gpu, _MEASURES)
+    part.tables = [Table(headings, "lrrrrl", rows, summary="The widest frames as a table")]
+    return part
 
 
 def _details(node: Node) -> str:
@@ -153,7 +133,7 @@ def _memory(processes: Sequence[ProcessMemory]) -> list[Part]:
     ]
     if bars:
         caption = f"In {_process_name(first)}, the process with the highest peak."
-        charts.insert(1, Chart("The lines that held the peak", caption, Bars("bytes", bars)))
+        charts.insert(1, bar_chart("The lines that held the peak", caption, "bytes", bars))
     table = Table(("process or line", "held at the peak", "function"), "lrl", _peak_rows(first))
     rows = [row for process in others for row in _peak_rows(process)]
     folded = table._replace(rows=rows, summary="The other processes")

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from itertools import chain
 
 from tensortach.report import race
-from tensortach.report.page import (
+from tensortach.report.drawing import (
     MOST_CHART_ROWS,
     Axis,
     Bar,
-    Bars,
     Chart,
     Key,
-    Part,
     Plot,
-    Section,
     Series,
+    bar_chart,
 )
+from tensortach.report.page import Part, Section
 from tensortach.report.pictures.histogram import Latencies, bucketed
-from tensortach.report.sections.common import batch_charts, facts_of, key_at, spread_chart
+from tensortach.report.sections.common import batch_charts, key_at, spread_chart, verdict_section
 from tensortach.report.sections.pictures import histogram_picture
 from tensortach.results import units
 from tensortach.results.measurement import by_speed
@@ -43,18 +42,9 @@ def race_section(record: Record) -> Section:
     keys, by_size = _keys(rows), dict[int, list[Measurement]]()
     for row in rows:
         by_size.setdefault(row["batch_size"], []).append(row)
-    # What weakens the answer, such as a busy machine, belongs beside it.
-    parts = [Part(notes=record["notes"]), Part("By batch size", _batch_charts(rows, keys))]
-    parts += [_batch(by_size.get(each["batch_size"], []), each, keys) for each in verdicts]
-    parts.append(_histogram(rows))
-    parts.append(Part("How to read the tables", notes=_TERMS))
-    return Section(
-        f"Race: {record['model']['name']}",
-        [verdict["summary"] for verdict in verdicts],
-        parts,
-        facts_of(record, record["model"]),
-        "good" if all(verdict["recommended"] for verdict in verdicts) else "bad",
-    )
+    batches = (_batch(by_size.get(each["batch_size"], []), each, keys) for each in verdicts)
+    parts = [Part("By batch size", _batch_charts(rows, keys)), *batches, _histogram(rows)]
+    return verdict_section("Race", record, parts, _TERMS)
 
 
 def _keys(rows: Sequence[Measurement]) -> _Keys:
@@ -105,12 +95,8 @@ def _batch(rows: Sequence[Measurement], verdict: Verdict, keys: _Keys) -> Part:
 
 def _label(row: Measurement, verdict: Verdict) -> str:
     """Mark a candidate's fate, so that a chart shows why the fastest may not be the answer."""
-    name = row["name"]
-    return (
-        name
-        + " (ship)" * (name == verdict["recommended"])
-        + " (rejected)" * (name in verdict["rejected"])
-    )
+    label = row["name"] + " (ship)" * (row["name"] == verdict["recommended"])
+    return label + " (rejected)" * (row["name"] in verdict["rejected"])
 
 
 def _error_chart(rows: Sequence[Measurement], verdict: Verdict, keys: _Keys) -> list[Chart]:
@@ -142,4 +128,4 @@ def _memory_chart(rows: Sequence[Measurement], keys: _Keys) -> list[Chart]:
         if (peak := row["memory"]["peak_bytes"])
     ]
     caption = "The peak while loading and calling the model."
-    return [Chart("Memory by candidate", caption, Bars("bytes", bars))] if len(bars) > 1 else []
+    return [bar_chart("Memory by candidate", caption, "bytes", bars)] if len(bars) > 1 else []

@@ -1,12 +1,12 @@
 """The report's sections for a comparison of two runs, and for the history."""
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from tensortach.base.text import counted
 from tensortach.report import comparison as comparisons
 from tensortach.report import history as histories
-from tensortach.report.page import (
+from tensortach.report.drawing import (
     BLUE,
     GREEN,
     GREY,
@@ -15,21 +15,27 @@ from tensortach.report.page import (
     Axis,
     Chart,
     Key,
-    Part,
     Plot,
-    Section,
     Series,
     Span,
     Spans,
-    Tone,
     shown_of,
 )
+from tensortach.report.page import Part, Section, Tone
 from tensortach.results.comparison import Change, Comparison, Outcome, counts
-from tensortach.results.trends import History, Result, Trend
+from tensortach.results.trends import History, Trend
 
 _COLOURS = {"slower": RED, "faster": GREEN, "same": BLUE}
 _MARKS = {"slower": Key("slower", RED, "▲"), "faster": Key("faster", GREEN, "◆")}
 _MOST_TRENDS = 12
+
+
+class Timed(NamedTuple):
+    """A benchmark at one step of a trend."""
+
+    name: str
+    seconds: float | None
+    verdict: Outcome | None
 
 
 def comparison_section(comparison: Comparison, unit: str | None = None) -> Section:
@@ -38,28 +44,13 @@ def comparison_section(comparison: Comparison, unit: str | None = None) -> Secti
         comparison["benchmarks"], key=lambda c: (severity(c["verdict"]), -(c["ratio"] or 0))
     )
     file = comparisons.shared_file([change["name"] for change in changes])
-    remarks = (
-        (
-            change["name"].removeprefix(file),
-            "; ".join(
-                filter(
-                    None, (comparisons.reason_of(change), comparisons.grown_regions(change, unit))
-                )
-            ),
-        )
-        for change in changes
-    )
+    remarks = [(c["name"].removeprefix(file), comparisons.remark_of(c, unit)) for c in changes]
+    reasons = [*comparisons.by_reason(remarks), *comparisons.reasons_of_checks(comparison)]
+    table = comparisons.table_of(comparison, changes, unit)
     part = Part(
         charts=_ratio_chart(changes, file, comparison["threshold"]),
-        tables=[
-            comparisons.table_of(comparison, changes, unit),
-            *comparisons.detail_tables(comparison, changes, unit),
-        ],
-        notes=[
-            *comparison["notes"],
-            *comparisons.by_reason(remarks),
-            *comparisons.reasons_of_checks(comparison),
-        ],
+        tables=[table, *comparisons.detail_tables(comparison, changes, unit)],
+        notes=[*comparison["notes"], *reasons],
     )
     answer, tone = _judgement(comparison, changes, file)
     base, new = comparison["base"], comparison["new"]
@@ -77,14 +68,14 @@ def history_sections(history: History, unit: str | None = None) -> list[Section]
     return sections or [Section("History", ["No stored run matches."], [])]
 
 
-def trend_charts(labels: Sequence[str], results: Sequence[Sequence[Result]], step: str) -> Part:
+def trend_charts(labels: Sequence[str], results: Sequence[Sequence[Timed]], step: str) -> Part:
     """Chart each benchmark over time, slower ones first. `results` has a list for each label."""
-    series: dict[str, dict[int, Result]] = {}
+    series: dict[str, dict[int, Timed]] = {}
     for at, found in enumerate(results):
         for result in found:
-            series.setdefault(result["name"], {})[at] = result
-    timed = [name for name in series if any(each["time_s"] for each in series[name].values())]
-    timed.sort(key=lambda name: all(each["verdict"] != "slower" for each in series[name].values()))
+            series.setdefault(result.name, {})[at] = result
+    timed = [name for name in series if any(each.seconds for each in series[name].values())]
+    timed.sort(key=lambda name: all(each.verdict != "slower" for each in series[name].values()))
     x = Axis(step, "count", False, {float(at): label for at, label in enumerate(labels)})
     file, part = comparisons.shared_file(timed), Part()
     for name in timed[:_MOST_TRENDS]:
@@ -103,11 +94,9 @@ def _judgement(comparison: Comparison, changes: Sequence[Change], file: str) -> 
         return "There is nothing to compare.", ""
     first, name = changes[0], changes[0]["name"].removeprefix(file)
     if first["verdict"] == "slower":
-        most = f"{found['slower']:,} benchmarks are slower, and most of all " * (
-            found["slower"] > 1
-        )
-        verb = "," if most else " is slower,"
-        return f"{most}{name}{verb} at {comparisons.ratio_of(first)} the time.", "bad"
+        count, ratio = found["slower"], comparisons.ratio_of(first)
+        several = f"{count:,} benchmarks are slower, and most of all {name}"
+        return f"{several if count > 1 else f'{name} is slower'}, at {ratio} the time.", "bad"
     if first["verdict"] == "missing":
         lost = [change["name"].removeprefix(file) for change in changes[: found["missing"]]]
         return f"The new run has no time for {comparisons.some_of(lost)}.", "bad"
@@ -144,7 +133,8 @@ def _trend_section(trend: Trend, threshold: float, unit: str | None) -> Section:
     points = trend["commits"]
     labels = [(point["sha"] or "no git")[:7] + "+" * point["dirty"] for point in points]
     step = "commit" + ", + with changes" * any(point["dirty"] for point in points)
-    charts = trend_charts(labels, [point["benchmarks"] for point in points], step)
+    times = [[Timed(b["name"], b["time_s"], b["verdict"]) for b in p["benchmarks"]] for p in points]
+    charts = trend_charts(labels, times, step)
     tables = list(histories.tables_of(trend, unit))
     findings, summary = histories.findings_of(trend), histories.summary_of(trend, threshold)
     # The newest finding matters most.
@@ -154,13 +144,13 @@ def _trend_section(trend: Trend, threshold: float, unit: str | None) -> Section:
     return Section(title, answers, [charts, details], facts, "bad" if findings else "")
 
 
-def _trend_chart(name: str, results: dict[int, Result], x: Axis) -> Chart:
-    points = {at: (at, each["time_s"]) for at, each in results.items() if each["time_s"]}
+def _trend_chart(name: str, results: dict[int, Timed], x: Axis) -> Chart:
+    points = {at: (at, each.seconds) for at, each in results.items() if each.seconds}
     series = [Series(Key("", BLUE), list(points.values()))]
     for verdict, key in _MARKS.items():
-        if marked := [point for at, point in points.items() if results[at]["verdict"] == verdict]:
+        if marked := [point for at, point in points.items() if results[at].verdict == verdict]:
             series.append(Series(key, marked, is_line=False))
-    first, last = (comparisons.time_of(points[end(points)][1], None) for end in (min, max))
+    first, last = (comparisons.time_of(points[end(points)][1]) for end in (min, max))
     caption = f"From {first} to {last}." if len(points) > 1 else f"{first}, in one run."
     if untimed := len(results) - len(points):
         caption += f" It failed or was skipped {counted(untimed, 'time')}."

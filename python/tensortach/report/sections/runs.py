@@ -3,8 +3,9 @@
 from collections import Counter
 
 from tensortach.base.text import counted
-from tensortach.report.comparison import shared_file
-from tensortach.report.page import BLUE, Chart, Part, Row, Section, Table
+from tensortach.report.comparison import shared_file, tone_of
+from tensortach.report.drawing import BLUE, Chart
+from tensortach.report.page import Part, Row, Section, Table, Tone
 from tensortach.report.sections.common import batch_charts, facts_of, key_at, spread_chart
 from tensortach.results import units
 from tensortach.results.record import Measurement, Run
@@ -18,36 +19,26 @@ def run_section(run: Run, name: str) -> Section:
     times = {label: _time(row) for label, row in rows.items() if row["status"] == "ok"}
     slowest = sorted(times, key=times.__getitem__, reverse=True)
     untimed = sorted(rows.keys() - times.keys(), key=lambda label: (rows[label]["status"], label))
-    part = Part(
-        notes=[f"{label}: {_status_and_reason(rows[label])}" for label in untimed] + run["notes"]
-    )
+    causes = [(label, rows[label]["status"], rows[label]["reason"]) for label in untimed]
+    notes = [f"{label}: {status}" + f": {why}" * bool(why) for label, status, why in causes]
+    part = Part(notes=notes + run["notes"])
     if slowest:
         labelled = [(label, BLUE, rows[label]) for label in slowest]
         part.charts = [spread_chart("Time per call", labelled, "slowest"), *_batch_charts(run)]
-    lines = [
-        Row([label, rows[label]["status"]], "bad" if rows[label]["status"] == "failed" else "")
-        for label in untimed
-    ]
+    lines = [Row([label, status], tone_of(status)) for label, status, _ in causes]
     lines += [Row([label, units.duration(times[label]), *_tail(rows[label])]) for label in slowest]
     has_samples = any(row["latency_s"] for row in rows.values())
     headings = ("median", "mean", "p99", "timings") if has_samples else ("time",)
     corner = file.removesuffix("::") or "benchmark"
     part.tables = [Table((corner, *headings), "l" + "r" * len(headings), lines)]
-    statuses = Counter(rows[label]["status"] for label in untimed)
-    answer = _answer(slowest, times) + "".join(
-        f" {n:,} {status}." for status, n in statuses.items()
-    )
-    return Section(
-        f"Timings: {name}", [answer], [part], facts_of(run), "bad" if statuses["failed"] else ""
-    )
+    statuses = Counter(status for _, status, _ in causes)
+    answer = " ".join([_answer(slowest, times), *(f"{n:,} {s}." for s, n in statuses.items())])
+    tone: Tone = "bad" if statuses["failed"] else ""
+    return Section(f"Timings: {name}", [answer], [part], facts_of(run), tone)
 
 
 def _time(row: Measurement) -> float:
     return row["latency_s"]["median"] if row["latency_s"] else time_of(row) or 0
-
-
-def _status_and_reason(row: Measurement) -> str:
-    return ": ".join(filter(None, (row["status"], row["reason"])))
 
 
 def _tail(row: Measurement) -> list[str]:

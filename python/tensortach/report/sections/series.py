@@ -3,25 +3,20 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tensortach.report.comparison import by_reason, ratio_of, reason_of, some_of, time_of
+from tensortach.report.comparison import by_reason, cells_of, ratio_of, reason_of, some_of
 from tensortach.report.page import Part, Row, Section, Table, shortened
-from tensortach.report.sections.regressions import trend_charts
+from tensortach.report.sections.regressions import Timed, trend_charts
 from tensortach.results import timing
 from tensortach.results.change_in_separate_runs import compare
 from tensortach.results.comparison import Change, new_change
 from tensortach.results.record import Run
-from tensortach.results.trends import Result
 
 
 def series_section(runs: Sequence[tuple[str, Run]], threshold: float) -> Section:
     """Compare consecutive runs, each of which comes with the name of its file."""
     names = [name for name, _ in runs]
-    steps = [
-        [
-            new_change(name, None, timing.time_of(row), "new")
-            for name, row in timing.named(runs[0][1]).items()
-        ]
-    ]
+    first = timing.named(runs[0][1])
+    steps = [[new_change(name, None, timing.time_of(row), "new") for name, row in first.items()]]
     notes = _order_notes(runs)
     for (before, base), (after, new) in pairwise(runs):
         comparison = compare(base, new, (before, after), threshold)
@@ -31,7 +26,7 @@ def series_section(runs: Sequence[tuple[str, Run]], threshold: float) -> Section
     commits = [run["git"]["sha"] or "" for _, run in runs]
     has_commits = all(commits) and len(set(commits)) == len(runs)
     labels = [sha[:7] for sha in commits] if has_commits else [*map(str, range(1, len(runs) + 1))]
-    results = [[_as_result(change) for change in step] for step in steps]
+    results = [[Timed(c["name"], c["new_s"], c["verdict"]) for c in step] for step in steps]
     charts = trend_charts(labels, results, "commit" if has_commits else "file, in the order given")
     judged = [(at, change) for at, step in enumerate(steps) for change in step if at]
     slower = [(at, change) for at, change in judged if change["verdict"] == "slower"]
@@ -78,21 +73,6 @@ def _order_notes(runs: Sequence[tuple[str, Run]]) -> list[str]:
     ][:1]
 
 
-def _as_result(change: Change) -> Result:
-    return {
-        "name": change["name"],
-        "status": "ok" if change["new_s"] else "failed",
-        "time_s": change["new_s"],
-        "against": None,
-        "ratio": change["ratio"],
-        "low": change["low"],
-        "high": change["high"],
-        "verdict": change["verdict"],
-        "reason": change["reason"],
-    }
-
-
 def _row(change: Change, file: str) -> Row:
-    times = (time_of(seconds, None) for seconds in (change["base_s"], change["new_s"]))
-    cells = [change["name"], *times, ratio_of(change), change["verdict"], file]
+    cells = [change["name"], *cells_of(change, None), file]
     return Row(cells, "bad" if change["verdict"] in ("slower", "missing") else "")

@@ -3,18 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
-from tensortach.report.page import (
-    MOST_CHART_ROWS,
-    Bar,
-    Bars,
-    Chart,
-    Key,
-    Part,
-    Row,
-    Section,
-    Table,
-    shown_of,
-)
+from tensortach.report.drawing import Bar, Chart, Key, bar_chart
+from tensortach.report.page import Part, Row, Section, Table
 from tensortach.report.sections.common import batch_charts, describe, key_at
 from tensortach.results import statistics, units
 from tensortach.results.record import Machine, Measurement, Run
@@ -77,9 +67,8 @@ def _keys(cases: _Cases) -> dict[_Case, Key]:
     for case in cases:
         label = f"{case.model} {case.precision}"
         if len(places) > len(models):
-            label += (
-                f" ({', '.join(filter(None, (case.machine, f'{case.n_samples or 0} samples')))})"
-            )
+            place = filter(None, (case.machine, f"{case.n_samples or 0} samples"))
+            label += f" ({', '.join(place)})"
         keys[case] = key_at(models[case.model], label, case.precision)
     return keys
 
@@ -112,8 +101,7 @@ def _answers(cases: _Cases, rates: Mapping[Key, float]) -> list[str]:
 def _inference_chart(rates: Mapping[Key, float]) -> list[Chart]:
     bars = [Bar(key.label, units.rate(rate), key.colour, rate) for key, rate in rates.items()]
     caption = "Samples a second; longer is better. The median over the batch sizes."
-    caption += shown_of(len(bars), "fastest")
-    chart = Chart("Inference by model and precision", caption, Bars("rate", bars[:MOST_CHART_ROWS]))
+    chart = bar_chart("Inference by model and precision", caption, "rate", bars, "fastest")
     return [chart] if bars else []
 
 

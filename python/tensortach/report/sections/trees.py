@@ -3,19 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensortach.report.drawing import BLUE, COLOURS, Bar, Chart, bar_chart
 from tensortach.report.operators import giga
-from tensortach.report.page import (
-    BLUE,
-    COLOURS,
-    MOST_CHART_ROWS,
-    Bar,
-    Bars,
-    Chart,
-    Part,
-    Row,
-    Table,
-    shown_of,
-)
+from tensortach.report.page import Part, Row, Table
 from tensortach.results import units
 
 
@@ -91,18 +81,10 @@ def tree_part(
     headings = [names[0], "share", *(("of peak", "GFLOP/s") if rated else ()), *names[1:]]
     part = Part(tables=[Table(headings, "l" + "r" * (len(headings) - 1), rows)])
     if whole_s and (times := _own_times(nodes)):
-        bars = [
-            Bar(name, f"{time / whole_s:.1%}", BLUE, time / whole_s)
-            for name, time in times[:MOST_CHART_ROWS]
-        ]
-        caption = (
-            f"Each one's self time, without its children's; the whole is {units.duration(whole_s)}."
-        )
-        part.charts.append(
-            Chart(
-                "Share of the time", caption + shown_of(len(times), "longest"), Bars("share", bars)
-            )
-        )
+        bars = [Bar(name, f"{time / whole_s:.1%}", BLUE, time / whole_s) for name, time in times]
+        whole = units.duration(whole_s)
+        caption = f"Each one's self time, without its children's; the whole is {whole}."
+        part.charts.append(bar_chart("Share of the time", caption, "share", bars, "longest"))
     if rated and peak:
         part.charts.append(_peak_chart(rated, peak))
         part.notes.append(
@@ -116,11 +98,6 @@ def tree_part(
 
 def _peak_chart(rated: Sequence[TreeRow], peak: Peak) -> Chart:
     shares = [(node.name, (node.flops_per_s or 0) / peak.flops_per_s) for node in rated]
-    bars = [
-        Bar(name, units.percent(share), COLOURS[2], share)
-        for name, share in shares[:MOST_CHART_ROWS]
-    ]
+    bars = [Bar(name, units.percent(share), COLOURS[2], share) for name, share in shares]
     caption = f"100% is {giga(peak.flops_per_s)} GFLOP/s. The costliest come first."
-    return Chart(
-        "Share of the measured peak", caption + shown_of(len(rated), "longest"), Bars("share", bars)
-    )
+    return bar_chart("Share of the measured peak", caption, "share", bars, "longest")
