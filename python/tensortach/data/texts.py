@@ -50,10 +50,9 @@ class Texts:
                 f"{self.name} is text, which needs a model with one input of token ids of shape "
                 f"(batch, sequence), but the inputs are {[spec.name for spec in specs]}"
             )
+        tokenizers = require("tokenizers")
         try:
-            tokenizer = require("tokenizers").Tokenizer.from_file(os.fspath(self.tokenizer))
-        except InputError:
-            raise
+            tokenizer = tokenizers.Tokenizer.from_file(os.fspath(self.tokenizer))
         except Exception as error:  # It raises plain Exception.
             raise InputError(f"{self.tokenizer} is no tokenizer: {one_line(error)}") from error
         known = [id_ for id_ in map(tokenizer.token_to_id, _PAD_TOKENS) if id_ is not None]

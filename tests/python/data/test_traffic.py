@@ -1,12 +1,14 @@
 """Samples of several shapes, text, state and constants, as `load_model` hands them on."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from onnx_graphs import cell, normal_rows, parsed
-from tensortach.base.errors import InputError
+from tensortach.base.errors import InputError, MissingExtraError
 from tensortach.models.loading import load_model
 from tensortach.models.onnx_rewrite import ConversionTarget
 from tensortach.onnx_io.reading import graph_inputs, read_onnx
@@ -78,6 +80,13 @@ def test_text_finds_the_tokenizer_beside_the_model(tmp_path):
     assert any("1 blank line" in note for note in model.dataset.notes)
     fixed = load_model(tmp_path / "model.onnx", ["a cat sat", "dog"], "input_ids=1x2")
     assert in_order(fixed).batch(2)["attention_mask"].tolist() == [[1, 1], [1, 0]]
+
+
+def test_a_missing_package_is_not_blamed_on_the_tokenizers_file(tmp_path, monkeypatch):
+    path = saved_with_tokenizer(tmp_path)
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    with pytest.raises(MissingExtraError, match=r"^tokenizers is not installed: .*\[hf\]"):
+        load_model(path, ["a cat sat"])
 
 
 def test_text_without_a_tokenizer_and_a_table_of_ids(tmp_path):
