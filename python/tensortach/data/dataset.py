@@ -9,20 +9,12 @@ from itertools import permutations
 import numpy as np
 import numpy.typing as npt
 
+from tensortach.base.arrays import Array
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath, expanded
 from tensortach.base.text import counted
 from tensortach.data.columns import LABEL_NAMES, Columns
-from tensortach.data.inputs import (
-    MAX_BYTES,
-    MAX_ROWS,
-    Array,
-    Feed,
-    InputSpec,
-    Rows,
-    rows_of,
-    stacked,
-)
+from tensortach.data.inputs import MAX_BYTES, MAX_ROWS, Feed, InputSpec, Rows, rows_of, stacked
 from tensortach.data.label_files import read_labels
 from tensortach.data.sources import Arrays, SampleFiles, Source
 from tensortach.data.table import Table
@@ -69,10 +61,8 @@ class Dataset:
         self._padding |= self._files.padding if self._files else {}
         self.notes = [*first.notes, *(self._files.notes if self._files else ())]
         if separate:
-            self.notes = [
-                note.replace("is taken as the labels", "is left out") for note in self.notes
-            ]
-            self.notes += separate.notes
+            own = (note.replace("is taken as the labels", "is left out") for note in self.notes)
+            self.notes = [*own, *separate.notes]
 
     def __len__(self) -> int:
         return self._count
@@ -238,8 +228,7 @@ class _Block:
                     f"The input {spec.name!r} gets {dtype} values as {spec.dtype}, not scaled: "
                     "scale audio or pixels first, if the model expects that."
                 )
-        if self._labels is not None:
-            labels = self._labels
+        if (labels := self._labels) is not None:
             if self.count == 1 and labels.shape[:1] != (1,):
                 self._labels = labels = labels[np.newaxis]
             if labels.shape[:1] != (self.count,):
@@ -256,12 +245,8 @@ class _Block:
             if axis
         ]
         for (mask, axis, length), (other, its_axis, its_length) in permutations(axes, 2):
-            if (
-                "mask" in mask.lower()
-                and mask != other
-                and axis == its_axis
-                and length < its_length
-            ):
+            is_shorter = mask != other and axis == its_axis and length < its_length
+            if is_shorter and "mask" in mask.lower():
                 raise InputError(
                     f"in {self.name}, the axis {axis!r} is {its_length} long in {other!r}, "
                     f"but only {length} in {mask!r}"
@@ -314,9 +299,8 @@ def _as_rows(array: Array, spec: InputSpec, name: str) -> tuple[Array, tuple[int
 
 
 def _fitted(given: tuple[int, ...], wanted: tuple[int | None, ...]) -> tuple[int, ...] | None:
-    if len(given) == len(wanted) and all(
-        w in (None, g) for g, w in zip(given, wanted, strict=True)
-    ):
+    pairs = zip(given, wanted, strict=False)
+    if len(given) == len(wanted) and all(theirs in (None, ours) for ours, theirs in pairs):
         return given
     fixed = tuple(size for size in wanted if size is not None)
     if len(fixed) < len(wanted) or math.prod(fixed) != math.prod(given):

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
+from tensortach.base.arrays import Array as Array
 from tensortach.base.errors import InputError
 
-Array = npt.NDArray[Any]
 Feed = dict[str, Array]
 FreeAxes = dict[str, dict[int, str]]
 """For each input, the names of the axes that stay dynamic, by their place in a batch's shape."""
@@ -184,10 +183,7 @@ def stacked(samples: Sequence[Array]) -> Array:
     """Stacks samples of one shape. Those that differ become an array of objects."""
     if len({sample.shape for sample in samples}) == 1:
         return np.stack(samples)
-    objects = np.empty(len(samples), object)
-    for index, sample in enumerate(samples):
-        objects[index] = sample
-    return objects
+    return np.fromiter(samples, object)
 
 
 def rows_of(

@@ -179,10 +179,9 @@ def _load(stream: IO[bytes]) -> Feed:
     stream.seek(0)
     if start == _NPY:
         return {"arr_0": np.load(stream, allow_pickle=False)}
-    if start.startswith(b"\x80"):
-        raise InputError(f"it holds Python objects, {_NO_PICKLES}")
-    members = zipfile.ZipFile(stream).infolist()
-    if any(member.filename.endswith(".pkl") for member in members):
+    is_pickle = start.startswith(b"\x80")
+    members = [] if is_pickle else zipfile.ZipFile(stream).infolist()
+    if is_pickle or any(member.filename.endswith(".pkl") for member in members):
         raise InputError(f"it holds Python objects, {_NO_PICKLES}")
     if not members or not all(member.filename.endswith(".npy") for member in members):
         raise InputError(

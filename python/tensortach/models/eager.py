@@ -111,8 +111,6 @@ def memory_orders(arrays: Feed) -> dict[str, tuple[int, ...]]:
 
 def specs_from_shapes(inputs: Sequence[str], shapes: Mapping[str, Shape]) -> list[InputSpec]:
     """Describes the inputs. One without a shape gets the first given, as a mask follows the ids."""
-    if len(shapes) == len(inputs) == 1:
-        shapes = {"": next(iter(shapes.values()))}
     given = named(shapes, inputs)
     follower = Shape(next(iter(given.values())).sizes)
     specs = []

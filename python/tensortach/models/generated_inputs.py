@@ -72,21 +72,17 @@ def made_up_notes(specs: Sequence[InputSpec], given: Mapping[str, float]) -> lis
 def _sample_shapes(specs: Sequence[InputSpec]) -> list[tuple[int, ...]]:
     """Gives each dynamic axis a length. Axes with the same name get the same length."""
     defaults = [_default_shape(spec) for spec in specs]
-    lengths: dict[str, int] = {}
+    lengths: dict[object, int] = {}
     for spec, shape in zip(specs, defaults, strict=True):
         for name, size in zip(spec.axes, shape, strict=False):
             if name:
                 # A name that also appears outside an image is a sequence length: the smaller one.
                 lengths[name] = min(size, lengths.get(name, size))
-    return [
-        tuple(
-            own or lengths.get(name, default)
-            for own, name, default in zip(
-                spec.row_shape, spec.axes or [""] * len(shape), shape, strict=True
-            )
-        )
-        for spec, shape in zip(specs, defaults, strict=True)
-    ]
+    shapes = []
+    for spec, shape in zip(specs, defaults, strict=True):
+        axes = zip(spec.row_shape, spec.axis_keys(), shape, strict=True)
+        shapes.append(tuple(own or lengths.get(key, default) for own, key, default in axes))
+    return shapes
 
 
 def _default_shape(spec: InputSpec) -> tuple[int, ...]:

@@ -168,15 +168,9 @@ def open_source(name: str) -> tuple[Any, Any]:
         )
     if python_files.names_attribute(name):
         return _attribute(name)
-    return _load_model_file(name) if _names_model_file(name) else Path(name), None
-
-
-def _load_model_file(name: str) -> MLP | Graph:
-    return Graph.load(name) if is_graph_file(name) else MLP.load(name)
-
-
-def _names_model_file(name: str) -> bool:
-    return name.endswith(".safetensors") or is_model_file(name)
+    if name.endswith(".safetensors") or is_model_file(name):
+        return (Graph if is_graph_file(name) else MLP).load(name), None
+    return Path(name), None
 
 
 def _from_object(source: Any, name: str, options: InputOptions) -> Model:
@@ -208,9 +202,8 @@ def _attribute(name: str) -> tuple[Any, Any]:
             with contextlib.redirect_stdout(sys.stderr):
                 source = source()
         except Exception as error:  # It is the user's code.
-            raise InputError(
-                f"{name}() raises {type(error).__name__}: {one_line(error)}"
-            ) from error
+            cause = f"{type(error).__name__}: {one_line(error)}"
+            raise InputError(f"{name}() raises {cause}") from error
     return source if isinstance(source, tuple) and len(source) == 2 else (source, None)
 
 

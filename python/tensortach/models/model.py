@@ -1,11 +1,10 @@
 """The `Model` interface, and its classes for MLPs and ONNX files."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -107,14 +106,11 @@ class Model:
     def check_state(self) -> None:
         """Refuses an output that differs in shape or type from the input that it would feed."""
         feed, outputs = self._first_step()
+        # Python code promotes and casts its numbers, so there only their kind must agree.
+        form = attrgetter("shape", "dtype.name" if self.native_format == "onnx" else "dtype.kind")
         for position, name in self.rows.state.items() if outputs else ():
             before, after = feed[name], outputs[position]
-            # Python code promotes and casts its numbers, so there only their kind must agree.
-            key = "name" if self.native_format == "onnx" else "kind"
-            if (after.shape, getattr(after.dtype, key)) != (
-                before.shape,
-                getattr(before.dtype, key),
-            ):
+            if form(after) != form(before):
                 raise InputError(
                     f"the output {self.output_names[position]!r} is {after.dtype} {after.shape}, "
                     f"so it cannot feed the state {name!r}, which is {before.dtype} {before.shape}"
@@ -148,8 +144,7 @@ class Model:
 
     def _as_graph(self, target: ConversionTarget) -> Graph:
         """Imports the ONNX file that the other runtimes load."""
-        path = self.as_format("onnx", target)
-        graph, notes = import_for_batch(path, target)
+        graph, notes = import_for_batch(self.as_format("onnx", target), target)
         self._note(*notes)
         return graph
 

@@ -92,7 +92,6 @@ def guessed_specs(module: Any, inputs: Sequence[str]) -> list[InputSpec]:
 
 def last_layer(module: Any) -> str | None:
     """Returns the class name of a Sequential's last layer. Other modules have no known order."""
-    is_sequential = isinstance(module, nn.Sequential) or is_instance(
-        module, "torch.nn", "Sequential"
-    )
-    return type([*module.modules()][-1]).__name__ if is_sequential else None
+    if isinstance(module, nn.Sequential) or is_instance(module, "torch.nn", "Sequential"):
+        return type([*module.modules()][-1]).__name__
+    return None

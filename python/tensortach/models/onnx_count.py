@@ -138,11 +138,8 @@ def _executions_in_a_run(
     for event in events:
         if node := by_event.get(event["name"]):
             shapes: dict[str, Shape] = {}
-            for names, key in (
-                (node.input, "input_type_shape"),
-                (node.output, "output_type_shape"),
-            ):
-                listed = [tuple(*entry.values()) for entry in event["args"][key]]
+            for names, side in ((node.input, "input"), (node.output, "output")):
+                listed = [tuple(*entry.values()) for entry in event["args"][f"{side}_type_shape"]]
                 shapes.update(zip(filter(None, names), listed, strict=False))
             executions.append((node, shapes))
     return executions

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,6 +27,7 @@ _QUANTIZED_TYPES |= dict.fromkeys(range(17, 21), "float8") | {23: "float4", 25: 
 _INTEGER_PRODUCTS = {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv", "QGemm"}
 _INTEGER_PRODUCTS |= {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "QAttention"}
 _INTEGER_PRODUCTS |= {"MatMulIntegerToFloat"}
+_READ_QUANTIZED_WEIGHTS = _INTEGER_PRODUCTS | {"DequantizeLinear", "GatherBlockQuantized", "Cast"}
 # Exporters number these for each input, so two of them may well be the same axis.
 _AUTOMATIC_NAME = re.compile(r"unk__\d+|.*dynamic_axes_\d+|[su]\d+")
 
@@ -103,8 +105,7 @@ def _usual_batch_axes(model: onnx.ModelProto) -> list[int]:
     time_major = {
         name
         for node in model.graph.node
-        if node.op_type in ("GRU", "LSTM", "RNN")
-        and not any(attribute.name == "layout" and attribute.i for attribute in node.attribute)
+        if node.op_type in ("GRU", "LSTM", "RNN") and not integer_attribute(node, "layout")
         # These are the sequence and the initial states.
         for name in (*node.input[:1], *node.input[5:7])
     }
@@ -173,12 +174,7 @@ def graph_precision(model: onnx.ModelProto) -> str:
         if node.op_type in ("MatMulNBits", "MatMulBnb4"):
             size = integer_attribute(node, "K") * integer_attribute(node, "N")
             quantized[f"int{integer_attribute(node, 'bits', 4)}"] += size
-        elif node.op_type in (
-            *_INTEGER_PRODUCTS,
-            "DequantizeLinear",
-            "GatherBlockQuantized",
-            "Cast",
-        ):
+        elif node.op_type in _READ_QUANTIZED_WEIGHTS:
             for tensor in matrices:
                 if tensor.data_type in _QUANTIZED_TYPES:
                     quantized[_QUANTIZED_TYPES[tensor.data_type]] += math.prod(tensor.dims)
@@ -204,19 +200,27 @@ class FilePrecision(NamedTuple):
 
 def file_precision(path: Path) -> FilePrecision:
     model = read_onnx(path, external_data=False)
-    operators = {node.op_type for node in all_nodes(model.graph)}
-    return FilePrecision(
-        graph_precision(model), bool(operators & {*_INTEGER_PRODUCTS, "QuantizeLinear"})
-    )
+    quantizing = {*_INTEGER_PRODUCTS, "QuantizeLinear"}
+    is_quantizing = any(node.op_type in quantizing for node in all_nodes(model.graph))
+    return FilePrecision(graph_precision(model), is_quantizing)
 
 
 def last_operator(model: onnx.ModelProto) -> str | None:
     """Returns the operator that computes the first output, ignoring reshapes and casts."""
     makers = {output: node for node in model.graph.node for output in node.output}
-    last = makers.get(model.graph.output[0].name)
-    while last is not None and last.op_type in KEEPS_VALUES and last.input:
-        last = makers.pop(last.input[0], None)
+    last = makers.get(lineage(model.graph.output[0].name, makers, KEEPS_VALUES)[-1])
     return None if last is None else last.op_type
+
+
+def lineage(name: str, makers: dict[str, onnx.NodeProto], through: Sequence[str]) -> list[str]:
+    """Returns a tensor, and the tensors that it is computed from by a chain of these operators."""
+    chain = [name]
+    while (node := makers.get(chain[-1])) and node.op_type in through and node.input:
+        source = node.input[-1 if node.op_type == "ArrayFeatureExtractor" else 0]
+        if source in chain:  # The graph has a cycle.
+            break
+        chain.append(source)
+    return chain
 
 
 def class_labels(model: onnx.ModelProto) -> list[object] | None:
@@ -244,14 +248,9 @@ def _axis_names(value: onnx.ValueInfoProto) -> list[str]:
 
 def _compared_with(model: onnx.ModelProto, name: str) -> float | None:
     """Returns a constant that the graph compares this input with, such as a sampling rate."""
-    tensors, aliases = constants(model.graph), {name}
-    for node in model.graph.node:
-        if node.op_type in (*KEEPS_VALUES, "Gather") and aliases.intersection(node.input[:1]):
-            aliases.update(node.output)
-        elif node.op_type == "Equal" and aliases.intersection(node.input):
-            for other in tensors.keys() & node.input:
-                if math.prod(tensors[other].dims) == 1:
-                    return int(require("onnx.numpy_helper").to_array(tensors[other]).item())
+    for tensor in _compared_constants(model, name, "Gather"):
+        if math.prod(tensor.dims) == 1:
+            return int(require("onnx.numpy_helper").to_array(tensor).item())
     return None
 
 
@@ -271,15 +270,19 @@ def _id_limit(model: onnx.ModelProto, name: str) -> int | None:
 
 def _one_hot_length(model: onnx.ModelProto, name: str) -> int | None:
     """Returns N if this input is compared with a constant whose last axis is 0, 1, ..., N - 1."""
+    for codes in _compared_constants(model, name, "Expand"):
+        length = int(codes.dims[-1]) if codes.dims else 0
+        is_readable = length > 1 and codes.data_location != codes.EXTERNAL
+        if is_readable and (require("onnx.numpy_helper").to_array(codes) == range(length)).all():
+            return length
+    return None
+
+
+def _compared_constants(model: onnx.ModelProto, name: str, via: str) -> Iterator[onnx.TensorProto]:
+    """Yields the constants that an input is compared with, after any reshapes, casts and `via`."""
     tensors, aliases = constants(model.graph), {name}
     for node in model.graph.node:
-        if node.op_type in (*KEEPS_VALUES, "Expand") and aliases.intersection(node.input[:1]):
+        if node.op_type in (*KEEPS_VALUES, via) and aliases.intersection(node.input[:1]):
             aliases.update(node.output)
         elif node.op_type == "Equal" and aliases.intersection(node.input):
-            for codes in (tensors[key] for key in node.input if key in tensors):
-                length = int(codes.dims[-1]) if codes.dims else 0
-                if length > 1 and codes.data_location != codes.EXTERNAL:
-                    values = require("onnx.numpy_helper").to_array(codes)
-                    if (values == range(length)).all():
-                        return length
-    return None
+            yield from (tensors[key] for key in node.input if key in tensors)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,8 +38,8 @@ class SourceNode:
     outputs: list[str]
     kind: str | None = None
     flops: int = 0
-    input_shapes: list[Shape] = field(default_factory=list)
-    output_shapes: list[Shape] = field(default_factory=list)
+    input_shapes: tuple[Shape, ...] = ()
+    output_shapes: tuple[Shape, ...] = ()
 
 
 def name_unnamed_nodes(model: onnx.ModelProto) -> bool:
@@ -67,8 +67,8 @@ def source_nodes(path: Path, feed: Feed, module_prefix: str = "") -> list[Source
     activations = onnx_count.activations_of(model)
     for proto, shapes in onnx_count.numbered_executions(model, feed, path)[0]:
         node = nodes[int(proto.name)]
-        node.input_shapes = [shapes[name] for name in proto.input if name in shapes]
-        node.output_shapes = [shapes[name] for name in proto.output if name in shapes]
+        node.input_shapes = tuple(shapes[name] for name in proto.input if name in shapes)
+        node.output_shapes = tuple(shapes[name] for name in proto.output if name in shapes)
         if onnx_count.is_product(proto) and activations.intersection(proto.input):
             with contextlib.suppress(KeyError, IndexError, ValueError):
                 node.kind, macs = onnx_count.macs_of(proto, shapes)

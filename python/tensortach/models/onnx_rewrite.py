@@ -10,7 +10,7 @@ import copy
 import math
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -25,14 +25,9 @@ from tensortach.data.inputs import Array, Feed, FreeAxes, Rows
 from tensortach.models import onnx_graph
 from tensortach.models.macs import Count
 from tensortach.models.onnx_count import count_onnx
-from tensortach.models.onnx_graph import FLOAT_TYPES, KEEPS_VALUES, fixed_batch
+from tensortach.models.onnx_graph import FLOAT_TYPES, KEEPS_VALUES, fixed_batch, lineage
 from tensortach.onnx_io.editing import end_at
-from tensortach.onnx_io.reading import (
-    checking_session,
-    external_files,
-    graph_inputs,
-    read_onnx,
-)
+from tensortach.onnx_io.reading import checking_session, external_files, graph_inputs, read_onnx
 from tensortach.results.statistics import relative_error
 
 if TYPE_CHECKING:
@@ -91,9 +86,7 @@ def write_for_batch(
     path, size = target.onnx_path, target.batch_size
     original = path.with_suffix(".original.onnx")
     with _writing(original):
-        for name in external_files(model):
-            (target.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(data_folder / name, target.folder / name)
+        copy_external_data(model, data_folder, target.folder)
         original.write_bytes(model.SerializeToString())
     exported = fixed_batch(model) or size
     dims = [dim for value in graph_inputs(model) for dim in value.type.tensor_type.shape.dim]
@@ -120,6 +113,12 @@ def write_for_batch(
     if not path.exists():
         original.rename(path)
     return notes
+
+
+def copy_external_data(model: onnx.ModelProto, source: Path, destination: Path) -> None:
+    for name in external_files(model):
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / name, destination / name)
 
 
 def save_scratch(model: onnx.ModelProto, path: Path) -> None:
@@ -162,7 +161,7 @@ def scores_before_labels(model: onnx.ModelProto) -> list[str] | None:
     ranked: list[str] = []
     zipped: list[str] = []
     for value in model.graph.output:
-        last = makers.get(_sources(value.name, makers, _LABEL_OPERATORS)[-1])
+        last = makers.get(lineage(value.name, makers, _LABEL_OPERATORS)[-1])
         operator = last.op_type if last and last.input else ""
         if last is None or value.type.tensor_type.elem_type in FLOAT_TYPES:
             kept.append(value.name)
@@ -173,28 +172,16 @@ def scores_before_labels(model: onnx.ModelProto) -> list[str] | None:
         else:
             kept.append(value.name)
     outputs = list(dict.fromkeys([*zipped, *kept] or ranked))
-    available = {name for output in outputs for name in _sources(output, makers, _SCORE_OPERATORS)}
-    reads_outputs = all(available & {*_sources(name, makers, KEEPS_VALUES)} for name in ranked)
+    available = {name for output in outputs for name in lineage(output, makers, _SCORE_OPERATORS)}
+    reads_outputs = all(available & {*lineage(name, makers, KEEPS_VALUES)} for name in ranked)
     return outputs if (ranked or zipped) and reads_outputs else None
-
-
-def _sources(name: str, makers: dict[str, onnx.NodeProto], through: Sequence[str]) -> list[str]:
-    """Returns a tensor, and the tensors that it is computed from by a chain of these operators."""
-    chain = [name]
-    while (node := makers.get(chain[-1])) and node.op_type in through and node.input:
-        source = node.input[-1 if node.op_type == "ArrayFeatureExtractor" else 0]
-        if source in chain:  # The graph has a cycle.
-            break
-        chain.append(source)
-    return chain
 
 
 def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str]) -> list[str]:
     """Writes the graph with as many of the `wanted` changes as pass the check, or else no file."""
     source = read_onnx(original, external_data=False)
-    exported, scores = fixed_batch(source) or size, scores_before_labels(source) or []
     try:
-        check = _Check(source, original, scores, rows, exported, size)
+        check = _Check(source, original, rows, size)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         cause = one_line(error).replace(f"Load model from {original} failed:", "")
         if _STATIC_SHAPES not in wanted or not _loads(original):
@@ -205,6 +192,7 @@ def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str
         with _writing(path):
             path.write_bytes(source.SerializeToString())
         return [f"ONNX Runtime fails on these inputs, so the {_STATIC_SHAPES} are not checked."]
+    exported = check.exported
     required = [f"its batch size of {exported} changed to {size}"] * (exported != size)
     flaw = None
     for count in range(len(wanted), -len(required), -1):
@@ -215,7 +203,7 @@ def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str
             if required:
                 _change_reshapes(model, exported, size, original.parent)
             if _LABEL_TAIL in changes:
-                end_at(model.graph, scores)
+                end_at(model.graph, check.scores)
             with _writing(path):
                 path.write_bytes(model.SerializeToString())
             if (found := check.flaw_of(path)) is None:
@@ -251,29 +239,22 @@ def _notes(made: list[str], refused: list[str], flaw: str | None) -> list[str]:
 
 
 class _Check:
-    """Compares rewritten graphs with the original, which it runs once."""
+    """Compares rewritten graphs with the original, which it runs once, at its `exported` batch."""
 
-    def __init__(
-        self,
-        source: onnx.ModelProto,
-        path: Path,
-        scores: list[str],
-        rows: Rows,
-        exported: int,
-        size: int,
-    ) -> None:
-        self._rows, self._exported, self._size = rows, exported, size
-        if inner := [name for name in scores if name not in {v.name for v in source.graph.output}]:
+    def __init__(self, source: onnx.ModelProto, path: Path, rows: Rows, size: int) -> None:
+        self._rows, self._size, self.exported = rows, size, fixed_batch(source) or size
+        self.scores = scores_before_labels(source) or []
+        if inner := [n for n in self.scores if n not in {v.name for v in source.graph.output}]:
             source, path = copy.deepcopy(source), path.with_suffix(".scores.onnx")
             for name in inner:
                 source.graph.output.add(name=name)
             path.write_bytes(source.SerializeToString())
         session = checking_session(path, optimized=True, threads=1)
-        first, second = (self._outputs(session, exported) for _ in range(2))
+        first, second = (self._outputs(session, self.exported) for _ in range(2))
         # An output that differs between two runs is random, and cannot be compared.
         self._expected = {name: first[name] for name in first if _same(first[name], second[name])}
         del session
-        self._work = count_onnx(path, rows.batch(exported))
+        self._work = count_onnx(path, rows.batch(self.exported))
 
     def flaw_of(self, path: Path) -> str | None:
         try:
@@ -290,13 +271,13 @@ class _Check:
     def _is_same_work(self, work: Count) -> bool:
         # Products of two weights do not grow with the batch; all others grow in proportion.
         macs = self._work.macs or 0
-        low, high = sorted((macs * self._exported, macs * self._size))
-        is_in_range = low <= (work.macs or 0) * self._exported <= high
+        low, high = sorted((macs * self.exported, macs * self._size))
+        is_in_range = low <= (work.macs or 0) * self.exported <= high
         return is_in_range and work.uncounted == self._work.uncounted
 
     def _outputs(self, session: Any, batch_size: int) -> dict[str, Array]:
         """Returns the numeric outputs by name; between batch sizes, those of the first samples."""
-        is_resized = self._exported != self._size
+        is_resized = self.exported != self._size
         count = min(_COMPARED_SAMPLES, len(self._rows)) if is_resized else 1
         feeds = (self._rows.batch(batch_size, start) for start in range(0, count, batch_size))
         runs = [session.run(None, feed) for feed in feeds]

@@ -1,7 +1,5 @@
 """The `Model` classes for Python objects: callables, our modules and PyTorch's."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import inspect
@@ -29,6 +27,8 @@ from tensortach.models.torch_count import count_torch
 
 _SEVERAL_INPUTS = "an MLP has one input"
 
+_Specs = list[InputSpec]
+
 
 class CallableModel(Model):
     """A Python callable. Its inputs come from the given shapes, or else from the data."""
@@ -47,7 +47,7 @@ class CallableModel(Model):
         signature = eager.Signature(entry, [*dict.fromkeys([*(arrays or shapes), *supplied])])
         takes_torch = isinstance(data, Arrays | SampleFiles) and data.from_torch
         # The ways in which the inputs can be read, the likeliest first.
-        readings: list[list[InputSpec]] = []
+        readings: list[_Specs] = []
         if data is not None and shapes.keys() <= {*supplied}:
             names = [key for key in signature.inputs if key in arrays or key not in supplied]
             keys = by_input(arrays, names, data.name)
@@ -57,18 +57,17 @@ class CallableModel(Model):
                 specs = {spec.name: spec for spec in eager.specs_from_data(arrays, stacked)}
                 readings.append([specs.get(n) or _supplied(n, options) for n in signature.inputs])
         elif shapes:
-            readings = [eager.specs_from_shapes(signature.inputs, shapes)]
             if len(shapes) == len(signature.inputs) == 1:
                 shapes = {"": next(iter(shapes.values()))}
-            for position, key in enumerate(signature.inputs):
-                if key in options.state.values():
-                    readings[0][position] = _supplied(key, options)
-            self.batch_size = batch_size_of(readings[0], shapes)
-            arrays = {}
+            reading = [
+                _supplied(spec.name, options) if spec.name in options.state.values() else spec
+                for spec in eager.specs_from_shapes(signature.inputs, shapes)
+            ]
+            readings, arrays, self.batch_size = [reading], {}, batch_size_of(reading, shapes)
         self._function = eager.ModelFunction(
             function, signature.keywords, takes_torch, eager.memory_orders(arrays)
         )
-        self.inputs = self._choose(readings, signature.inputs, arrays, options)
+        self.inputs = self._choose(readings or [self._guess(signature.inputs)], arrays, options)
         if shared := [s.name for s in self.inputs if not s.batched and s.name not in supplied]:
             self._note(f"Every call gets the whole of {', '.join(shared)}.")
         if arrays and isinstance(data, SampleFiles):  # The other samples may have other shapes.
@@ -125,12 +124,10 @@ class CallableModel(Model):
         arrays = target.batch().values()
         return count_torch(self._function, [*map(require("torch").tensor, arrays)], None)
 
-    def _choose(
-        self, readings: list[list[InputSpec]], names: list[str], data: Feed, options: InputOptions
-    ) -> list[InputSpec]:
-        return readings[0] if readings else self._guess(names)
+    def _choose(self, readings: list[_Specs], data: Feed, options: InputOptions) -> _Specs:
+        return readings[0]
 
-    def _guess(self, names: list[str]) -> list[InputSpec]:
+    def _guess(self, names: list[str]) -> _Specs:
         is_module = self.native_format != "callable"
         if is_module and (guessed := modules.guessed_specs(self._function.function, names)):
             return guessed
@@ -164,15 +161,14 @@ class NnModel(CallableModel):
     def _pooled(self, pooling: str, inputs: list[str]) -> Any:
         return nn_pooling.Pooled(self._function, pooling, _mask_position(inputs))
 
-    def _choose(
-        self, readings: list[list[InputSpec]], names: list[str], data: Feed, options: InputOptions
-    ) -> list[InputSpec]:
-        specs = eager.as_float32(readings[0] if readings else self._guess(names))
+    def _choose(self, readings: list[_Specs], data: Feed, options: InputOptions) -> _Specs:
+        specs = eager.as_float32(readings[0])
         first, module = specs[0], self._function.function
         self._set_last_operator(modules.last_layer(module))
-        for guess in modules.guessed_specs(module, names)[:1]:
+        for guess in modules.guessed_specs(module, [first.name]):
             first = dataclasses.replace(first, dtype=guess.dtype, id_limit=guess.id_limit)
-            if guess.id_limit and hasattr(module, "max_seq_len") and not readings:
+            is_guessed = options.data is None and not options.shapes
+            if guess.id_limit and hasattr(module, "max_seq_len") and is_guessed:
                 first = dataclasses.replace(first, row_shape=(module.max_seq_len,))
         if len(specs) == 1 and first.id_limit is None:
             # The other runtimes get an MLP's graph, whose input has this name.
@@ -216,19 +212,14 @@ class TorchModel(CallableModel):
 
         return Pooled(self._function, pooling, _mask_position(inputs))
 
-    def _choose(
-        self, readings: list[list[InputSpec]], names: list[str], data: Feed, options: InputOptions
-    ) -> list[InputSpec]:
+    def _choose(self, readings: list[_Specs], data: Feed, options: InputOptions) -> _Specs:
         """Returns the first reading of the inputs that the module runs on."""
         self._set_last_operator(modules.last_layer(self._function.function))
         size, causes = options.batch_size or self.batch_size, []
-        attempts = [(specs, size) for specs in readings or [self._guess(names)]]
+        attempts = [(specs, size) for specs in readings]
         whole = next((len(array) for array in data.values() if array.ndim), 0)
-        if (
-            whole > size
-            and not (options.state or options.values)
-            and sum(array.nbytes for array in data.values()) <= MAX_BYTES
-        ):
+        fits = sum(array.nbytes for array in data.values()) <= MAX_BYTES
+        if whole > size and fits and not (options.state or options.values):
             attempts.append((eager.specs_from_data(data, stacked=True), whole))
         for untyped, batch_size in attempts:
             for specs in _with_likely_types(untyped):
@@ -250,7 +241,7 @@ def _mask_position(inputs: list[str]) -> int | None:
     return None if (mask := mask_name(inputs)) is None else inputs.index(mask)
 
 
-def _text_inputs(entry: Any, supplied: list[str]) -> list[InputSpec]:
+def _text_inputs(entry: Any, supplied: list[str]) -> _Specs:
     """Describes the arguments that a tokenizer fills: the required ones, and the usual ones."""
     usual = [name for name in USUAL_INPUTS if name in inspect.signature(entry).parameters]
     names = eager.Signature(entry, usual).inputs
@@ -266,14 +257,14 @@ def _supplied(name: str, options: InputOptions) -> InputSpec:
     return InputSpec(name, dtype or eager.usual_dtype(name), sizes[batched:], batched)
 
 
-def _with_likely_types(specs: list[InputSpec]) -> Iterator[list[InputSpec]]:
+def _with_likely_types(specs: _Specs) -> Iterator[_Specs]:
     """Yields the types to try: pixels may come as integers, and the ids in a CSV as floats."""
     yield eager.as_float32(specs)
     yield eager.as_float32(specs, "fiu")
     yield [dataclasses.replace(specs[0], dtype="int64"), *eager.as_float32(specs[1:])]
 
 
-def _trial_feed(specs: list[InputSpec], data: Feed, batch_size: int) -> Feed:
+def _trial_feed(specs: _Specs, data: Feed, batch_size: int) -> Feed:
     """Returns a batch from the start of the data; without data, one whose ids are all 0."""
     if not data:
         # The embedding tables' sizes are not known yet.

@@ -104,11 +104,9 @@ def _copy_of(leaf: Any) -> Any:
 
 def _are_same(first: Any, second: Any) -> bool:
     """Compares two arrays, and takes a NaN to equal itself."""
-    if is_instance(first, "torch", "Tensor") and first.equal(
-        second
-    ):  # This needs no copy to the host.
-        return True
-    ours, theirs = (as_numpy(x.cpu() if isinstance(x, nn.Tensor) else x) for x in (first, second))
+    if is_instance(first, "torch", "Tensor") and first.equal(second):
+        return True  # This needed no copy to the host.
+    ours, theirs = as_numpy(first), as_numpy(second)
     if ours.dtype.kind == "f" and np.array_equal(ours, theirs):  # This avoids copying both.
         return True
     return ours.shape == theirs.shape and ours.tobytes() == theirs.tobytes()

@@ -49,25 +49,16 @@ def apply_shapes(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> lis
     """Sets the inputs' dynamic axes. An input without a given shape follows those that have one."""
     given = named(shapes, [spec.name for spec in specs])
     lengths: dict[object, int] = {}
-    for spec in specs:
-        if spec.name in given:
-            row_shape = _checked_row_shape(spec, given[spec.name])
-            for key, size in zip(spec.axis_keys(), row_shape, strict=True):
-                if isinstance(key, str) and lengths.get(key, size) != size:
-                    raise InputError(f"the axis {key!r} was given as {lengths[key]} and as {size}")
-                lengths.setdefault(key, size)
-    return [
-        dataclasses.replace(
-            spec,
-            row_shape=_checked_row_shape(spec, given[spec.name])
-            if spec.name in given
-            else tuple(
-                lengths.get(key) if size is None else size
-                for key, size in zip(spec.axis_keys(), spec.row_shape, strict=True)
-            ),
-        )
-        for spec in specs
-    ]
+    rows: dict[str, tuple[int | None, ...]] = {}
+    for spec in (spec for spec in specs if spec.name in given):
+        rows[spec.name] = row_shape = _checked_row_shape(spec, given[spec.name])
+        for key, size in zip(spec.axis_keys(), row_shape, strict=True):
+            if lengths.setdefault(key, size) != size and isinstance(key, str):
+                raise InputError(f"the axis {key!r} was given as {lengths[key]} and as {size}")
+    for spec in (spec for spec in specs if spec.name not in given):
+        axes = zip(spec.axis_keys(), spec.row_shape, strict=True)
+        rows[spec.name] = tuple(lengths.get(key) if size is None else size for key, size in axes)
+    return [dataclasses.replace(spec, row_shape=rows[spec.name]) for spec in specs]
 
 
 def batch_size_of(specs: Sequence[InputSpec], shapes: Mapping[str, Shape]) -> int:

@@ -18,6 +18,7 @@ _PRODUCTS |= {"addmm": 1, "baddbmm": 1, "addmv": 1, "_addmm_activation": 1}
 _RECURRENT = re.compile(r"(lstm|gru|rnn_tanh|rnn_relu)(_cell)?(\..*)?")
 _QUANTIZED_LINEAR = re.compile(r"linear(_relu|_leaky_relu|_tanh)?(_dynamic(_fp16)?)?")
 _QUANTIZED_CONVOLUTION = re.compile(r"conv\dd(_relu|_dynamic)?")
+_KNOWN_NAMESPACES = ("aten", "prim", "profiler", "quantized")
 _MAY_MULTIPLY = re.compile(
     r"mm($|_)|matmul|conv(?!ert)|rnn|lstm|gru|attention|transformer|(^|_|tri)linear($|_)|fft|linalg"
     r"|dist|solve|cholesky|addr|grid_sampler"
@@ -127,9 +128,8 @@ class _MacCounter:
         if namespace == "aten" and name in _PRODUCTS:
             left, right = args[_PRODUCTS[name] :][:2]
             kind = "Attention" if all(map(self._is_activation, (left, right))) else "MatMul"
-            self.macs["Recurrent" if self._in_recurrent_layer else kind] += (
-                result.numel() * left.shape[-1]
-            )
+            kind = "Recurrent" if self._in_recurrent_layer else kind
+            self.macs[kind] += result.numel() * left.shape[-1]
         elif namespace == "aten" and name in ("convolution", "_convolution"):
             is_transposed = args[6]
             swept = args[0] if is_transposed else result
@@ -138,9 +138,7 @@ class _MacCounter:
             self.macs["MatMul"] += result.numel() * args[0].shape[-1]
         elif namespace == "quantized" and _QUANTIZED_CONVOLUTION.fullmatch(name):
             self.macs["Conv"] += result.numel() * prod(args[1].unpack()[0].shape[1:])
-        elif namespace not in ("aten", "prim", "profiler", "quantized") or _MAY_MULTIPLY.search(
-            name
-        ):
+        elif namespace not in _KNOWN_NAMESPACES or _MAY_MULTIPLY.search(name):
             self.uncounted.add(f"{namespace}::{name}")
 
     def _is_activation(self, value: Any) -> bool:

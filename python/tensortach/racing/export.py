@@ -123,12 +123,9 @@ def _write(spec: WorkerSpec, pooling: str | None, folder: Path) -> str:
 def _source(script: Script, spec: WorkerSpec, feed: Feed, pooling: str | None) -> str:
     helpers, result = _FIRST_STATE.format(state=dict(spec.state)) * bool(spec.state), "run"
     if pooling and script.needs_pooling:
-        mask = mask_name(list(feed))
-        kept = (
-            "tokens"
-            if mask is None
-            else f"(tokens * feed[{mask!r}][..., None].astype(tokens.dtype))"
-        )
+        kept = "tokens"
+        if mask := mask_name(list(feed)):
+            kept = f"(tokens * feed[{mask!r}][..., None].astype(tokens.dtype))"
         vectors = "tokens[:, 0]" if pooling == "cls" else f"{kept}.sum(axis=1)"
         helpers, result = helpers + _WITH_POOLING.format(vectors=vectors), "with_pooling(run)"
     if spec.state and not script.keeps_state:

@@ -44,7 +44,7 @@ class ModelConverter:
         any_batch_size: bool = False,
     ) -> None:
         self.model, self.batch_size, self.device = model, batch_size, device
-        self._threads, self._scratch = threads, scratch
+        self.threads, self._scratch = threads, scratch
         self._target = ConversionTarget(
             model.rows, batch_size, scratch, self.isolate, any_batch_size
         )
@@ -66,7 +66,7 @@ class ModelConverter:
         The first one starts at once, and runs while this process prepares the other candidates.
         """
         first = next((c for c in candidates if c.precision in c.runtime.converters), None)
-        with closing(IsolatedCaller(self._environment(self._threads))) as self._caller:
+        with closing(IsolatedCaller(self._environment(self.threads))) as self._caller:
             if first:
                 self._caller.start(["onnxruntime.quantization", convert_for.__module__])
                 with suppress(UserError, TaskError):  # `spec` will meet the error, and raise it.
@@ -103,7 +103,7 @@ class ModelConverter:
         self._specs_made += 1
         runtime = store(candidate.runtime, self._scratch / f"runtime{self._specs_made}.pickle")
         model = self._converted(candidate.runtime.format_for(self.model.native_format))
-        threads, is_dynamic = candidate.threads or self._threads, bool(self._target.free_axes())
+        threads, is_dynamic = candidate.threads or self.threads, bool(self._target.free_axes())
         setup = Setup(candidate.precision, threads, self.device, dynamic_shapes=is_dynamic)
         return WorkerSpec(
             runtime, model, setup, self.batch_size, self._batch, self._rows, self.model.rows.state
@@ -111,7 +111,7 @@ class ModelConverter:
 
     def task(self, spec: WorkerSpec, metrics: MetricsRequest | None = None) -> Task:
         in_process = spec.why_not_picklable is not None
-        environment = self._environment(spec.setup.threads or self._threads)
+        environment = self._environment(spec.setup.threads or self.threads)
         timeout_s = self._timeout_s() + spec.runtime.load().compile_s
         return Task(
             ModelWorkload, (spec,), environment, timeout_s, metrics, in_process, self._has_traffic
@@ -133,7 +133,7 @@ class ModelConverter:
     def isolate(self, function: Callable[..., Any], *arguments: object) -> Any:
         """Calls a function in a worker, where a crash costs only this call."""
         self._finish_running()
-        environment, timeout_s = self._environment(self._threads), self._timeout_s()
+        environment, timeout_s = self._environment(self.threads), self._timeout_s()
         try:
             if self._caller:
                 return self._caller.call(function, *arguments, timeout_s=timeout_s)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from tensortach.racing.source_names import NamedNode
 from tensortach.results.layers import connected
 from tensortach.results.record import Bound, Layer, Operator, ProfiledNode
-from tensortach.runtimes.adapter import OperatorTime
-from tensortach.runtimes.operators import PRODUCTS
+from tensortach.runtimes.operators import PRODUCTS, OperatorTime
 
 # A node that takes this many times as long as either limit asks for is bound by something else.
 _FAR_FROM_LIMITS = 10

@@ -30,7 +30,7 @@ from tensortach.racing.source_names import NamedNode, named_by_order, named_by_s
 from tensortach.racing.workload import profile_of
 from tensortach.results import units
 from tensortach.results.record import PROFILE_FORMAT, PROFILE_VERSION, Measurement, Profile
-from tensortach.runtimes.adapter import OperatorTime
+from tensortach.runtimes.operators import OperatorTime
 
 _PLAN = Plan(processes=1, min_processes=1)
 _PROFILED_S, _FEWEST_CALLS, _MOST_CALLS = 1.0, 3, 200
@@ -79,7 +79,7 @@ def profile_each(
             (folder := Path(scratch, str(number))).mkdir()
             if model not in converters:
                 converters[model] = ModelConverter(model, size, threads, device, folder)
-            jobs.append(_Job(candidate, converters[model], threads, cpus, folder))
+            jobs.append(_Job(candidate, converters[model], cpus, folder))
         tasks = [task for job in jobs for task in job.tasks]
         outcomes = iter(time_tasks(Schedule(_PLAN, cpus), tasks, refuse_unusable))
         return [job.profile([next(outcomes) for _ in job.tasks]) for job in jobs]
@@ -89,17 +89,12 @@ class _Job:
     """Profiles one model on one candidate. `tasks` time its plain call, and an empty one."""
 
     def __init__(
-        self,
-        candidate: Candidate,
-        converter: ModelConverter,
-        threads: int,
-        cpus: Sequence[int] | None,
-        scratch: Path,
+        self, candidate: Candidate, converter: ModelConverter, cpus: list[int] | None, scratch: Path
     ) -> None:
         self._candidate, self._converter, self._model = candidate, converter, converter.model
-        self._threads, self._cpus, self._device = threads, cpus, converter.device
+        self._threads, self._cpus, self._device = converter.threads, cpus, converter.device
         self._created, self._spec = timestamp(), converter.spec(candidate)
-        empty = _empty_call(candidate, threads, self._device, scratch / "empty")
+        empty = _empty_call(candidate, self._threads, self._device, scratch / "empty")
         self.tasks = [converter.task(self._spec), *empty]
 
     def profile(self, outcomes: Sequence[Outcome]) -> Profile:
@@ -113,6 +108,7 @@ class _Job:
         timings = [node.timing for node in named]
         peak, bandwidth = self._limits(sum(timing.bytes_moved for timing in timings), own_notes)
         empty = [measurement_of(self._candidate, o, 1, self._device) for o in outcomes[1:]]
+        overhead = empty[0]["latency_s"] if empty else None
         profile: Profile = {
             "format": PROFILE_FORMAT,
             "version": PROFILE_VERSION,
@@ -123,9 +119,7 @@ class _Job:
             "measurement": row,
             "operators": by_kind(timings),
             "operators_s": sum(timing.seconds for timing in timings),
-            "call_overhead_s": next(
-                (e["latency_s"]["median"] for e in empty if e["latency_s"]), None
-            ),
+            "call_overhead_s": overhead["median"] if overhead else None,
             "peak_flops_per_s": peak,
             "bandwidth_bytes_per_s": bandwidth,
             "nodes": node_rows(named, peak, bandwidth),

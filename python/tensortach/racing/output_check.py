@@ -298,10 +298,8 @@ def _unusable(outputs: list[Array]) -> TaskError | None:
 
 def _output_order(model: Model, reference: Model, count: int) -> list[int] | None:
     """Returns where a model has each of the reference's outputs, if the names are the same."""
-    if model is reference or not {model.native_format, reference.native_format} <= {
-        "onnx",
-        "graph",
-    }:
+    formats = {model.native_format, reference.native_format}
+    if model is reference or not formats <= {"onnx", "graph"}:
         return None
     names = model.output_names
     is_alike = len(names) == count and sorted(names) == sorted(reference.output_names)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from tensortach.base.errors import UserError
 from tensortach.measure.schedule import Outcome
-from tensortach.models.macs import Count
 from tensortach.models.model import Model
 from tensortach.racing.candidates import Candidate
 from tensortach.racing.model_converter import ModelConverter
@@ -54,16 +53,16 @@ def measurement_of(candidate: Candidate, outcome: Outcome, size: int, device: st
     return row
 
 
-def add_cost(rows: Sequence[Measurement], converter: ModelConverter) -> Count | None:
+def add_cost(rows: Sequence[Measurement], converter: ModelConverter) -> None:
     """Gives every row the model's parameters and MACs, which do not depend on the runtime."""
     if not rows:
-        return None
+        return
     try:
         count = converter.count()
     except UserError as error:
         for row in rows:
             row["unmeasured"]["cost"] = f"counting fails: {error}"
-        return None
+        return
     for row in rows:
         row["cost"] = {
             "params": count.params,
@@ -76,7 +75,6 @@ def add_cost(rows: Sequence[Measurement], converter: ModelConverter) -> Count | 
             row["unmeasured"]["cost"] = f"there is no formula for {', '.join(count.uncounted)}"
         elif count.params is None:
             row["unmeasured"]["cost"] = "its parameters cannot be listed"
-    return count
 
 
 def input_notes(model: Model) -> list[str]:

@@ -101,15 +101,9 @@ def run_race(
         for position, size in enumerate(sizes):
             schedule = Schedule(plan, cpus, _part_of(progress, position, sizes))
             with tempfile.TemporaryDirectory(prefix="tensortach-") as scratch:
+                folders = {name: Path(tempfile.mkdtemp(dir=scratch)) for name in models}
                 converters = {
-                    name: ModelConverter(
-                        each,
-                        size,
-                        threads,
-                        device,
-                        Path(tempfile.mkdtemp(dir=scratch)),
-                        any_batch_size,
-                    )
+                    name: ModelConverter(each, size, threads, device, folders[name], any_batch_size)
                     for name, each in models.items()
                 }
                 one_size = _OneSize(converters, candidates, schedule, record["notes"])
@@ -124,9 +118,8 @@ def run_race(
                     record["notes"] += one_size.timing_notes(criteria.is_quick)
                     record["notes"] += traffic_notes(first, rows)
                 if export_to:
-                    one_size.export(
-                        verdict, export_to / f"batch-{size}" if sizes[1:] else export_to
-                    )
+                    folder = export_to / f"batch-{size}" if sizes[1:] else export_to
+                    one_size.export(verdict, folder)
             record["measurements"] += rows
             record["verdicts"].append(verdict)
     _check_something_ran(record["measurements"], first)
@@ -199,10 +192,9 @@ class _OneSize:
         verdict["exported"] = None
         for candidate, row in self.rows.items():
             if row["name"] == verdict["recommended"]:
+                converter, spec = self.converters[candidate.model], self._specs[candidate]
                 try:
-                    missing = export(
-                        self.converters[candidate.model], self._specs[candidate], folder
-                    )
+                    missing = export(converter, spec, folder)
                 except UserError as error:
                     verdict["summary"] += f" It was not exported: {error}."
                 else:

@@ -11,8 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from tensortach.models.onnx_nodes import SourceNode
-from tensortach.runtimes.adapter import OperatorTime
-from tensortach.runtimes.operators import FUSED_CONVOLUTIONS, PRODUCTS, common_name
+from tensortach.runtimes.operators import FUSED_CONVOLUTIONS, PRODUCTS, OperatorTime, common_name
 
 START = "(start)"
 # The kinds of product that a runtime's node of each kind may stand for. Our engine runs a 1x1
@@ -125,16 +124,17 @@ def _products_of(
         owned[index] += [at for at in products if at in free]
         free.difference_update(products)
 
-    def suits(index: int, at: int) -> bool:
-        kind = timings[index].kind
-        return at in free and source[at].kind in _FAMILIES.get(kind, (kind,))
+    def free_before(index: int) -> list[int]:
+        """Returns the free products of a suitable kind that lead to this node, nearest first."""
+        kinds = _FAMILIES.get(timings[index].kind, (timings[index].kind,))
+        before = graph.products_before([*anchors[index], *owned[index]])
+        return [at for at in before if at in free and source[at].kind in kinds]
 
     for index in takers:  # The products that it names.
         take(index, anchors[index])
     for index in takers:  # The nearest product before the activation or bias that it names.
         if not owned[index] and timings[index].kind != "Attention":
-            before = (at for at in graph.products_before(anchors[index]) if suits(index, at))
-            take(index, [at for at in [next(before, None)] if at is not None])
+            take(index, free_before(index)[:1])
     for index in takers:  # Products of the same input, if it counts their FLOPs too.
         if len(owned[index]) == 1 and timings[index].flops > source[owned[index][0]].flops:
             first = source[owned[index][0]]
@@ -142,14 +142,8 @@ def _products_of(
             if first.flops + sum(source[at].flops for at in alike) == timings[index].flops:
                 take(index, alike)
     for index in takers:  # Fused attention has all the products that lead to it and are left.
-        while timings[index].kind == "Attention" and (
-            before_it := [
-                at
-                for at in graph.products_before([*anchors[index], *owned[index]])
-                if suits(index, at)
-            ]
-        ):
-            take(index, before_it)
+        while timings[index].kind == "Attention" and (products := free_before(index)):
+            take(index, products)
     # An imported MLP's layers have no names, but keep the source's order and sizes.
     nameless = [index for index in takers if not owned[index] and not anchors[index]]
     if [timings[index].flops for index in nameless] == [source[at].flops for at in sorted(free)]:
@@ -176,7 +170,7 @@ def _as_products(timing: OperatorTime, products: Sequence[SourceNode]) -> Operat
         timing = timing._replace(node=f"{first.label} and {len(products) - 1} more")
     # Products of one input have one wide result, which the source lacks.
     if last.output_shapes and (first is last or first.inputs[:1] != last.inputs[:1]):
-        return timing._replace(inputs=tuple(first.input_shapes), outputs=tuple(last.output_shapes))
+        return timing._replace(inputs=first.input_shapes, outputs=last.output_shapes)
     return timing
 
 
@@ -188,9 +182,7 @@ def _as_other(timing: OperatorTime, node: SourceNode) -> OperatorTime:
     if timing.kind == own_kind and node.output_shapes:
         is_same_size = not timing.outputs or prod(timing.outputs[0]) == prod(node.output_shapes[0])
         if is_same_size or own_kind == "Pooling":
-            return timing._replace(
-                inputs=tuple(node.input_shapes), outputs=tuple(node.output_shapes)
-            )
+            return timing._replace(inputs=node.input_shapes, outputs=node.output_shapes)
     return timing
 
 

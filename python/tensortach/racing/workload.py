@@ -11,7 +11,8 @@ from tensortach.base.optional import require
 from tensortach.data.inputs import Array, Feed, Rows, State
 from tensortach.models.python_files import Stored
 from tensortach.models.samples import call_on_copies, differs
-from tensortach.runtimes.adapter import Convert, OperatorTime, Runtime, Settings, Setup
+from tensortach.runtimes.adapter import Convert, Runtime, Settings, Setup
+from tensortach.runtimes.operators import OperatorTime
 
 
 @dataclass(frozen=True)

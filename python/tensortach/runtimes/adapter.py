@@ -13,6 +13,7 @@ from tensortach.base.errors import UnsupportedModelError
 from tensortach.data.inputs import Array, Feed, Rows, State
 from tensortach.models.eager import as_numpy, leaves
 from tensortach.models.onnx_graph import FilePrecision
+from tensortach.runtimes.operators import OperatorTime
 
 if TYPE_CHECKING:  # Every worker loads this file, and none needs the readers of data.
     from tensortach.models.model import ModelFormat
@@ -26,6 +27,9 @@ class Call(NamedTuple):
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
+
+    def run(self) -> Any:
+        return self.function(*self.arguments)
 
 
 class Calls(NamedTuple):
@@ -60,29 +64,6 @@ class Settings(NamedTuple):
     threads: int | None
     version: str | None
     device: str = "cpu"
-
-
-Shape = tuple[int, ...]
-
-
-class OperatorTime(NamedTuple):
-    """One node's figures for one call of the model, from a runtime's profiler.
-
-    `name` is the runtime's name for its operator, and `kind` the name that this has on every
-    runtime. `node` is the runtime's name for the node. `sources` are names, with or without a
-    suffix, of the ONNX nodes and tensors that it was made from. What is unknown is empty or 0.
-    """
-
-    name: str
-    kind: str
-    runs: float
-    seconds: float
-    node: str = ""
-    sources: tuple[str, ...] = ()
-    inputs: tuple[Shape, ...] = ()
-    outputs: tuple[Shape, ...] = ()
-    flops: int = 0
-    bytes_moved: int = 0
 
 
 class Script(NamedTuple):

@@ -92,8 +92,7 @@ class AsGivenSession(Session):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.enter_context(nn.no_grad())
+        with nn.no_grad(), ExitStack() as stack:
             if torch := sys.modules.get("torch"):
                 stack.enter_context(torch.no_grad())
             if self._is_module:

@@ -47,8 +47,7 @@ class CallableSession(Session):
     def export(self, folder: Path) -> Script:
         """A function is the user's own code, so the script takes it and applies the settings."""
         model, (_, threads, device) = own_code(self._model), self._setup[:3]
-        function, arguments = self.bind(dict(np.load(folder / "sample.npz")))
-        function(*arguments)
+        self.bind(dict(np.load(folder / "sample.npz"))).run()
         if self._call.function is not self._model.direct:
             raise UnsupportedModelError("it returns before its work is done, and no script waits")
         tensor = f"sys.modules['torch'].from_numpy(array).to({device!r})"

@@ -13,7 +13,7 @@ from tensortach.base.errors import UnsupportedModelError, one_line
 from tensortach.base.optional import require
 from tensortach.data.inputs import Feed, Rows
 from tensortach.models.onnx_graph import graph_precision
-from tensortach.models.onnx_rewrite import allow_new_initializers, save_scratch
+from tensortach.models.onnx_rewrite import allow_new_initializers, copy_external_data, save_scratch
 from tensortach.onnx_io.reading import checking_session, external_files, graph_inputs, read_onnx
 from tensortach.runtimes.adapter import Setup
 
@@ -101,9 +101,7 @@ def float16(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
 def copy_onnx(path: Path, folder: Path) -> None:
     """Copies a file to `folder` as model.onnx, with its external data."""
     shutil.copyfile(path, folder / "model.onnx")
-    for name in external_files(read_onnx(path, external_data=False)):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path.parent / name, folder / name)
+    copy_external_data(read_onnx(path, external_data=False), path.parent, folder)
 
 
 class _Calibration:

@@ -24,7 +24,6 @@ from tensortach.nn import Tensor
 from tensortach.runtimes.adapter import (
     Call,
     Calls,
-    OperatorTime,
     Runtime,
     Script,
     Session,
@@ -33,6 +32,7 @@ from tensortach.runtimes.adapter import (
     eager_run,
     flat_rows,
 )
+from tensortach.runtimes.operators import OperatorTime
 from tensortach.runtimes.profilers.engine import profile_graph, profile_mlp, profile_module
 from tensortach.runtimes.threads import engine_threads
 
@@ -81,9 +81,8 @@ class EngineSession(Session):
         }
 
     def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
-        function, arguments = self.bind(feed)
-        rows, sizes = len(arguments[0]), self._model.layer_sizes
-        return profile_mlp(partial(function, *arguments), calls, rows, sizes)
+        call = self.bind(feed)
+        return profile_mlp(call.run, calls, len(call.arguments[0]), self._model.layer_sizes)
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
         return (flat_rows(feed, self._model.layer_sizes[0]),)
@@ -164,8 +163,7 @@ class GraphSession(EngineSession):
         return {name: np.require(arrays[name], dtype, "C") for name, dtype, _ in inputs}
 
     def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
-        function, arguments = self.bind(feed)
-        call = partial(function, *arguments)
+        call = self.bind(feed).run  # This imports a module that has no graph yet.
         return profile_graph(call, calls, self._model._program, self._inputs(feed))
 
 
@@ -192,8 +190,7 @@ class ModuleSession(EngineSession):
             yield
 
     def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
-        function, arguments = self.bind(feed)
-        return profile_module(partial(function, *arguments), calls, self._model.function)
+        return profile_module(self.bind(feed).run, calls, self._model.function)
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
         return tuple(feed.values())

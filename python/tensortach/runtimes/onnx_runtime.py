@@ -10,16 +10,8 @@ from tensortach.base.optional import require
 from tensortach.data.inputs import Feed, State
 from tensortach.models.onnx_graph import file_precision
 from tensortach.runtimes import conversions
-from tensortach.runtimes.adapter import (
-    Call,
-    Calls,
-    OperatorTime,
-    Runtime,
-    Script,
-    Session,
-    Settings,
-    Setup,
-)
+from tensortach.runtimes.adapter import Call, Calls, Runtime, Script, Session, Settings, Setup
+from tensortach.runtimes.operators import OperatorTime
 from tensortach.runtimes.profilers.onnx_runtime import profile_nodes
 
 _CPU, _CUDA, _TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))

@@ -13,16 +13,8 @@ from tensortach.data.inputs import Array, Feed, Rows, State
 from tensortach.models.onnx_graph import file_precision
 from tensortach.results.statistics import relative_error
 from tensortach.runtimes import conversions
-from tensortach.runtimes.adapter import (
-    Call,
-    Calls,
-    OperatorTime,
-    Runtime,
-    Script,
-    Session,
-    Settings,
-    Setup,
-)
+from tensortach.runtimes.adapter import Call, Calls, Runtime, Script, Session, Settings, Setup
+from tensortach.runtimes.operators import OperatorTime
 from tensortach.runtimes.profilers.open_vino import profile_nodes
 
 _PRODUCTS = ("FullyConnected", "MatMul", "Convolution", "Deconvolution")
@@ -62,7 +54,10 @@ class OpenVinoSession(Session):
             "ENABLE_CPU_PINNING": False,
             "ENABLE_HYPER_THREADING": True,
         }
-        self._compiled = self._compile()
+        try:
+            self._compiled = self._core.compile_model(str(path), "CPU", self._config)
+        except RuntimeError as error:
+            raise UnsupportedModelError(f"OpenVINO cannot load it: {_cause(error)}") from error
         self._request = self._compiled.create_infer_request()
         self._input_names = {name for port in self._compiled.inputs for name in port.get_names()}
 
@@ -140,12 +135,6 @@ class OpenVinoSession(Session):
         """Leaves out the inputs that OpenVINO dropped."""
         return {name: array for name, array in feed.items() if name in self._input_names}
 
-    def _compile(self) -> Any:
-        try:
-            return self._core.compile_model(str(self._path), "CPU", self._config)
-        except RuntimeError as error:
-            raise UnsupportedModelError(f"OpenVINO cannot load it: {_cause(error)}") from error
-
 
 def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
     """Quantizes with per-channel scales, unless per-tensor scales are more accurate.
@@ -155,9 +144,8 @@ def _int8(path: Path, setup: Setup, rows: Rows, batch_size: int) -> Path:
 
     def first_output(file: Path) -> Array:
         session = OpenVinoSession(file, setup._replace(precision="float32"))
-        function, arguments = session.bind(rows.batch(batch_size))
         with session.running():
-            return session.outputs(function(*arguments))[0].copy()
+            return session.outputs(session.bind(rows.batch(batch_size)).run())[0].copy()
 
     file = conversions.calibrated_int8(path, setup, rows, batch_size)
     exact = first_output(path)

@@ -1,6 +1,7 @@
-"""Maps each runtime's operator names to kinds that all runtimes share."""
+"""Describes a profiled node in the same terms for all runtimes: its figures and its kind."""
 
 import re
+from typing import NamedTuple
 
 # The first that matches wins. Names are matched in lower case, without punctuation.
 _PATTERNS = {
@@ -33,6 +34,28 @@ FUSED_CONVOLUTIONS = "Conv+Depthwise"
 # The kinds that multiply matrices or convolve. Their names alone do not tell depthwise ones apart.
 PRODUCTS = ("Conv", "DepthwiseConv", FUSED_CONVOLUTIONS, "MatMul", "Attention", "Recurrent")
 _MOVES_NOTHING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Shape", "ShapeOf")
+
+Shape = tuple[int, ...]
+
+
+class OperatorTime(NamedTuple):
+    """One node's figures for one call of the model, from a runtime's profiler.
+
+    `name` is the runtime's name for its operator, and `kind` the name that this has on every
+    runtime. `node` is the runtime's name for the node. `sources` are names, with or without a
+    suffix, of the ONNX nodes and tensors that it was made from. What is unknown is empty or 0.
+    """
+
+    name: str
+    kind: str
+    runs: float
+    seconds: float
+    node: str = ""
+    sources: tuple[str, ...] = ()
+    inputs: tuple[Shape, ...] = ()
+    outputs: tuple[Shape, ...] = ()
+    flops: int = 0
+    bytes_moved: int = 0
 
 
 def common_name(name: str) -> str | None:

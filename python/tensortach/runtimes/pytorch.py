@@ -15,22 +15,17 @@ from tensortach.models.eager import ModelFunction, leaves, own_code
 from tensortach.models.modules import evaluating
 from tensortach.models.torch_module import placement, plain_copy
 from tensortach.onnx_io.torch_export import silenced
-from tensortach.runtimes.adapter import (
-    Call,
-    OperatorTime,
-    Runtime,
-    Script,
-    Session,
-    Settings,
-    Setup,
-    flat_rows,
-)
+from tensortach.runtimes.adapter import Call, Runtime, Script, Session, Settings, Setup, flat_rows
+from tensortach.runtimes.operators import OperatorTime
 from tensortach.runtimes.profilers.pytorch import profile_nodes
 from tensortach.runtimes.threads import torch_threads
 
 
 class TorchSession(Session):
-    """`variant` is "compile" or "channels_last", or empty for the module as it is."""
+    """`variant` is "compile" or "channels_last", or empty for the module as it is.
+
+    `module` is the caller's module, or its copy on the device and at the precision asked for.
+    """
 
     def __init__(self, model: ModelFunction | MLP, setup: Setup, variant: str = "") -> None:
         self._torch = torch = require("torch")
@@ -39,22 +34,17 @@ class TorchSession(Session):
             raise UnsupportedModelError("this PyTorch has no CUDA: install a CUDA build of it")
         self._width = model.layer_sizes[0] if isinstance(model, MLP) else None
         eager = ModelFunction(_module_of(model)) if isinstance(model, MLP) else model
-        self._module: Any = _converted(eager.function, setup, is_ours=isinstance(model, MLP))
+        self.module: Any = _converted(eager.function, setup, is_ours=isinstance(model, MLP))
         if variant == "channels_last":
-            self._module = _channels_last(self._module)
-        self._model = dataclasses.replace(eager, function=self._module)
+            self.module = _channels_last(self.module)
+        self._model = dataclasses.replace(eager, function=self.module)
         self._function = self._model.direct
-        self._dtype = placement(self._module)[1]
+        self._dtype = placement(self.module)[1]
         self._is_plain = setup.device == "cpu" and self._dtype == torch.float32
         if isinstance(model, MLP) and setup.precision != "int8":
-            self._function = _through_functions(self._module, model)
+            self._function = _through_functions(self.module, model)
         if variant == "compile":
             self._function = torch.compile(self._function, dynamic=setup.dynamic_shapes)
-
-    @property
-    def module(self) -> Any:
-        """The caller's module, or its copy on the device and at the precision asked for."""
-        return self._module
 
     def bind(self, feed: Feed) -> Call:
         if self._width and self._is_plain:
@@ -63,19 +53,15 @@ class TorchSession(Session):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.enter_context(torch_threads(self._setup.threads))
-            stack.enter_context(evaluating(self._module))
-            stack.enter_context(_true_float32())
+        with torch_threads(self._setup.threads), evaluating(self.module), _true_float32():
             yield
 
     def read_back(self) -> Settings:
-        device, dtype = placement(self._module)
-        precision = _quantized_type(self._module) or str(dtype).removeprefix("torch.")
-        kind = device.type if [*self._module.parameters()] else self._setup.device
-        return Settings(
-            precision, self._torch.get_num_threads(), str(self._torch.__version__), kind
-        )
+        device, dtype = placement(self.module)
+        precision = _quantized_type(self.module) or str(dtype).removeprefix("torch.")
+        kind = device.type if [*self.module.parameters()] else self._setup.device
+        threads, version = self._torch.get_num_threads(), str(self._torch.__version__)
+        return Settings(precision, threads, version, kind)
 
     def export(self, folder: Path) -> Script:
         """A module is the user's own code, so the script takes it and applies the settings."""
@@ -123,9 +109,7 @@ class TorchSession(Session):
         }
 
     def profile(self, feed: Feed, calls: int) -> list[OperatorTime]:
-        function, arguments = self.bind(feed)
-        call, on_gpu = partial(function, *arguments), self._setup.device == "cuda"
-        return profile_nodes(self._module, call, calls, on_gpu)
+        return profile_nodes(self.module, self.bind(feed).run, calls, self._setup.device == "cuda")
 
     def _arrays(self, feed: Feed) -> tuple[Array, ...]:
         return (flat_rows(feed, self._width),) if self._width else self._model.laid_out(feed)
@@ -161,9 +145,8 @@ def _true_float32() -> Iterator[None]:
     torch = require("torch")
     cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
     owners = [torch.backends.cuda.matmul]
-    owners += [
-        getattr(lib, op, None) for lib in (cudnn, mkldnn) for op in ("matmul", "conv", "rnn")
-    ]
+    for library in (cudnn, mkldnn):
+        owners += [getattr(library, name, None) for name in ("matmul", "conv", "rnn")]
     new = [(owner, owner.fp32_precision) for owner in owners if hasattr(owner, "fp32_precision")]
 
     def restore(owner: Any, value: str) -> None:
@@ -237,49 +220,41 @@ def _quantized_type(module: Any) -> str | None:
     return None if not types else "float16" if "torch.float16" in types else "int8"
 
 
+def _activation(name: str) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    """Returns an activation's class of module, and its function, which may work in place."""
+    torch = require("torch")
+    nn, functional = torch.nn, torch.nn.functional
+    return {
+        "identity": (nn.Identity, lambda x: x),
+        "relu": (nn.ReLU, torch.relu_),
+        "sigmoid": (nn.Sigmoid, torch.sigmoid_),
+        "tanh": (nn.Tanh, torch.tanh_),
+        "gelu": (nn.GELU, functional.gelu),
+        "gelu_tanh": (partial(nn.GELU, "tanh"), partial(functional.gelu, approximate="tanh")),
+        "silu": (nn.SiLU, partial(functional.silu, inplace=True)),
+        "elu": (nn.ELU, functional.elu_),
+        "leaky_relu": (nn.LeakyReLU, functional.leaky_relu_),
+        "softmax": (partial(nn.Softmax, 1), partial(torch.softmax, dim=1)),
+    }[name]
+
+
 def _module_of(mlp: MLP) -> Any:
     torch = require("torch")
     nn = torch.nn
-    activations = {
-        "identity": nn.Identity,
-        "relu": nn.ReLU,
-        "sigmoid": nn.Sigmoid,
-        "tanh": nn.Tanh,
-        "gelu": nn.GELU,
-        "gelu_tanh": partial(nn.GELU, "tanh"),
-        "silu": nn.SiLU,
-        "elu": nn.ELU,
-        "leaky_relu": nn.LeakyReLU,
-        "softmax": partial(nn.Softmax, 1),
-    }
     layers = []
     for weights, bias, name in zip(mlp.weights, mlp.biases, mlp.activations, strict=True):
         linear = nn.Linear(*weights.shape, device="meta")
         linear.weight = nn.Parameter(torch.tensor(weights.T.copy()), requires_grad=False)
         linear.bias = nn.Parameter(torch.tensor(bias.copy()), requires_grad=False)
-        layers += [linear, activations[name]()]
+        layers += [linear, _activation(name)[0]()]
     return nn.Sequential(*layers)
 
 
 def _through_functions(module: Any, mlp: MLP) -> Callable[[Any], Any]:
     """Returns a forward pass of in-place functions, which cost less per call than modules."""
-    torch = require("torch")
-    functional = torch.nn.functional
-    linear = functional.linear
-    activations = {
-        "identity": lambda x: x,
-        "relu": torch.relu_,
-        "sigmoid": torch.sigmoid_,
-        "tanh": torch.tanh_,
-        "gelu": functional.gelu,
-        "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-        "silu": partial(functional.silu, inplace=True),
-        "elu": functional.elu_,
-        "leaky_relu": functional.leaky_relu_,
-        "softmax": partial(torch.softmax, dim=1),
-    }
+    linear = require("torch").nn.functional.linear
     layers = [
-        (layer.weight.data, layer.bias.data, activations[name])
+        (layer.weight.data, layer.bias.data, _activation(name)[1])
         for layer, name in zip(module[::2], mlp.activations, strict=True)
     ]
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import tensortach
 from tensortach.base.optional import thread_pool_controller
@@ -28,12 +28,9 @@ def engine_threads(count: int | None) -> AbstractContextManager[object]:
 
 
 def torch_threads(count: int | None) -> AbstractContextManager[object]:
-    torch = sys.modules.get("torch")
-    return (
-        _threads_set(torch.get_num_threads, torch.set_num_threads, count)
-        if torch
-        else nullcontext()
-    )
+    if torch := sys.modules.get("torch"):
+        return _threads_set(torch.get_num_threads, torch.set_num_threads, count)
+    return nullcontext()
 
 
 class Pools:
@@ -52,7 +49,5 @@ class Pools:
     @contextmanager
     def all_limited(self, count: int | None) -> Iterator[None]:
         """Limits these libraries, PyTorch and our engine, for code that may use any of them."""
-        with ExitStack() as stack:
-            for limit in (torch_threads, engine_threads, self.limited):
-                stack.enter_context(limit(count))
+        with torch_threads(count), engine_threads(count), self.limited(count):
             yield

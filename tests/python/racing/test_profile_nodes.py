@@ -19,8 +19,8 @@ from tensortach.racing.peak import measure_bandwidth
 from tensortach.report.files import sections_of
 from tensortach.report.operators import shapes_of
 from tensortach.results.layers import compare_profiles
-from tensortach.runtimes.adapter import OperatorTime, Setup
-from tensortach.runtimes.operators import PRODUCTS, common_name
+from tensortach.runtimes.adapter import Setup
+from tensortach.runtimes.operators import PRODUCTS, OperatorTime, common_name
 from tensortach.runtimes.pytorch import TorchSession
 
 pytestmark = pytest.mark.usefixtures("no_workers")

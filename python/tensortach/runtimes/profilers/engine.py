@@ -19,8 +19,7 @@ from tensortach.models.node_kinds import operator_kind
 from tensortach.nn import _functional
 from tensortach.profiling import Profiler, Timer
 from tensortach.profiling.figures import RegionNode
-from tensortach.runtimes.adapter import OperatorTime, Shape
-from tensortach.runtimes.operators import FUSED_CONVOLUTIONS, common_name
+from tensortach.runtimes.operators import FUSED_CONVOLUTIONS, OperatorTime, Shape, common_name
 from tensortach.runtimes.profilers.rounds import rounds_of, typical_round
 
 _MODULE = "module "

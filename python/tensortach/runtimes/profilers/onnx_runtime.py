@@ -13,8 +13,7 @@ from tensortach.base.errors import UnsupportedModelError
 from tensortach.base.optional import require
 from tensortach.data.inputs import Feed
 from tensortach.onnx_io.reading import all_nodes, read_onnx
-from tensortach.runtimes.adapter import OperatorTime
-from tensortach.runtimes.operators import CONTROL_FLOW, bytes_moved, common_name
+from tensortach.runtimes.operators import CONTROL_FLOW, OperatorTime, bytes_moved, common_name
 from tensortach.runtimes.profilers.rounds import typical_seconds
 
 _WARM_UP_CALLS = 2

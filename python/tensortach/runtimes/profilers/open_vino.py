@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from tensortach.runtimes.adapter import OperatorTime
-from tensortach.runtimes.operators import bytes_moved, common_name
+from tensortach.runtimes.operators import OperatorTime, bytes_moved, common_name
 from tensortach.runtimes.profilers.rounds import rounds_of, typical_round
 
 _WARM_UP_CALLS = 2

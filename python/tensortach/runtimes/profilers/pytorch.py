@@ -8,8 +8,7 @@ from typing import Any
 from tensortach.base.optional import require
 from tensortach.base.text import outer_names
 from tensortach.models.eager import leaves
-from tensortach.runtimes.adapter import OperatorTime, Shape
-from tensortach.runtimes.operators import common_name
+from tensortach.runtimes.operators import OperatorTime, Shape, common_name
 from tensortach.runtimes.profilers.pytorch_work import with_work
 from tensortach.runtimes.profilers.rounds import typical_seconds
 
@@ -55,9 +54,8 @@ def profile_nodes(
         owner, operator, repeat = key[0], key[1].removeprefix("aten::"), key[2]
         # A module that is one operator, such as a Conv2d, lends it its name and its result's shape.
         is_whole = owner in single and kind not in (None, "Layout")
-        node = (
-            owner if is_whole else f"{owner}/{operator}".lstrip("/") + f"_{repeat}" * (repeat > 0)
-        )
+        label = f"{owner}/{operator}".lstrip("/") + f"_{repeat}" * (repeat > 0)
+        node = owner if is_whole else label
         unsorted = "Other" if event.cpu_children else operator
         timing = OperatorTime(operator, kind or unsorted, 1, typical_seconds(seconds[key]), node)
         outputs = output_shapes.get(owner, ()) if is_whole else ()

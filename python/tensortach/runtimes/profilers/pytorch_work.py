@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any
 
-from tensortach.runtimes.adapter import OperatorTime, Shape
-from tensortach.runtimes.operators import bytes_moved
+from tensortach.runtimes.operators import OperatorTime, Shape, bytes_moved
 
 # The index of each product's left operand. The right one follows it.
 _PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1, "_addmm_activation": 1}
@@ -52,13 +51,12 @@ def with_work(
     elif kind == "Recurrent" and inputs and module is not None and hasattr(module, "hidden_size"):
         # Each step of each sequence multiplies by every matrix once.
         packed = getattr(module, "get_weight", None)
-        matrices = [
-            t for t in (packed().values() if packed else module.parameters()) if t.ndim == 2
-        ]
+        tensors = packed().values() if packed else module.parameters()
+        matrices = [tensor for tensor in tensors if tensor.ndim == 2]
         macs = prod(inputs[0][:-1]) * sum(matrix.numel() for matrix in matrices)
         read = item_bytes * prod(inputs[0]) + sum(t.numel() * t.element_size() for t in matrices)
         inputs = inputs[:1]
-    elif kind in _KEEPS_SHAPE or (kind == "Layout" and any(map(_copies, inner))):
+    elif kind in _KEEPS_SHAPE or (kind == "Layout" and any(e.name == "aten::copy_" for e in inner)):
         outputs = outputs or tuple(sorted(inputs, key=prod)[-1:])
     written = item_bytes * sum(map(prod, outputs))
     moved = 2 * written if kind == "Layout" else bytes_moved(timing.name, read, written)
@@ -76,10 +74,6 @@ def _with_descendants(event: Any) -> Iterator[Any]:
     yield event
     for child in event.cpu_children:
         yield from _with_descendants(child)
-
-
-def _copies(event: Any) -> bool:
-    return bool(event.name == "aten::copy_")
 
 
 def _convolution(event: Any) -> tuple[Shape, int, bool]:
