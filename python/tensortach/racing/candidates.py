@@ -1,5 +1,6 @@
 """Chooses the candidates of a race, and registers users' runtimes."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -103,14 +104,16 @@ def _default_runtimes(device: str, native_format: ModelFormat) -> list[Runtime]:
 def _named(runtimes: Iterable[str]) -> list[Runtime]:
     names = [runtimes] if isinstance(runtimes, str) else list(runtimes)
     files = [name for name in names if isinstance(name, str) and python_files.names_attribute(name)]
-    return [
-        _users_runtime(
-            name.rpartition(":")[2], python_files.load_attribute(name), ["float32"], DEVICES
-        )
-        if name in files
-        else RUNTIMES[name]
-        for name in _known(names, [*RUNTIMES, *files], "runtime")
-    ]
+    known = _known(names, [*RUNTIMES, *files], "runtime")
+    labels = Counter(name.rpartition(":")[2] for name in known)
+
+    def from_file(name: str) -> Runtime:
+        # Results go by name, so loaders of one name are told apart by their files.
+        label = name.rpartition(":")[2]
+        label = name if labels[label] > 1 and label not in _BUILT_IN else label
+        return _users_runtime(label, python_files.load_attribute(name), ["float32"], DEVICES)
+
+    return [from_file(name) if name in files else RUNTIMES[name] for name in known]
 
 
 def _users_runtime(

@@ -28,6 +28,7 @@ from tensortach.measure.memory import load_and_track
 from tensortach.measure.task import MetricsRequest, Task
 from tensortach.measure.workload_runner import WorkloadRunner
 from tensortach.models.loading import load_model
+from tensortach.racing.candidates import choose_candidates
 from tensortach.racing.model_converter import ModelConverter
 from tensortach.racing.operators import profile_operators
 from tensortach.racing.race import run_race
@@ -141,6 +142,22 @@ def test_a_registered_runtime_races_and_is_checked(monkeypatch):
     assert (row["status"], row["error"]["top1_agreement"]) == ("ok", 1)
     with pytest.raises(InputError, match="not a built-in one"):
         bench.register_runtime("torch", load)
+
+
+def test_loaders_of_one_name_are_told_apart_by_their_files(tmp_path):
+    """The verdict and the export find a candidate by its name."""
+    for name, factor in (("right", 1), ("wrong", 2)):
+        (tmp_path / f"{name}.py").write_text(
+            "from onnx.reference import ReferenceEvaluator\n"
+            "def load(path, **settings):\n"
+            "    run = ReferenceEvaluator(path).run\n"
+            f"    return lambda feed: {factor} * run(None, feed)[0]\n"
+        )
+    right, wrong = (f"{tmp_path / name}.py:load" for name in ("right", "wrong"))
+    rows = by_name(quick_race(tt.MLP([4, 3]), runtimes=[right, wrong]))
+    errors = [rows[f"{name} float32"]["error"]["relative"] for name in (right, wrong)]
+    assert errors == pytest.approx([0, 1], abs=1e-5)
+    assert [c.name for c in choose_candidates([right, right], None)] == ["load float32"]
 
 
 @pytest.mark.parametrize(
