@@ -8,6 +8,7 @@ from tensortach.backend.numpy_ops import NumpyOps
 from tensortach.backend.numpy_training import NumpyMlpTrainer
 from tensortach.backend.protocol import GraphEngine, Layer, MlpEngine
 from tensortach.backend.training_protocol import MlpTrainer, TrainOptions
+from tensortach.base.cgroups import cpu_quota
 from tensortach.base.optional import thread_pool_controller
 
 if TYPE_CHECKING:
@@ -18,16 +19,19 @@ def _blas() -> Any:
     return thread_pool_controller().select(user_api="blas")
 
 
+def _available_cpus() -> int:
+    """Count as the C library does: the allowed CPUs, within the whole CPUs of a cgroup's quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cpus, int(cpu_quota() or cpus)))
+
+
 class NumpyBackend:
     name = "numpy"
     isa = None
     ops = NumpyOps()
 
     def set_num_threads(self, n: int) -> None:
-        available = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        )
-        _blas().limit(limits=n or available)
+        _blas().limit(limits=n or _available_cpus())
 
     def get_num_threads(self) -> int:
         return max((int(pool["num_threads"]) for pool in _blas().info()), default=1)

@@ -16,9 +16,10 @@ import psutil
 
 from tensortach import backend
 from tensortach.base import cuda_driver, git
+from tensortach.base.cgroups import cpu_quota
 from tensortach.base.errors import InputError
 from tensortach.base.files import StrPath
-from tensortach.measure.cpus import cpu_quota, usable_cpus
+from tensortach.measure.cpus import usable_cpus
 from tensortach.results.record import Git, Gpu, Machine
 
 NO_COMMIT = "git finds no commit"

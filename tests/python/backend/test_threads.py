@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import tensortach as tt
 from float64_reference import random_mlp, random_rows
 from tensortach import backend, nn
+from tensortach.backend import numpy_backend
 from test_backend_choice import run_python
 
 
@@ -79,3 +81,13 @@ def test_the_default_follows_the_variable_and_then_the_affinity():
     assert run_python(report, TENSORTACH_NUM_THREADS="5").stdout == "5\n"
     pinned = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}]); {report}"
     assert run_python(pinned, TENSORTACH_NUM_THREADS=" ").stdout == "1\n"
+
+
+@pytest.mark.parametrize(("quota", "threads"), [(None, 8), (3.5, 3), (0.5, 1), (20.0, 8)])
+def test_every_available_cpu_is_within_the_quota_on_numpy_too(quota, threads, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+    monkeypatch.setattr(numpy_backend, "cpu_quota", lambda: quota)
+    with mock.patch.object(numpy_backend, "_blas") as blas:
+        numpy_backend.NumpyBackend().set_num_threads(0)
+        numpy_backend.NumpyBackend().set_num_threads(5)
+    assert blas().limit.call_args_list == [mock.call(limits=threads), mock.call(limits=5)]

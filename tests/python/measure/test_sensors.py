@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tensortach.base.cgroups import cpu_quota
 from tensortach.measure import metrics
-from tensortach.measure.cpus import cpu_quota
 from tensortach.measure.sensors import NoSensorError, Sensor, find_sensor, joules_of
 
 HWMON = "bus/i2c/drivers/ina3221/1-0040/hwmon/hwmon1"
