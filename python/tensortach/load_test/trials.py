@@ -3,12 +3,11 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 
 from tensortach.load_test.search import highest_rate
 from tensortach.load_test.settings import QUICK_SHARE, trial_plan
 from tensortach.load_test.tally import trial_of
-from tensortach.load_test.workers import Cpus, Pool, Worker
+from tensortach.load_test.workers import Cpus, Pool, Service, Worker
 from tensortach.measure.cpus import pinned
 from tensortach.results import units
 from tensortach.results.load_record import Load, LoadBudget, SearchStep, Trial
@@ -56,12 +55,4 @@ def jitter(load: Load, cpus: Cpus) -> Trial:
     rate_per_s = load["rate_per_s"] or _JITTER_RATE_PER_S
     plan = trial_plan(load, rate_per_s, min(load["duration_s"] or math.inf, _JITTER_S))
     with pinned(cpus):
-        return trial_of(plan, [Worker(_NoModel, ()).run(plan)])
-
-
-class _NoModel:
-    def running(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def answer(self, calls: int) -> None:
-        return None
+        return trial_of(plan, [Worker(Service, ()).run(plan)])

@@ -4,9 +4,9 @@ import gc
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, cast
 
 from tensortach.load_test.arrivals import CallQueue, SharedQueue, arrival_times
 from tensortach.load_test.serving import exact_timers, serve
@@ -15,7 +15,7 @@ from tensortach.measure.cpus import pinned
 from tensortach.measure.loop import time_calls
 from tensortach.measure.process import ChildProcess
 from tensortach.measure.schedule import HANG_FACTOR
-from tensortach.measure.task import Task, TaskError
+from tensortach.measure.task import Task, as_task_error
 from tensortach.measure.worker import IMPORT_MAIN
 from tensortach.results import statistics
 from tensortach.results.load_record import Trial
@@ -29,13 +29,15 @@ _HANG_S = 10.0
 _COUNTING_S = 2e-5
 
 
-class Service(Protocol):
-    """A loaded model, as a worker calls it."""
+class Service:
+    """A loaded model, as a worker calls it. This one has no model, and so times the loop alone."""
 
-    def running(self) -> AbstractContextManager[object]: ...
+    def running(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def answer(self, calls: int) -> object:
         """Run the model once, on the inputs of the next `calls` calls."""
+        return None
 
 
 class Worker:
@@ -68,19 +70,15 @@ class Worker:
             return serve(self.service.answer, queue, plan)
 
 
-class Pool:
+class Pool(NamedTuple):
     """Workers that are loaded and warm. A full batch takes about `batch_s` seconds on each."""
 
-    def __init__(self, run: Callable[[TrialPlan], list[Tally]], batch_s: float) -> None:
-        self._run, self.batch_s = run, batch_s
-
-    def trial(self, plan: TrialPlan) -> Trial:
-        """Run one trial, or raise `TaskError`."""
-        return trial_of(plan, self._run(plan))
+    trial: Callable[[TrialPlan], Trial]
+    batch_s: float
 
 
 def started(task: Task, cpus: Sequence[Cpus], max_batch: int) -> AbstractContextManager[Pool]:
-    """Start a worker on each set of CPUs, for one block. `task.build` makes a `Service`."""
+    """Start a worker on each set of CPUs. `task.build` makes a `Service`. Raises `TaskError`."""
     return (_threads if task.in_process else _processes)(task, cpus, max_batch)
 
 
@@ -91,11 +89,12 @@ def _processes(task: Task, cpus: Sequence[Cpus], max_batch: int) -> Iterator[Poo
             child.send(request)
         return [child.receive(timeout_s, activity) for child in children]
 
-    def run(plan: TrialPlan) -> list[Tally]:
+    def trial(plan: TrialPlan) -> Trial:
         timeout_s = (plan.duration_ns + plan.drain_ns) / 1e9 + _COUNTING_S * plan.calls
+        timeout_s += _HANG_S + HANG_FACTOR * batch_s
         with _queue_file(len(cpus)) as shared:
             request = "run", plan, shared, len(cpus)
-            return ask_all(request, timeout_s + _HANG_S + HANG_FACTOR * batch_s, "under load")
+            return trial_of(plan, ask_all(request, timeout_s, "under load"))
 
     with ExitStack() as cleanup:
         children = [
@@ -106,16 +105,16 @@ def _processes(task: Task, cpus: Sequence[Cpus], max_batch: int) -> Iterator[Poo
         for child, own in zip(children, cpus, strict=True):
             child.pin(own)
         batch_s = max(ask_all(("warm_up", max_batch), task.load_timeout_s, "warming up"))
-        yield Pool(run, batch_s)
+        yield Pool(trial, batch_s)
 
 
 @contextmanager
 def _threads(task: Task, cpus: Sequence[Cpus], max_batch: int) -> Iterator[Pool]:
     def run_one(worker: Worker, own: Cpus, plan: TrialPlan, shared: Path | None) -> Tally:
-        with pinned(own), _as_task_error():
+        with pinned(own), as_task_error():
             return worker.run(plan, shared, len(cpus))
 
-    def run(plan: TrialPlan) -> list[Tally]:
+    def trial(plan: TrialPlan) -> Trial:
         # The process's settings are applied first, so that the threads find nothing to change.
         with (
             workers[0].service.running(),
@@ -125,14 +124,14 @@ def _threads(task: Task, cpus: Sequence[Cpus], max_batch: int) -> Iterator[Pool]
             first, *rest = ((*each, plan, shared) for each in zip(workers, cpus, strict=True))
             others = [threads.submit(run_one, *arguments) for arguments in rest]
             # This thread is the first worker, so Ctrl-C closes the queue for them all.
-            return [run_one(*first), *(other.result() for other in others)]
+            return trial_of(plan, [run_one(*first), *(other.result() for other in others)])
 
-    with _as_task_error():
+    with as_task_error():
         build = cast(Callable[..., Service], task.build)
         workers = [Worker(build, task.arguments) for _ in cpus]
         with pinned(cpus[0]):
             batch_s = max(worker.warm_up(max_batch) for worker in workers)
-    yield Pool(run, batch_s)
+    yield Pool(trial, batch_s)
 
 
 @contextmanager
@@ -143,11 +142,3 @@ def _queue_file(workers: int) -> Iterator[Path | None]:
     with tempfile.TemporaryDirectory(prefix="tensortach-") as folder:
         SharedQueue.create(path := Path(folder, "queue"))
         yield path
-
-
-@contextmanager
-def _as_task_error() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # It is the user's code.
-        raise TaskError.caused_by(error) from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,53 +11,42 @@ from tensortach.measure.process import ChildProcess, Environment
 from tensortach.measure.worker import IMPORT_MAIN
 
 
+@dataclass
 class IsolatedCaller:
     """Makes calls in a process that it keeps for the next, so that its imports are paid once.
 
     The function, its arguments and its result must pickle. A call that fails raises `TaskError`,
-    and ends the process.
+    and ends the process. `while_waiting` is called a few times a second, and may raise to cancel.
     """
 
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
-        self._child: ChildProcess | None = None
+    environment: Environment
+    cpus: Sequence[int] | None = None
+    while_waiting: Callable[[], None] | None = None
+    _child: ChildProcess | None = None
 
     def start(self, modules: Sequence[str] = ()) -> ChildProcess:
         """Start the process, which imports what it can of `modules` while the caller goes on."""
-        self._child, self._is_ready = ChildProcess(IMPORT_MAIN, self._environment), False
+        self._child, self._is_ready = ChildProcess(IMPORT_MAIN, self.environment), False
         self._child.send((_Callee, (modules,)))
         return self._child
 
-    def call(
-        self,
-        function: Callable[..., Any],
-        *arguments: object,
-        timeout_s: float,
-        cpus: Sequence[int] | None = None,
-        while_waiting: Callable[[], None] | None = None,
-    ) -> Any:
-        return self.begin(
-            function, *arguments, timeout_s=timeout_s, cpus=cpus, while_waiting=while_waiting
-        )()
+    def call(self, function: Callable[..., Any], *arguments: object, timeout_s: float) -> Any:
+        return self.begin(function, *arguments, timeout_s=timeout_s)()
 
     def begin(
-        self,
-        function: Callable[..., Any],
-        *arguments: object,
-        timeout_s: float,
-        cpus: Sequence[int] | None = None,
-        while_waiting: Callable[[], None] | None = None,
+        self, function: Callable[..., Any], *arguments: object, timeout_s: float
     ) -> Callable[[], Any]:
         """Start a call, and return a function that waits for it. Use that before the next call."""
         child = self._child if self._child and self._child.is_alive else self.start()
+        receive = partial(child.receive, timeout_s, while_waiting=self.while_waiting)
         if not self._is_ready:
-            child.receive(timeout_s, "loading", while_waiting)
+            receive("loading")
             self._is_ready = True
         child.send(("prepare", function, arguments))
-        child.receive(timeout_s, "loading", while_waiting)
-        child.pin(cpus)
+        receive("loading")
+        child.pin(self.cpus)
         child.send("call")
-        return partial(child.receive, timeout_s, "running", while_waiting)
+        return partial(receive, "running")
 
     def close(self) -> None:
         if self._child:
@@ -86,10 +76,7 @@ def call_isolated(
 ) -> Any:
     """Return `function(*arguments)` from a fresh process pinned to `cpus`, or raise `TaskError`.
 
-    The imports and the call each get `timeout_s`. `while_waiting` is called a few times a second,
-    and may raise to cancel the call.
+    The imports and the call each get `timeout_s`.
     """
-    with closing(IsolatedCaller(environment or {})) as caller:
-        return caller.call(
-            function, *arguments, timeout_s=timeout_s, cpus=cpus, while_waiting=while_waiting
-        )
+    with closing(IsolatedCaller(environment or {}, cpus, while_waiting)) as caller:
+        return caller.call(function, *arguments, timeout_s=timeout_s)

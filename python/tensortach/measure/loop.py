@@ -58,30 +58,23 @@ def _timed(
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        stamps = _stamps(function, calls, arity, clock)
+        if arity == 2:
+            # Spelled-out arguments let the interpreter enter a Python function directly, which is
+            # 10 ns cheaper than starmap and 30 ns cheaper than a partial.
+            stamps = [clock()]
+            for first, second in calls:
+                function(first, second)
+                stamps.append(clock())
+        else:
+            results = starmap(function, calls)
+            stamps = [clock()]
+            for result in results:
+                del result  # Freeing the result counts toward its own call, as it does above.
+                stamps.append(clock())
     finally:
         if was_collecting:
             gc.enable()
     return [(end - start) / 1e9 for start, end in pairwise(stamps)]
-
-
-def _stamps(
-    function: Callable[..., object], calls: Iterable[tuple[Any, ...]], arity: int, clock: Clock
-) -> list[int]:
-    if arity == 2:
-        # Spelled-out arguments let the interpreter enter a Python function directly, which is
-        # 10 ns cheaper than starmap and 30 ns cheaper than a partial.
-        stamps = [clock()]
-        for first, second in calls:
-            function(first, second)
-            stamps.append(clock())
-        return stamps
-    results = starmap(function, calls)
-    stamps = [clock()]
-    for result in results:
-        del result  # Freeing the result counts toward its own call, as it does above.
-        stamps.append(clock())
-    return stamps
 
 
 class BlockSizer:
@@ -101,7 +94,7 @@ class BlockSizer:
     ) -> None:
         self._time_batch, self._has_set_up = time_batch, has_set_up
         self._options, self._clock = options, clock
-        self._call_s = self.first_call_s = 0.0
+        self._call_s = 0.0
 
     def warm_up(self) -> float:
         """Get past lazy initialization, and return about how many seconds a call takes."""
@@ -110,7 +103,7 @@ class BlockSizer:
 
     def warm_up_after(self, first_call_s: float, calls: int | None) -> float:
         """Warm up after the caller has made the first call: for `calls` calls, or else by time."""
-        self._call_s = self.first_call_s = first_call_s
+        self._call_s = first_call_s
         if calls is None:
             self._warm(self._options.warm_up_s, min_calls=1)
         for _ in range(calls or 0):

@@ -14,6 +14,7 @@ from tensortach.results.measurement import no_energy
 from tensortach.results.record import Energy, Idle, Latency
 
 _WATTS_PER_CORE = 10.0
+_ESTIMATE = f"estimate: CPU seconds x {_WATTS_PER_CORE:g} W a core"
 
 _CPU_WINDOW_S = 0.05
 _STEPS_IN_A_WINDOW = 10
@@ -38,44 +39,29 @@ def usage_of_calls(
     find: Callable[[str], Sensor] = find_sensor,
 ) -> Usage:
     """Measure back-to-back calls over ten or more sensor updates, after as long a rest."""
-    sensor, no_sensor, idle_watts = None, "", None
-    try:
-        sensor = find(device)
-    except NoSensorError as error:
-        no_sensor = str(error)
-    window_s = max(_CPU_WINDOW_S, _STEPS_IN_A_WINDOW * sensor.step_s if sensor else 0)
-    count = max(1, math.ceil(window_s / 10 / max(call_s, 1e-7)))
+    window_s = _CPU_WINDOW_S
 
     def busy() -> int:
+        count = max(1, math.ceil(window_s / 10 / max(call_s, 1e-7)))
         calls, deadline = 0, time.perf_counter() + window_s
         while time.perf_counter() < deadline:
             calls += len(time_calls(function, arguments, count))
         return calls
 
-    if sensor:
-        try:
-            rest = _watch(lambda: time.sleep(window_s), sensor)
-            work = _watch(busy, sensor)
-            idle_watts = rest.joules / rest.wall_s
-            no_sensor = "" if work.joules > 0 else f"the {sensor.source} counter does not move"
-        except NoSensorError as error:
-            no_sensor = str(error)
-    if no_sensor:
-        work = _watch(busy, None)
-    cpu_percent = 100 * work.cpu_s / work.wall_s
-    if no_sensor and device != "cpu":
-        return Usage(cpu_percent, no_energy(), {"energy": no_sensor})
-    joules = _WATTS_PER_CORE * work.cpu_s if no_sensor else work.joules
-    estimate = f"estimate: CPU seconds x {_WATTS_PER_CORE:g} W a core"
-    energy: Energy = {
-        "joules": joules / work.result,
-        "source": sensor.source if sensor and not no_sensor else estimate,
-        "is_estimate": bool(no_sensor),
-        "watts": joules / work.wall_s,
-        "idle_watts": None if no_sensor else idle_watts,
-        "window_s": work.wall_s,
-    }
-    return Usage(cpu_percent, energy, {"energy.idle_watts": no_sensor} if no_sensor else {})
+    try:
+        sensor = find(device)
+        window_s = max(window_s, _STEPS_IN_A_WINDOW * sensor.step_s)
+        rest, work = _watch(lambda: time.sleep(window_s), sensor), _watch(busy, sensor)
+        if work.joules > 0:
+            return work.usage(work.joules, sensor.source, idle_watts=rest.joules / rest.wall_s)
+        no_sensor = f"the {sensor.source} counter does not move"
+    except NoSensorError as error:
+        no_sensor = str(error)
+    work = _watch(busy, None)
+    usage = work.usage(_WATTS_PER_CORE * work.cpu_s, _ESTIMATE, idle_watts=None)
+    if device != "cpu":
+        return Usage(usage.cpu_percent, no_energy(), {"energy": no_sensor})
+    return Usage(usage.cpu_percent, usage.energy, {"energy.idle_watts": no_sensor})
 
 
 def resident_around_call(
@@ -124,6 +110,17 @@ class _Window:
     wall_s: float
     cpu_s: float
     joules: float
+
+    def usage(self, joules: float, source: str, idle_watts: float | None) -> Usage:
+        energy: Energy = {
+            "joules": joules / self.result,
+            "source": source,
+            "is_estimate": source == _ESTIMATE,
+            "watts": joules / self.wall_s,
+            "idle_watts": idle_watts,
+            "window_s": self.wall_s,
+        }
+        return Usage(100 * self.cpu_s / self.wall_s, energy)
 
 
 def _watch(work: Callable[[], object], sensor: Sensor | None) -> _Window:

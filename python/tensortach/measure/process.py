@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 
 from tensortach.base.errors import one_line
 from tensortach.measure.pipes import GREETING, send
-from tensortach.measure.process_group import CREATION_FLAGS, killing_group_afterwards
+from tensortach.measure.process_group import CREATION_FLAGS, ProcessGroup
 from tensortach.measure.task import TaskError
 
 Environment = Mapping[str, str | None]
@@ -50,7 +50,7 @@ class ChildProcess:
             )
             self._requests = cast(IO[bytes], self._process.stdin)
             cleanup.callback(self._kill)
-            self._group = cleanup.enter_context(killing_group_afterwards(self._process.pid))
+            self._group = cleanup.enter_context(contextlib.closing(ProcessGroup(self._process.pid)))
             threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
             self._cleanup = cleanup.pop_all()
 

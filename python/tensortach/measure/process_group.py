@@ -1,49 +1,25 @@
-"""Pins, pauses and kills a process together with all the processes that it starts."""
+"""Pins, pauses and kills a process together with all the processes that it starts.
+
+The group is killed when it is closed, or when this process dies, even by SIGKILL. Start its leader
+with `creationflags=CREATION_FLAGS`. Outside Windows it must also come to lead a process group.
+"""
 
 import contextlib
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Sequence
 
 from tensortach.measure.cpus import pin
 
-
-class ProcessGroup(Protocol):
-    def pin(self, cpus: Sequence[int]) -> None: ...
-
-    def pause(self) -> None: ...
-
-    def resume(self) -> None: ...
-
-    def kill(self) -> None: ...
-
-
-@contextlib.contextmanager
-def killing_group_afterwards(leader: int) -> Iterator[ProcessGroup]:
-    """Kill a process's group when the block ends, or when this process dies, even by SIGKILL.
-
-    Start the leader with `creationflags=CREATION_FLAGS`. Outside Windows it must also become the
-    leader of a process group.
-    """
-    group = _Group(leader)
-    try:
-        yield group
-    finally:
-        group.kill()
-
-
 if sys.platform == "win32":
     from tensortach.measure.windows_job import CREATION_FLAGS as CREATION_FLAGS
-    from tensortach.measure.windows_job import Job as _Group
+    from tensortach.measure.windows_job import ProcessGroup as ProcessGroup
 else:
     CREATION_FLAGS = 0
 
-    class _Group:
-        """A POSIX process group."""
-
+    class ProcessGroup:
         def __init__(self, leader: int) -> None:
             self._leader = leader
             # This shell kills as soon as its input gives it a line or is closed by the kernel.
@@ -65,7 +41,7 @@ else:
         def resume(self) -> None:
             self._signal(signal.SIGCONT)
 
-        def kill(self) -> None:
+        def close(self) -> None:
             self._watchdog.communicate(b"\n")
 
         def _signal(self, number: int) -> None:

@@ -1,5 +1,6 @@
 """Energy sensors: RAPL, a Jetson's power rails, and NVML."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -80,7 +81,7 @@ def _jetson_rails(root: Path) -> Sensor | None:
         return None
 
     def watts() -> float:
-        return sum(_milli_product(rails[name]) for name in names)
+        return sum(math.prod(_number(file) / 1e3 for file in rails[name]) for name in names)
 
     watts()
     return Sensor(f"jetson: {' + '.join(names)}", 0.1, partial(_integrate, watts))
@@ -135,13 +136,6 @@ def joules_of(readings: Sequence[tuple[float, float]]) -> float:
 def _integrate(watts: Callable[[], float]) -> Callable[[], float]:
     poller = Poller(watts, _POLL_S)
     return lambda: joules_of(poller.stop())
-
-
-def _milli_product(files: Sequence[Path]) -> float:
-    product = 1.0
-    for file in files:
-        product *= _number(file) / 1e3
-    return product
 
 
 def _number(file: Path) -> float:

@@ -1,7 +1,7 @@
 """Describes what a worker is asked to time, and the error that ends one such task."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -93,3 +93,12 @@ class TaskError(Exception):
         if isinstance(error, UserError):
             return cls("skipped", one_line(error))
         return cls("failed", f"{type(error).__name__}: {one_line(error)}")
+
+
+@contextmanager
+def as_task_error() -> Iterator[None]:
+    """Report an error of the user's code in this process as a worker process would."""
+    try:
+        yield
+    except Exception as error:
+        raise TaskError.caused_by(error) from error

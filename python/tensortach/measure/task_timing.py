@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from tensortach.measure import task_workers
 from tensortach.measure.schedule import HANG_FACTOR, Groups, Outcome, Plan, Schedule, Worker
@@ -45,118 +45,119 @@ def time_tasks(
         schedule.progress("starting workers", number / count)
         tracks_memory = number > 0 and number == memory_process
         later = [*map(_tracked, tasks)] if tracks_memory else without_metrics
-        with _loaded(schedule, later if number else tasks, outcomes) as workers:
+        with _loaded(schedule, later if number else tasks, outcomes) as jobs:
             if number == 0:
                 schedule.progress("checking outputs", 0.5 / count)
-                _check_outputs(workers, tasks, outcomes, check, compare)
+                _check_outputs(jobs, check, compare)
             if tracks_memory:
-                _take_memory_and_warm_up(workers, tasks, outcomes)
+                _for_each(jobs, _Job.take_memory_and_warm_up)
             schedule.progress("timing", (number + 0.7) / count)
-            yield _group(schedule.plan, workers, tasks, outcomes)
+            yield _group(schedule.plan, [*_alive(jobs).values()])
             if number == 0:
                 schedule.progress("measuring energy", 0.9 / count)
-                _measure_metrics(workers, tasks, outcomes)
+                _for_each(jobs, _Job.measure_metrics)
 
-    schedule.repeat(start_processes, lambda done: not _alive(outcomes) or is_decided(outcomes))
+    def is_done(sets: int) -> bool:
+        return all(outcome.status != "ok" for outcome in outcomes) or is_decided(outcomes)
+
+    schedule.repeat(start_processes, is_done)
     if max(map(len, (o.blocks for o in outcomes)), default=0) <= (memory_process or count):
         schedule.progress("measuring memory", 1 - 0.1 / count)
         _add_memory(schedule, tasks, outcomes)
     return outcomes
 
 
-def _alive(outcomes: Sequence[Outcome]) -> list[int]:
-    return [index for index, outcome in enumerate(outcomes) if outcome.status == "ok"]
-
-
 @dataclass
-class _TrafficWorker:
-    """Times the next `count` calls of a task's traffic, after those of its earlier processes."""
+class _Job:
+    """A task, its worker in the present set of processes, and its results so far."""
 
+    task: Task
     worker: TaskWorker
-    count: int
-    position: int
-    call_s: float
-    # A new shape may make a runtime compile again.
-    load_timeout_s: float
+    outcome: Outcome
 
-    def block(self, timeout_s: float) -> list[float]:
-        request = ("traffic_block", self.position, self.count)
-        self.position += self.count
-        return list(self.worker.ask(request, timeout_s + self.load_timeout_s, "being timed"))
+    def ask(self, activity: str, *request: object, extra_s: float = 0) -> Any:
+        timeout_s = self.task.load_timeout_s + HANG_FACTOR * self.worker.call_s + extra_s
+        return self.worker.ask(request, timeout_s, activity)
+
+    def inspect(self) -> None:
+        self.outcome.inspection = self.ask("being checked", "inspect")
+
+    def measure_metrics(self) -> None:
+        if request := self.task.metrics:
+            gaps_s = _MOST_IDLE_GAPS * (request.idle_s or 0)
+            self.outcome.metrics = self.ask("measuring energy", "measure_metrics", extra_s=gaps_s)
+
+    def take_memory_and_warm_up(self) -> None:
+        if metrics := self.outcome.metrics:
+            _copy_memory(self.ask("measuring memory", "measure_metrics"), metrics)
+            self.worker.call_s = self.ask("warming up", "warm_up")
 
 
-def _group(
-    plan: Plan,
-    workers: Mapping[int, TaskWorker],
-    tasks: Sequence[Task],
-    outcomes: Sequence[Outcome],
-) -> list[tuple[Worker, Outcome]]:
-    """Return the workers that take turns. A turn of traffic is as long as the budget allows."""
-    group: list[tuple[Worker, Outcome]] = []
-    all_calls_s = max(sum(workers[index].call_s for index in _alive(outcomes)), 1e-9)
-    count = max(1, min(plan.block.max_calls, int(plan.rounds_budget_s / plan.rounds / all_calls_s)))
-    for index in _alive(outcomes):
-        task, worker, outcome = tasks[index], workers[index], outcomes[index]
-        done = sum(len(block) for process in outcome.blocks for block in process)
-        traffic = _TrafficWorker(worker, count, done, worker.call_s, task.load_timeout_s)
-        group.append((traffic if task.has_traffic else worker, outcome))
-    return group
+def _alive(jobs: Mapping[int, _Job]) -> dict[int, _Job]:
+    return {index: job for index, job in jobs.items() if job.outcome.status == "ok"}
+
+
+def _for_each(jobs: Mapping[int, _Job], step: Callable[[_Job], None]) -> None:
+    """Take a step with each job that is alive. A failure ends only its own job."""
+    for job in _alive(jobs).values():
+        with job.outcome.recording_failure():
+            step(job)
 
 
 @contextmanager
 def _loaded(
     schedule: Schedule, tasks: Sequence[Task], outcomes: Sequence[Outcome]
-) -> Iterator[dict[int, TaskWorker]]:
+) -> Iterator[dict[int, _Job]]:
     """Start all workers together, since imports take longest. Timed loads then go one by one."""
     with ExitStack() as cleanup:
-        workers = {}
-        for index in _alive(outcomes):
-            worker = task_workers.start_worker(tasks[index], schedule.plan.block)
-            workers[index] = cleanup.enter_context(closing(worker))
-        for index in _alive(outcomes):
-            with outcomes[index].recording_failure():
-                workers[index].wait_until_built(tasks[index].load_timeout_s)
-        for index in _alive(outcomes):
-            with outcomes[index].recording_failure():
-                workers[index].load(schedule.cpus, tasks[index].load_timeout_s)
-        yield workers
+        jobs = {}
+        for index, (task, outcome) in enumerate(zip(tasks, outcomes, strict=True)):
+            if outcome.status == "ok":
+                worker = task_workers.start_worker(task, schedule.plan.block)
+                jobs[index] = _Job(task, cleanup.enter_context(closing(worker)), outcome)
+        _for_each(jobs, lambda job: job.worker.wait_until_built(job.task.load_timeout_s))
+        _for_each(jobs, lambda job: job.worker.load(schedule.cpus, job.task.load_timeout_s))
+        yield jobs
 
 
 def _check_outputs(
-    workers: Mapping[int, TaskWorker],
-    tasks: Sequence[Task],
-    outcomes: Sequence[Outcome],
-    check: OutputCheck | None,
-    compare: OutputComparison | None,
+    jobs: Mapping[int, _Job], check: OutputCheck | None, compare: OutputComparison | None
 ) -> None:
-    def ask(index: int, *request: object) -> Any:
-        timeout_s = tasks[index].load_timeout_s + HANG_FACTOR * workers[index].call_s
-        return workers[index].ask(request, timeout_s, "being checked")
-
     def refuse(errors: Mapping[int, TaskError]) -> None:
         for index, error in errors.items():
-            outcomes[index].fail(error)
-            workers[index].close()
+            jobs[index].outcome.fail(error)
+            jobs[index].worker.close()
 
-    for index in _alive(outcomes):
-        with outcomes[index].recording_failure():
-            outcomes[index].inspection = ask(index, "inspect")
+    _for_each(jobs, _Job.inspect)
     if check:
-        refuse(check({index: outcomes[index].inspection for index in _alive(outcomes)}))
+        refuse(check({index: job.outcome.inspection for index, job in _alive(jobs).items()}))
     if compare:
-        refuse(compare({index: partial(ask, index, "outputs") for index in _alive(outcomes)}))
+        runs = {i: partial(job.ask, "being checked", "outputs") for i, job in _alive(jobs).items()}
+        refuse(compare(runs))
 
 
-def _measure_metrics(
-    workers: Mapping[int, TaskWorker], tasks: Sequence[Task], outcomes: Sequence[Outcome]
-) -> None:
-    for index in _alive(outcomes):
-        task, worker, outcome = tasks[index], workers[index], outcomes[index]
-        if task.metrics:
-            gaps_s = _MOST_IDLE_GAPS * (task.metrics.idle_s or 0)
-            timeout_s = task.load_timeout_s + HANG_FACTOR * worker.call_s + gaps_s
-            with outcome.recording_failure():
-                outcome.metrics = worker.ask("measure_metrics", timeout_s, "measuring energy")
+class _TrafficWorker:
+    """Times the next `count` calls of a task's traffic, after those of its earlier processes."""
+
+    def __init__(self, job: _Job, count: int) -> None:
+        self._job, self._count, self.call_s = job, count, job.worker.call_s
+        self._position = sum(len(block) for process in job.outcome.blocks for block in process)
+
+    def block(self, timeout_s: float) -> list[float]:
+        request = ("traffic_block", self._position, self._count)
+        self._position += self._count
+        timeout_s += self._job.task.load_timeout_s  # A new shape may make a runtime compile again.
+        return list(self._job.worker.ask(request, timeout_s, "being timed"))
+
+
+def _group(plan: Plan, jobs: Sequence[_Job]) -> list[tuple[Worker, Outcome]]:
+    """Return the workers that take turns. A turn of traffic is as long as the budget allows."""
+    all_calls_s = max(sum(job.worker.call_s for job in jobs), 1e-9)
+    count = max(1, min(plan.block.max_calls, int(plan.rounds_budget_s / plan.rounds / all_calls_s)))
+    return [
+        (_TrafficWorker(job, count) if job.task.has_traffic else job.worker, job.outcome)
+        for job in jobs
+    ]
 
 
 def _tracked(task: Task) -> Task:
@@ -168,28 +169,13 @@ def _copy_memory(source: Metrics, target: Metrics) -> None:
     target.unmeasured |= source.unmeasured
 
 
-def _take_memory_and_warm_up(
-    workers: Mapping[int, TaskWorker], tasks: Sequence[Task], outcomes: Sequence[Outcome]
-) -> None:
-    for index in _alive(outcomes):
-        worker, timeout_s = workers[index], tasks[index].load_timeout_s
-        if metrics := outcomes[index].metrics:
-            with outcomes[index].recording_failure():
-                _copy_memory(worker.ask("measure_metrics", timeout_s, "measuring memory"), metrics)
-                worker.call_s = worker.ask("warm_up", timeout_s, "warming up")
-
-
 def _add_memory(schedule: Schedule, tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> None:
     """Add each task's peak memory. A failure here loses that figure, and keeps the timings."""
-    tracked, targets = [], []
-    for task, outcome in zip(tasks, outcomes, strict=True):
-        if task.metrics and outcome.metrics and outcome.status == "ok":
-            tracked.append(_tracked(task))
-            targets.append(outcome.metrics)
-    results = [Outcome() for _ in tracked]
-    with _loaded(schedule, tracked, results) as workers:
-        _measure_metrics(workers, tracked, results)
-    for metrics, result in zip(targets, results, strict=True):
+    results = [Outcome(outcome.status if outcome.metrics else "skipped") for outcome in outcomes]
+    with _loaded(schedule, [*map(_tracked, tasks)], results) as jobs:
+        _for_each(jobs, _Job.measure_metrics)
+    for index in jobs:
+        result, metrics = results[index], cast(Metrics, outcomes[index].metrics)
         if result.metrics:
             _copy_memory(result.metrics, metrics)
         else:

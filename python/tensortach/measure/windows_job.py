@@ -14,7 +14,7 @@ assert sys.platform == "win32"
 # environment's python.exe only starts the real one. CREATE_NEW_PROCESS_GROUP keeps Ctrl-C from it.
 CREATION_FLAGS = 0x4 | 0x200
 
-_PROCESS_IDS, _EXTENDED_LIMITS = 3, 9
+_PROCESS_IDS, _LIMITS = 3, 9
 _KILL_ON_JOB_CLOSE = 0x2000
 _PROCESS_SET_QUOTA_AND_TERMINATE = 0x101
 _MAX_PROCESSES = 4096
@@ -35,26 +35,20 @@ class _ProcessIds(ctypes.Structure):
     _fields_ = (("assigned", c_uint32), ("listed", c_uint32), ("ids", c_size_t * _MAX_PROCESSES))
 
 
-class Job:
-    """Holds a process that was started with `CREATION_FLAGS`, and lets it run.
+class ProcessGroup:
+    """A job that holds a process that was started with `CREATION_FLAGS`, and lets it run.
 
     Windows kills the job's processes when its handle is closed, as it is when this process dies.
     """
 
     def __init__(self, leader: int) -> None:
         self._paused: list[psutil.Process] = []
-        self._handle = c_void_p(_checked(_kernel32.CreateJobObjectW(None, None)))
+        self._handle = c_void_p(_call("CreateJobObjectW", None, None))
         limits = _Limits(flags=_KILL_ON_JOB_CLOSE)
-        _checked(
-            _kernel32.SetInformationJobObject(
-                self._handle, _EXTENDED_LIMITS, byref(limits), sizeof(limits)
-            )
-        )
-        process = c_void_p(
-            _checked(_kernel32.OpenProcess(_PROCESS_SET_QUOTA_AND_TERMINATE, False, leader))
-        )
+        _call("SetInformationJobObject", self._handle, _LIMITS, byref(limits), sizeof(limits))
+        process = c_void_p(_call("OpenProcess", _PROCESS_SET_QUOTA_AND_TERMINATE, False, leader))
         try:
-            _checked(_kernel32.AssignProcessToJobObject(self._handle, process))
+            _call("AssignProcessToJobObject", self._handle, process)
         finally:
             _kernel32.CloseHandle(process)
         psutil.Process(leader).resume()
@@ -77,7 +71,7 @@ class Job:
             with contextlib.suppress(psutil.Error):
                 self._paused.pop().resume()
 
-    def kill(self) -> None:
+    def close(self) -> None:
         processes = self._processes()
         _kernel32.TerminateJobObject(self._handle, 1)
         _kernel32.CloseHandle(self._handle)
@@ -86,18 +80,15 @@ class Job:
 
     def _processes(self) -> list[psutil.Process]:
         found, processes = _ProcessIds(), []
-        _checked(
-            _kernel32.QueryInformationJobObject(
-                self._handle, _PROCESS_IDS, byref(found), sizeof(found), None
-            )
-        )
+        arguments = self._handle, _PROCESS_IDS, byref(found), sizeof(found), None
+        _call("QueryInformationJobObject", *arguments)
         for pid in found.ids[: found.listed]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 processes.append(psutil.Process(pid))
         return processes
 
 
-def _checked(result: int | None) -> int:
-    if not result:
+def _call(function: str, *arguments: object) -> int:
+    if not (result := getattr(_kernel32, function)(*arguments)):
         raise ctypes.WinError(ctypes.get_last_error())
-    return result
+    return int(result)

@@ -30,12 +30,19 @@ class WorkloadRunner:
             if self._request and self._request.of_memory:
                 self._metrics = load_and_track(self._workload, self._request.device)
             else:
-                self._load_and_warm_up()
+                (load_s,) = time_calls(self._workload.load, (), 1, self._clock)
+                self.warm_up()
+                self._metrics.startup_s = {"load": load_s, "first_call": self._first_call_s}
         return self._call_s
 
     def warm_up(self) -> float:
-        """Make a workload ready to be timed, after a load whose memory was tracked."""
-        self._warm_up()
+        """Make a loaded workload ready to be timed. Return about how many seconds a call takes."""
+        workload, clock = self._workload, self._clock
+        with workload.running():
+            (self._first_call_s,) = time_calls(workload.function, workload.arguments, 1, clock)
+            workload.after_first_call()
+            self._timer = BlockTimer(workload.function, workload.arguments, self._options, clock)
+            self._call_s = self._timer.warm_up_after(self._first_call_s, None)
         return self._call_s
 
     def inspect(self) -> Any:
@@ -69,17 +76,3 @@ class WorkloadRunner:
             if request.idle_s is not None:
                 found.idle = metrics.time_after_idle(*call, request.idle_s, self._clock)
         return found
-
-    def _load_and_warm_up(self) -> None:
-        (load_s,) = time_calls(self._workload.load, (), 1, self._clock)
-        self._metrics.startup_s = {"load": load_s, "first_call": self._warm_up()}
-
-    def _warm_up(self) -> float:
-        """Return the seconds of the first call."""
-        workload, clock = self._workload, self._clock
-        with workload.running():
-            (first_call_s,) = time_calls(workload.function, workload.arguments, 1, clock)
-            workload.after_first_call()
-            self._timer = BlockTimer(workload.function, workload.arguments, self._options, clock)
-            self._call_s = self._timer.warm_up_after(first_call_s, None)
-        return first_call_s

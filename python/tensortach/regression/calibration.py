@@ -6,7 +6,7 @@ import numpy as np
 
 from tensortach.measure.loop import BlockOptions
 from tensortach.measure.task import Task, Workload
-from tensortach.measure.task_workers import InProcessWorker
+from tensortach.measure.task_workers import TaskWorker
 
 
 class Calibration(Workload):
@@ -26,9 +26,9 @@ class Calibration(Workload):
             np.add(self._results, self._values, out=self._results)
 
 
-def calibration_worker(options: BlockOptions, cpus: Sequence[int] | None) -> InProcessWorker:
+def calibration_worker(options: BlockOptions, cpus: Sequence[int] | None) -> TaskWorker:
     """Load the workload in this process, where nothing that a suite does to its own can slow it."""
-    worker = InProcessWorker(Task(Calibration), options)
+    worker = TaskWorker(Task(Calibration), options)
     worker.wait_until_built(Task.load_timeout_s)
     worker.load(cpus, Task.load_timeout_s)
     return worker

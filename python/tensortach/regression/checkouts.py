@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from tensortach.base import git
 from tensortach.base.errors import InputError
 from tensortach.measure.process import changed_environment
-from tensortach.measure.process_group import CREATION_FLAGS, killing_group_afterwards
+from tensortach.measure.process_group import CREATION_FLAGS, ProcessGroup
 from tensortach.regression.ignored_files import IgnoredFiles, by_size
 from tensortach.regression.pytest_worker.imports import PIP_TARGET
 
@@ -249,5 +249,5 @@ def _run_command(command: str, copy: Path, folder: Path) -> int:
         command, shell=True, cwd=folder, env=changed_environment(variables),
         stdin=subprocess.DEVNULL, stdout=2, start_new_session=True, creationflags=CREATION_FLAGS,
     )  # fmt: skip
-    with process, killing_group_afterwards(process.pid):
+    with process, contextlib.closing(ProcessGroup(process.pid)):
         return process.wait()
