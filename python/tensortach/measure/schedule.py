@@ -9,7 +9,7 @@ import random
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from tensortach.measure.loop import BlockOptions, Clock
@@ -91,6 +91,11 @@ class Schedule:
     cpus: Sequence[int] | None
     progress: Progress = lambda activity, fraction: None
     clock: Clock = time.perf_counter_ns
+
+    def with_processes(self, count: int, **changes: Any) -> "Schedule":
+        """Return a schedule that runs `count` sets of processes, whatever its budget."""
+        plan = replace(self.plan, processes=count, min_processes=count, **changes)
+        return replace(self, plan=plan)
 
     def repeat(
         self, start_processes: Callable[[int], Groups], is_done: Callable[[int], bool]

@@ -1,7 +1,7 @@
 """`tensortach bisect`: finds the commit that slowed each benchmark, by gating pairs of commits."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tensortach.base import git
@@ -31,11 +31,11 @@ def bisect(
     line = _Line(root, good, bad)
     gate = SuiteGate(request, root, threshold, setup)
     benchmarks = gate.working_benchmarks(line.versions[0])
-    steps = _Steps(gate, benchmarks, line.versions, announce)
-    overall = steps.overall()
+    steps, last = _Steps(gate, line.versions, benchmarks, announce), len(line.versions) - 1
+    overall = steps.gate_once(Question(0, last, benchmarks.chosen, has_verdict), benchmarks)
     overall["base"]["name"], overall["new"]["name"] = good, bad or overall["new"]["name"]
     slower = [change for change in overall["benchmarks"] if change["verdict"] == "slower"]
-    searches = search(slower, len(line.versions) - 1, threshold, steps.compare)
+    searches = search(slower, last, threshold, steps.compare)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -97,31 +97,23 @@ class _Line:
         return None
 
 
+@dataclass
 class _Steps:
     """Gates two versions of the line. `notes` collects those of the confirming comparisons."""
 
-    def __init__(
-        self,
-        gate: SuiteGate,
-        benchmarks: Benchmarks,
-        versions: Sequence[Version],
-        announce: Callable[[str], None],
-    ) -> None:
-        self._gate, self._benchmarks = gate, benchmarks
-        self._versions, self._announce = versions, announce
-        self.notes: list[str] = []
-
-    def overall(self) -> Comparison:
-        question = Question(0, len(self._versions) - 1, self._benchmarks.chosen, has_verdict)
-        return self._gate_once(question, self._benchmarks)
+    gate: SuiteGate
+    versions: Sequence[Version]
+    benchmarks: Benchmarks
+    announce: Callable[[str], None]
+    notes: list[str] = field(default_factory=list)
 
     def compare(self, question: Question) -> dict[str, Change]:
         """A commit that cannot run the working tree's benchmark gets to try its own."""
-        base, new = self._versions[question.base], self._versions[question.new]
+        base, new = self.versions[question.base], self.versions[question.new]
         verb = "Timing" if question.stop_rule else "Confirming"
-        self._announce(f"{verb} {new.name} against {base.name}.")
+        self.announce(f"{verb} {new.name} against {base.name}.")
         try:
-            changes = self._try(question, self._benchmarks)
+            changes = self._try(question, self.benchmarks)
             untimed = [name for name, change in changes.items() if not change["low"]]
             own = self._try(question._replace(names=untimed), None) if untimed and new.sha else {}
         except SetupError as error:
@@ -130,7 +122,7 @@ class _Steps:
 
     def _try(self, question: Question, benchmarks: Benchmarks | None) -> dict[str, Change]:
         try:
-            result = self._gate_once(question, benchmarks)
+            result = self.gate_once(question, benchmarks)
         except SetupError:
             raise
         except InputError as error:
@@ -140,15 +132,11 @@ class _Steps:
         found = {c["name"]: c for c in result["benchmarks"] if c["name"] in question.names}
         return _untimed(question, "it did not run") | found
 
-    def _gate_once(self, question: Question, benchmarks: Benchmarks | None) -> Comparison:
-        request = replace(self._gate.request, only=frozenset(question.names))
-        return replace(self._gate, request=request).compare(
-            self._versions[question.base],
-            self._versions[question.new],
-            benchmarks,
-            question.stop_rule or has_verdict,
-            explains=question.stop_rule is None,
-        )
+    def gate_once(self, question: Question, benchmarks: Benchmarks | None) -> Comparison:
+        request = replace(self.gate.request, only=frozenset(question.names))
+        base, new = self.versions[question.base], self.versions[question.new]
+        gate = replace(self.gate, request=request)
+        return gate.compare(base, new, benchmarks, question.stop_rule)
 
 
 def _untimed(question: Question, reason: str) -> dict[str, Change]:

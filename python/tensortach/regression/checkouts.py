@@ -97,12 +97,13 @@ class Checkouts:
                     )
 
 
-def _list(repository: Path, *options: str, index: Path | None = None) -> list[str]:
+def _git(repository: Path, *arguments: str, index: Path | None) -> str:
     environment = {"GIT_INDEX_FILE": str(index)} if index else None
-    listed = git.run(
-        "ls-files", "-z", *options, folder=repository, environment=environment,
-        timeout_s=_GIT_TIMEOUT_S,
-    )  # fmt: skip
+    return git.run(*arguments, folder=repository, environment=environment, timeout_s=_GIT_TIMEOUT_S)
+
+
+def _list(repository: Path, *options: str, index: Path | None = None) -> list[str]:
+    listed = _git(repository, "ls-files", "-z", *options, index=index)
     return [name.rstrip("/") for name in dict.fromkeys(listed.split("\0")) if name]
 
 
@@ -177,11 +178,8 @@ def check_out_file(repository: Path, sha: str, name: str, copy: Path) -> bool:
 
 def _write_files(repository: Path, sha: str, target: Path, index: Path, *which: str) -> None:
     whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
-    for command in (("read-tree", sha), ("checkout-index", f"--prefix={target}/", *which)):
-        git.run(
-            *whole, *command, folder=repository, environment={"GIT_INDEX_FILE": str(index)},
-            timeout_s=_GIT_TIMEOUT_S,
-        )  # fmt: skip
+    _git(repository, *whole, "read-tree", sha, index=index)
+    _git(repository, *whole, "checkout-index", f"--prefix={target}/", *which, index=index)
 
 
 def _require_commit(module: Path, name: str, commit: str) -> None:

@@ -36,13 +36,8 @@ def explain_slowdowns(
 
     if slower:
         windows_s = {name: _window_s(change, len(slower)) for name, change in slower.items()}
-        timer = replace(timer, sampling_s=windows_s).with_plan(
-            processes=_MOST_PAIRS,
-            min_processes=_MOST_PAIRS,
-            rounds=_ROUNDS,
-            rounds_budget_s=_ROUNDS_BUDGET_S,
-        )
-        timer.time(lambda collections: unexplained, is_done)
+        timer = timer.with_processes(_MOST_PAIRS, rounds=_ROUNDS, rounds_budget_s=_ROUNDS_BUDGET_S)
+        replace(timer, sampling_s=windows_s).time(lambda collections: unexplained, is_done)
     for change in slower.values():
         if not (change.get("functions") or change["regions"] or change["reason"]):
             change["reason"] = "no Python function of the project stood out as the cause"

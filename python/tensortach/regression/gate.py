@@ -16,7 +16,7 @@ from tensortach.regression.request import UNPINNED, SuiteRequest
 from tensortach.regression.sides import Benchmarks, Sides
 from tensortach.report.progress import progress_on_terminal
 from tensortach.results import comparison
-from tensortach.results.change_in_paired_runs import SUITE_CONFIDENCE, has_verdict
+from tensortach.results.change_in_paired_runs import SUITE_CONFIDENCE
 from tensortach.results.comparison import Comparison, Side
 from tensortach.results.record import Git
 
@@ -57,8 +57,7 @@ class SuiteGate:
         base: Version,
         new: Version = WORKING_TREE,
         benchmarks: Benchmarks | None = None,
-        stop_rule: StopRule = has_verdict,
-        explains: bool = True,
+        stop_rule: StopRule | None = None,
     ) -> Comparison:
         """If `new` is a commit, it runs its own benchmarks, or the working tree's `benchmarks`."""
         cpus = choose_cpus(self.request.threads)
@@ -66,8 +65,7 @@ class SuiteGate:
         with self._sides(base, new) as sides, progress_on_terminal() as progress:
             if benchmarks and new.sha:
                 sides.use_benchmarks(benchmarks)
-            schedule = Schedule(PLAN, cpus, progress)
-            changes = sides.compare(schedule, self.threshold, stop_rule, explains)
+            changes = sides.compare(Schedule(PLAN, cpus, progress), self.threshold, stop_rule)
         if changes and all(change["verdict"] == "not comparable" for change in changes):
             raise InputError(f"no benchmark runs: {changes[0]['name']}: {changes[0]['reason']}")
         result["benchmarks"] = changes

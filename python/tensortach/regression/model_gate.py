@@ -64,9 +64,8 @@ def gate_model(
             change, result["checks"] = pair.measure(Schedule(PLAN, cpus, progress), scratch)
         except UserError as error:
             raise InputError(_without_scratch(str(error), scratch, revision)) from error
-        change["reason"] = change["reason"] and _without_scratch(
-            change["reason"], scratch, revision
-        )
+    if change["reason"]:
+        change["reason"] = _without_scratch(change["reason"], scratch, revision)
     result["benchmarks"] = [change]
     result["notes"] += dict.fromkeys(pair.notes)
     if not change["low"]:
@@ -130,9 +129,7 @@ class _Pair:
                 tasks[side] = converter.task(converter.spec(self._candidate), MetricsRequest())
             except UserError as error:
                 self._outcomes[side] = Outcome("skipped", str(error))
-        most = paired.analyses(1)[-1]
-        plan = dataclasses.replace(schedule.plan, processes=most, min_processes=most)
-        schedule = dataclasses.replace(schedule, plan=plan)
+        schedule = schedule.with_processes(paired.analyses(1)[-1])
         outcomes = time_tasks(
             schedule, [*tasks.values()], refuse_unusable, self._is_decided, self._compare_outputs
         )

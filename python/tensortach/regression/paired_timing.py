@@ -1,6 +1,6 @@
 """Times benchmarks on the base and on the working tree, in pairs of processes, until decided."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from tensortach.base.errors import InputError
@@ -20,13 +20,15 @@ def time_and_judge(
     names: Iterable[str],
     threshold: float,
     suite_size: int,
-    stop_rule: StopRule = paired.has_verdict,
-    explains: bool = True,
+    stop_rule: StopRule | None,
 ) -> tuple[dict[str, Change | None], SuiteOutcomes]:
-    """Return each benchmark's change, or None if both sides skip it, and what was measured."""
+    """Return each benchmark's change, or None if both sides skip it, and what was measured.
+
+    With no `stop_rule`, each is timed until it has a verdict, and slowdowns are explained.
+    """
     outcomes = {name: [BenchmarkOutcome(), BenchmarkOutcome()] for name in names}
     timed = time_until_decided(timer, outcomes, threshold, suite_size, stop_rule)
-    if explains:
+    if stop_rule is None:
         explain_slowdowns(timer, outcomes, timed, threshold)
     changes = {
         name: timed.get(name) or _one_sided(name, *sides) for name, sides in outcomes.items()
@@ -42,7 +44,7 @@ def time_until_decided(
     outcomes: SuiteOutcomes,
     threshold: float,
     suite_size: int,
-    stop_rule: StopRule = paired.has_verdict,
+    stop_rule: StopRule | None = None,
 ) -> dict[str, Change]:
     """Add pairs of processes for the benchmarks that run on both sides and are still undecided."""
     changes: dict[str, Change] = {}
@@ -51,26 +53,18 @@ def time_until_decided(
     def is_done(pairs: int) -> bool:
         _refuse_foreign_modules(undecided)
         for name, (base, new) in list(undecided.items()):
-            if not _both_ran([base, new]):
+            if (base.status, new.status) != ("ok", "ok"):
                 changes.pop(name, None)
                 del undecided[name]
             elif pairs in analyses:
                 changes[name] = paired.judge(name, base.blocks, new.blocks, threshold, suite_size)
-                if stop_rule(changes[name]):
+                if (stop_rule or paired.has_verdict)(changes[name]):
                     del undecided[name]
         return not undecided
 
     if undecided:
-        _with_processes(timer, analyses[-1]).time(lambda collections: undecided, is_done)
+        timer.with_processes(analyses[-1]).time(lambda collections: undecided, is_done)
     return changes
-
-
-def _with_processes(timer: SuiteTimer, count: int) -> SuiteTimer:
-    return timer.with_plan(processes=count, min_processes=count)
-
-
-def _both_ran(sides: Sequence[BenchmarkOutcome]) -> bool:
-    return all(outcome.status == "ok" for outcome in sides)
 
 
 def _refuse_foreign_modules(outcomes: SuiteOutcomes) -> None:
@@ -89,7 +83,7 @@ def _failed_by_chance(timer: SuiteTimer, outcomes: SuiteOutcomes) -> list[str]:
         if (base.status, new.status) == ("ok", "failed")
     }
     if again:
-        _with_processes(replace(timer, trees=timer.trees[1:]), 1).time(lambda collections: again)
+        replace(timer, trees=timer.trees[1:]).with_processes(1).time(lambda collections: again)
     return [name for name, (outcome,) in again.items() if outcome.status == "ok"]
 
 

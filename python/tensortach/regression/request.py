@@ -96,15 +96,15 @@ class SuiteRequest:
             if any(_selects(place, rest, root, name) for place, rest in places)
         ]
 
-    def check_node_ids(self, collections: Sequence[Collection], root: Path) -> None:
-        """Refuse a node id that names no test, unless its file could not be collected."""
+    def check_collected(self, collections: Sequence[Collection], root: Path) -> None:
+        """Refuse a usage error in the newest tree, and a node id that no sound file has."""
+        if error := collections[-1]["usage_error"]:
+            raise InputError(f"pytest cannot run this suite: {error}")
         names = [name for collection in collections for name in collection["names"]]
         for path, (place, rest) in zip(self.paths, self.places(), strict=True):
             if rest and not any(_selects(place, rest, root, name) for name in names):
                 file = place.relative_to(root) if place.is_relative_to(root) else place
-                if not any(
-                    result_of_file(collection, file.as_posix()) for collection in collections
-                ):
+                if not any(result_of_file(each, file.as_posix()) for each in collections):
                     raise InputError(f"no benchmarks found: pytest collects no {path}")
 
     def nothing_found(self, collection: Collection) -> InputError:
@@ -119,11 +119,6 @@ class SuiteRequest:
                 "PYTEST_ADDOPTS overrides those"
             )
         return InputError(f"no benchmarks found in {where}: name them test_* or bench_*")
-
-
-def check_accepted(collection: Collection) -> None:
-    if collection["usage_error"]:
-        raise InputError(f"pytest cannot run this suite: {collection['usage_error']}")
 
 
 def foreign_modules_of(outcomes: Iterable[BenchmarkOutcome]) -> dict[str, str]:

@@ -9,13 +9,7 @@ from tensortach.measure.loop import BlockOptions
 from tensortach.measure.machine import NO_COMMIT, describe_git, describe_machine, timestamp
 from tensortach.measure.schedule import Plan, Schedule
 from tensortach.regression.pytest_worker.messages import Collection
-from tensortach.regression.request import (
-    UNPINNED,
-    SuiteRequest,
-    check_accepted,
-    foreign_modules_of,
-    notes_on_tests,
-)
+from tensortach.regression.request import UNPINNED, SuiteRequest, foreign_modules_of, notes_on_tests
 from tensortach.regression.suite_timer import BenchmarkOutcome, SuiteOutcomes, SuiteTimer
 from tensortach.report.progress import progress_on_terminal
 from tensortach.results import statistics
@@ -91,12 +85,11 @@ def _calibration_s(outcome: BenchmarkOutcome) -> list[list[float]]:
 
 def _new_outcomes(request: SuiteRequest, collection: Collection, root: Path) -> SuiteOutcomes:
     """Return an outcome for each chosen test, and a failed one for each broken file."""
-    check_accepted(collection)
-    request.check_node_ids([collection], root)
+    request.check_collected([collection], root)
     outcomes = {name: [BenchmarkOutcome()] for name in request.chosen(collection, root)}
-    for name, result in collection["files"].items():
-        if result["status"] == "failed" or request.pattern is None:
-            outcomes[name] = [BenchmarkOutcome(result["status"], result["reason"])]
+    for name, (status, reason) in collection["files"].items():
+        if status == "failed" or request.pattern is None:
+            outcomes[name] = [BenchmarkOutcome(status, reason)]
     if not outcomes:
         raise request.nothing_found(collection)
     return outcomes

@@ -13,7 +13,6 @@ from tensortach.measure.task import TaskError
 from tensortach.regression.pytest_worker.messages import (
     BenchmarkReport,
     Collection,
-    PytestResult,
     RoundProfile,
     SessionSpec,
     SourceTree,
@@ -66,8 +65,8 @@ class Session(ChildProcess):
                 timeout_s = max(self._options.timeout_s, _LEAST_IMPORT_S)
                 self._collection = self.receive(timeout_s, "the suite was imported")[1]
             except TaskError as error:
-                result: PytestResult = {"status": "failed", "reason": error.reason}
-                self._collection = {**empty_collection(), "files": {".": result}}
+                self._collection = empty_collection()
+                self._collection["files"]["."] = "failed", error.reason
         return self._collection
 
     def test(
@@ -91,21 +90,17 @@ class Session(ChildProcess):
         self._scratch.cleanup()
 
 
+@dataclass
 class LiveTest:
     """One test as a worker of the schedule. With `sampling_s`, each block adds to `profiles`."""
 
-    def __init__(
-        self,
-        session: Session,
-        start: tuple[Any, ...],
-        options: SessionOptions,
-        sampling_s: float | None,
-    ) -> None:
-        self._session, self._start = session, start
-        self._options, self._sampling_s = options, sampling_s
-        self.call_s = 0.0
-        self.profiles: list[RoundProfile] = []
-        self.report: BenchmarkReport | None = None
+    _session: Session
+    _start: tuple[Any, ...]
+    _options: SessionOptions
+    _sampling_s: float | None
+    call_s: float = 0.0
+    profiles: list[RoundProfile] = field(default_factory=list)
+    report: BenchmarkReport | None = None
 
     def start(self, cpus: Sequence[int] | None) -> None:
         """Set the test up, call it once as a check, and warm it up."""

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from tensortach.regression.pytest_worker.messages import (
     empty_collection,
     result_of_file,
 )
-from tensortach.regression.request import SuiteRequest, check_accepted, notes_on_tests, some
+from tensortach.regression.request import SuiteRequest, notes_on_tests, some
 from tensortach.regression.shared_benchmarks import SharedBenchmarks
 from tensortach.regression.suite_timer import UNSTABLE_ID, SuiteOutcomes, SuiteTimer
 from tensortach.results import comparison
@@ -67,12 +66,11 @@ class Sides:
         """Return the benchmarks of the new side."""
         timer = self._timer(schedule)
         with replace(timer, trees=timer.trees[1:]).fresh_processes() as (now,):
-            check_accepted(now)
-        self._request.check_node_ids([now], self._root)
+            self._request.check_collected([now], self._root)
         if chosen := self._request.chosen(now, self._root):
             return Benchmarks(chosen, now["names"])
-        for file, result in now["files"].items():
-            raise InputError(f"no benchmarks found: {file}: {result['reason']}")
+        for file, (_, reason) in now["files"].items():
+            raise InputError(f"no benchmarks found: {file}: {reason}")
         raise self._request.nothing_found(now)
 
     def use_benchmarks(self, benchmarks: Benchmarks) -> None:
@@ -80,10 +78,9 @@ class Sides:
         SharedBenchmarks(self._copies, *benchmarks, into_head=self._root)
 
     def compare(
-        self, schedule: Schedule, threshold: float, stop_rule: StopRule, explains: bool
+        self, schedule: Schedule, threshold: float, stop_rule: StopRule | None
     ) -> list[Change]:
         request, root = self._request, self._root
-        judge = partial(time_and_judge, stop_rule=stop_rule, explains=explains)
         timer = self._timer(schedule)
         # The base is collected with its own benchmark files first, to learn what has vanished.
         collector = replace(timer, trees=[tree for tree in timer.trees if tree.paths])
@@ -91,10 +88,9 @@ class Sides:
         with ExitStack() as first_pair:
             *found, now = collections = first_pair.enter_context(collector.fresh_processes())
             before = found[0] if found else empty_collection()
-            check_accepted(now)
-            request.check_node_ids(collections, root)
+            request.check_collected(collections, root)
             names, former = request.chosen(now, root), request.chosen(before, root)
-            broken = [name for name, file in now["files"].items() if file["status"] == "failed"]
+            broken = [name for name, (status, _) in now["files"].items() if status == "failed"]
             if not (names or former or broken):
                 raise request.nothing_found(now)
             shared = SharedBenchmarks(self._copies, names, [*before["names"], *now["names"]])
@@ -102,11 +98,12 @@ class Sides:
             if shared.replaced or former != names:  # Otherwise it serves as the first timed pair.
                 first_pair.close()
             timer = replace(self._timer(schedule), start_session=collector.start_session_or_reuse)
-            changes, outcomes = judge(timer, names, threshold, len(names))
+            changes, outcomes = time_and_judge(timer, names, threshold, len(names), stop_rule)
         self._name_shared_files(changes.values(), shared)
         if again := _unfit_for_the_base(outcomes, shared, set(former)):
             shared.undo()
-            own_changes, own = judge(self._timer(schedule), again, threshold, len(names))
+            timer = self._timer(schedule)
+            own_changes, own = time_and_judge(timer, again, threshold, len(names), stop_rule)
             self._name_shared_files(own_changes.values(), None)
             changes, outcomes = changes | own_changes, outcomes | own
             if ran := [name for name, (base, _) in own.items() if base.status == "ok"]:
@@ -163,10 +160,9 @@ class Sides:
     ) -> Change | None:
         """Judge a file that does not import now, and from which the base gave no chosen test."""
         if has_benchmarks and not re.search(self._request.pattern or "", file):
-            self.notes.append(f"--filter was not applied to {file}: {now['files'][file]['reason']}")
+            self.notes.append(f"--filter was not applied to {file}: {now['files'][file][1]}")
             return None
-        result = result_of_file(before, file)
-        return _lost(file, (result["status"], result["reason"]) if result else None, now)
+        return _lost(file, result_of_file(before, file), now)
 
 
 def _unfit_for_the_base(
@@ -195,9 +191,7 @@ def _vanished(former: Iterable[str], outcomes: SuiteOutcomes) -> list[str]:
 
 
 def _lost(name: str, on_base: State | None, now: Collection) -> Change | None:
-    result = result_of_file(now, name)
-    state: State | None = (result["status"], result["reason"]) if result else None
-    found = comparison.verdict_of_absence(on_base, state)
+    found = comparison.verdict_of_absence(on_base, result_of_file(now, name))
     return found and comparison.new_change(name, None, None, *found)
 
 

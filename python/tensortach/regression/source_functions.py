@@ -4,6 +4,8 @@ import ast
 import tokenize
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,8 +29,7 @@ class SourceFunctions:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._sources: dict[Path, _Source | None] = {}
-        self._places: dict[tuple[str, str, int], tuple[Place, bool] | None] = {}
+        self._source, self._place = cache(self._read), cache(self._find)
 
     def window_of(self, samples: StackSamples, call_s: float) -> Window:
         """Share out the seconds of one call among the stacks, keeping the project's frames only."""
@@ -41,16 +42,12 @@ class SourceFunctions:
     def code_of(self, file: str, name: str) -> list[str]:
         """Return the syntax trees of a file's functions of this name, which omit its comments."""
         source = self._source(self._root / PIP_TARGET / file) or self._source(self._root / file)
-        return (
-            [ast.dump(each) for found, each in source.functions if found == name] if source else []
-        )
+        functions = source.functions if source else []
+        return [ast.dump(each) for found, each in functions if found == name]
 
     def _places_of(self, stack: Stack) -> tuple[Place, ...]:
-        for frame in stack:
-            if frame not in self._places:
-                self._places[frame] = self._find(*frame)
         # A function that has only just been entered is seen for the work that came before it.
-        found = filter(None, map(self._places.get, stack))
+        found = filter(None, starmap(self._place, stack))
         return tuple(place for place, has_begun in found if has_begun)
 
     def _find(self, name: str, file: str, line: int) -> tuple[Place, bool] | None:
@@ -64,11 +61,6 @@ class SourceFunctions:
             if first <= line <= (function.end_lineno or line):
                 name, has_begun = qualified, line >= function.body[0].lineno
         return Place(source.name, name, line, text), has_begun
-
-    def _source(self, path: Path) -> _Source | None:
-        if path not in self._sources:
-            self._sources[path] = self._read(path)
-        return self._sources[path]
 
     def _read(self, path: Path) -> _Source | None:
         if not path.is_relative_to(self._root) or "site-packages" in path.parts:

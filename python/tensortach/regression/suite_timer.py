@@ -58,9 +58,8 @@ class SuiteTimer:
         self._sessions: dict[int, Session] = {}
         self._cleanup = ExitStack()
 
-    def with_plan(self, **changes: Any) -> "SuiteTimer":
-        plan = replace(self.schedule.plan, **changes)
-        return replace(self, schedule=replace(self.schedule, plan=plan))
+    def with_processes(self, count: int, **changes: Any) -> "SuiteTimer":
+        return replace(self, schedule=self.schedule.with_processes(count, **changes))
 
     def start_session_or_reuse(self, tree: SourceTree, options: SessionOptions) -> Session:
         """Serve as another timer's `start_session`, handing it our unused processes first."""
@@ -158,12 +157,9 @@ class SuiteTimer:
         collection = session.collection()
         if name in collection["names"]:
             return True
-        result = result_of_file(collection, name)
-        reason = result["reason"] if result else collection["usage_error"]
-        is_skipped = result is not None and result["status"] == "skipped"
-        hint = UNSTABLE_ID * name.endswith("]")
-        reason = reason or f"pytest does not collect it{hint}"
-        outcome.fail(TaskError("skipped" if is_skipped else "failed", reason))
+        absent = f"pytest does not collect it{UNSTABLE_ID * name.endswith(']')}"
+        result = result_of_file(collection, name) or ("failed", collection["usage_error"] or absent)
+        outcome.fail(TaskError(*result))
         return False
 
     def _start(self, side: int) -> Session:

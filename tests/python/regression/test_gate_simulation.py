@@ -106,7 +106,7 @@ class Pairs:
     seed: int
     ratio: float
     schedule: Schedule = field(default_factory=lambda: Schedule(PLAN, None))
-    with_plan = SuiteTimer.with_plan
+    with_processes = SuiteTimer.with_processes
 
     def time(self, choose, is_done):
         chance = random.Random(self.seed)

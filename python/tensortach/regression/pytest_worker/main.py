@@ -1,7 +1,6 @@
 """The main function of a pytest worker, and the plugin that runs the tests its parent names."""
 
 import atexit
-import contextlib
 import faulthandler
 import inspect
 import json
@@ -12,7 +11,7 @@ import traceback
 from collections.abc import Generator, Iterator
 from functools import partial, wraps
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 
@@ -24,7 +23,6 @@ from tensortach.regression.pytest_worker.imports import ProjectFinder
 from tensortach.regression.pytest_worker.log_capture import LogCaptureOff
 from tensortach.regression.pytest_worker.messages import (
     BenchmarkReport,
-    PytestResult,
     SessionSpec,
     empty_collection,
 )
@@ -66,7 +64,8 @@ class BenchmarkRunner:
         self._server = TimingServer(parent, self._block)
         self._reruns: Reruns | None = None
         self._fixture: BenchmarkFixture | None = None
-        self._result: PytestResult = {"status": "ok", "reason": None}
+        self._status: Literal["ok", "skipped", "failed"] = "ok"
+        self._reason: str | None = None
         self.has_collected = False
 
     @pytest.fixture(name="benchmark")
@@ -87,24 +86,28 @@ class BenchmarkRunner:
         self._parent.send("collection", self._collection)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_cmdline_parse(self) -> Generator[None, Any, Any]:
-        with self._recording_errors():
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, Any, Any]:
-        with self._recording_errors():
+        """Record the error that stops pytest before it has any test."""
+        try:
             return (yield)
+        except pytest.UsageError as error:
+            words = str(error).rpartition("error: ")[2].partition("\n  inifile")[0]
+            self._collection["usage_error"] = one_line(Exception(self._relative(words)))
+            raise
+        except BaseException as error:
+            name = self._relative(pytest_internals.conftest_of(error) or ".")
+            self._collection["files"][name] = "failed", self._describe(error)
+            raise
+
+    pytest_cmdline_parse = pytest_collection
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         report = yield
         if not report.passed:
             error = pytest_internals.collection_error(report)
-            self._collection["files"][self._name(collector)] = {
-                "status": report.outcome,
-                "reason": one_line(error) if report.skipped else self._describe(error),
-            }
+            reason = one_line(error) if report.skipped else self._describe(error)
+            self._collection["files"][self._name(collector)] = report.outcome, reason
         return report
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -162,24 +165,24 @@ class BenchmarkRunner:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
         error = call.excinfo.value if call.excinfo else None
-        if report.failed and self._result["status"] != "failed":
+        if report.failed and self._status != "failed":
             reason = self._describe(error) if error else one_line(Exception(report.longreprtext))
             if call.when != "call":
                 reason = f"in {call.when}: {reason}"
             elif self._reruns or (self._server.passed_once and not self._server.is_over):
                 reason = _AGAIN + reason
-            self._result = {"status": "failed", "reason": reason}
+            self._status, self._reason = "failed", reason
         elif report.skipped and self._is_passing():
             is_xfail = hasattr(report, "wasxfail")
             reason = "expected to fail" if is_xfail else one_line(error or Exception("skipped"))
-            self._result = {"status": "skipped", "reason": reason}
+            self._status, self._reason = "skipped", reason
         return report
 
     def _run(
         self, item: pytest.Function, following: pytest.Function | None, is_rerun: bool
     ) -> BenchmarkReport:
         self._server, self._fixture = TimingServer(self._parent, self._block), None
-        self._result = {"status": "ok", "reason": None}
+        self._status, self._reason = "ok", None
         self._reruns = Reruns(item, self._server, self._is_passing) if is_rerun else None
         can_rerun = not (is_rerun or inspect.iscoroutinefunction(item.obj))
         try:
@@ -191,11 +194,12 @@ class BenchmarkRunner:
             os.write(2, f"\n{self._describe(error)}\n".encode(errors="replace"))
             os._exit(1)
         if self._is_passing() and not self._server.passed_once:
-            self._result = {"status": "skipped", "reason": "the call to be timed did not return"}
-        failed_again = str(self._result["reason"]).startswith(_AGAIN)
+            self._status, self._reason = "skipped", "the call to be timed did not return"
+        failed_again = str(self._reason).startswith(_AGAIN)
         group = getattr(self._fixture, "group", None)
         return {
-            **self._result,
+            "status": self._status,
+            "reason": self._reason,
             "group": None if group is None else str(group),
             "extra_info": _as_json(getattr(self._fixture, "extra_info", {})),
             "drops_a_coroutine": any("was never awaited" in text for text in warned),
@@ -204,7 +208,7 @@ class BenchmarkRunner:
         }
 
     def _is_passing(self) -> bool:
-        return self._result["status"] == "ok"
+        return self._status == "ok"
 
     def _timed_inside_unittest(self, method: Any) -> Any:
         """Wrap a `unittest` method, so that it is timed between `setUp` and `tearDown`."""
@@ -217,19 +221,6 @@ class BenchmarkRunner:
                 self._server.serve_function(call, perf_counter() - start)
 
         return served
-
-    @contextlib.contextmanager
-    def _recording_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except pytest.UsageError as error:
-            words = str(error).rpartition("error: ")[2].partition("\n  inifile")[0]
-            self._collection["usage_error"] = one_line(Exception(self._relative(words)))
-            raise
-        except BaseException as error:
-            name = self._relative(pytest_internals.conftest_of(error) or ".")
-            self._collection["files"][name] = {"status": "failed", "reason": self._describe(error)}
-            raise
 
     def _name(self, node: pytest.Item | pytest.Collector) -> str:
         """Return the node id from the project's root, which is the same in each copy."""

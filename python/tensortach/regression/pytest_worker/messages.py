@@ -32,18 +32,15 @@ class SessionSpec:
     scratch: Path
 
 
-class PytestResult(TypedDict):
-    """How a test ended, or why a file gave no tests."""
-
-    status: Literal["ok", "skipped", "failed"]
-    reason: str | None
+FileResult = tuple[Literal["skipped", "failed"], str]
+"""The status of a file that gave no tests, and the reason."""
 
 
 class Collection(TypedDict):
     """What pytest collected. `files` has only those that failed or were skipped."""
 
     names: list[str]
-    files: dict[str, PytestResult]
+    files: dict[str, FileResult]
     usage_error: str | None
     deselected: int
 
@@ -52,7 +49,7 @@ def empty_collection() -> Collection:
     return {"names": [], "files": {}, "usage_error": None, "deselected": 0}
 
 
-def result_of_file(collection: Collection, name: str) -> PytestResult | None:
+def result_of_file(collection: Collection, name: str) -> FileResult | None:
     """Return why the file or folder of a test gave no tests, or None if it was collected."""
     for place, result in collection["files"].items():
         folder = place.removesuffix("conftest.py").removesuffix("/")
@@ -80,13 +77,15 @@ class RoundProfile(TypedDict):
     at_returns: StackSamples
 
 
-class BenchmarkReport(PytestResult):
+class BenchmarkReport(TypedDict):
     """What a worker reports after a test's teardown.
 
     A test that `needs_reruns` passed once and then failed, so it may pass with fresh fixtures.
     `foreign_modules` has the files of the project's modules that came from outside its tree.
     """
 
+    status: Literal["ok", "skipped", "failed"]
+    reason: str | None
     group: str | None
     extra_info: dict[str, Any]
     drops_a_coroutine: bool
