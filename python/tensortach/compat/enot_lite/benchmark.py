@@ -164,16 +164,12 @@ class Benchmark:
     def _has_model_for(self, name: str) -> bool:
         return name not in BUILT_IN or self._given[f"{_side_of(name)}_model"] is not None
 
-    def _has_plain_torch_runners(self) -> bool:
-        """Returns whether the default runners are used, which pass the input on unchanged."""
-        runners = self._given["torch_cpu_runner"], self._given["torch_cuda_runner"]
-        return runners == (TorchCpuRunner, TorchCudaRunner)
-
     def _check(self, side: str, batch_size: int | None) -> None:
         model, inputs = self._given[f"{side}_model"], self._given[f"{side}_input"]
         if inputs is None:
             raise InputError(f"{side}_model was given without {side}_input")
         sizes = leading_sizes(inputs)
+        runners = self._given["torch_cpu_runner"], self._given["torch_cuda_runner"]
         if side == "onnx":
             rows = rows_for(load_model(located(model, "onnx_model")), inputs, "onnx_input")
             if rows.unbatched != set(rows.arrays):
@@ -181,7 +177,7 @@ class Benchmark:
                 sizes = [len(rows)]
         elif not is_instance(model, "torch.nn", "Module"):
             raise InputError(f"torch_model must be a torch.nn.Module, not {type(model).__name__}")
-        elif self._has_plain_torch_runners():
+        elif runners == (TorchCpuRunner, TorchCudaRunner):  # These pass the input on unchanged.
             session = AsGivenSession(model, device_of(model), to_device)
             with session.running():
                 self._given["torch_input"] = session.try_sample(inputs, "torch_input")

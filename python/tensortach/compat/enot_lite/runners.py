@@ -89,8 +89,8 @@ class _TorchRunner(BackendRunner):
             with self._running():
                 self._infer()
 
-    @abstractmethod
-    def _infer(self) -> None: ...
+    def _infer(self) -> None:
+        self.torch_run(self._model, self._input)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -107,9 +107,6 @@ class TorchCpuRunner(_TorchRunner):
 
     _device = "cpu"
 
-    def _infer(self) -> None:
-        self.torch_run(self._model, self._input)
-
 
 class TorchCudaRunner(_TorchRunner):
     """Runs a PyTorch module on the GPU, with both transfers. Override the `torch_` methods."""
@@ -123,9 +120,8 @@ class TorchCudaRunner(_TorchRunner):
         if is_instance(torch_output, "torch", "Tensor"):
             torch_output.cpu()
         elif isinstance(torch_output, Iterable) and not isinstance(torch_output, str):
-            for part in (
-                torch_output.values() if isinstance(torch_output, Mapping) else torch_output
-            ):
+            parts = torch_output.values() if isinstance(torch_output, Mapping) else torch_output
+            for part in parts:
                 self.torch_output_to_cpu(part)
         else:
             raise RuntimeError(

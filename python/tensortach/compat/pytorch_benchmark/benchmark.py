@@ -231,9 +231,8 @@ def _memory(loaded: _Loaded, device: Any) -> dict[str, Any]:
         held, source = on_gpu
     else:
         unknown = dict.fromkeys(f"{when}_inference_bytes" for when in _MOMENTS)
-        return unknown | {
-            "source": "not measured: this runtime does not tell what it holds on CUDA"
-        }
+        reason = "not measured: this runtime does not tell what it holds on CUDA"
+        return unknown | {"source": reason}
     memory: dict[str, Any] = {"source": source}
     for when, size in zip(_MOMENTS, held, strict=True):
         memory[f"{when}_inference_bytes"] = size

@@ -63,11 +63,8 @@ class BenchmarkRunner(ABC):
         loaded = self.load_data(data, **options)
         if iterations:
             total: int | None = warm_ups + iterations
-            passes = (
-                cycle(loaded)
-                if isinstance(data, Iterator)
-                else self._repeated_passes(loaded, data, options)
-            )
+            is_one_shot = isinstance(data, Iterator)
+            passes = cycle(loaded) if is_one_shot else self._repeated_passes(loaded, data, options)
             batches: Iterator[Any] = islice(passes, total)
         else:
             total = warm_ups + len(loaded) if isinstance(loaded, Sized) else None
@@ -189,22 +186,20 @@ class BenchmarkRunner(ABC):
 class _Batches:
     """Yields full batches, starting again from the first sample when the data runs out."""
 
-    def __init__(self, loaded_model: Model, size: int, total: int) -> None:
-        check_batch_fits(loaded_model.rows, size)
-        self._loaded, self._size = loaded_model, size
-        self._samples = (
-            _GENERATED_SAMPLES if loaded_model.dataset is None else len(loaded_model.dataset)
-        )
+    def __init__(self, model: Model, size: int, total: int) -> None:
+        check_batch_fits(model.rows, size)
+        self._model, self._size = model, size
+        self._samples = _GENERATED_SAMPLES if model.dataset is None else len(model.dataset)
         self._total = total or math.ceil(self._samples / size)
 
     def __len__(self) -> int:
         return self._total
 
     def __iter__(self) -> Iterator[Feed]:
-        dataset, size = self._loaded.dataset, self._size
+        dataset, size = self._model.dataset, self._size
         for start in range(0, self._total * size, size):
             if dataset is None:
-                yield self._loaded.rows.batch(size, start % len(self._loaded.rows))
+                yield self._model.rows.batch(size, start % len(self._model.rows))
             else:
                 yield dataset.take(np.arange(start, start + size) % self._samples).batch(size)
 
