@@ -137,14 +137,28 @@ static void hide_keys(const query_block *block, size_t query, float *row) {
     for (size_t k = 0; k < block->keys; k++) row[k] = padding[k * step] ? -INFINITY : row[k];
 }
 
-/* Scores are minus infinity at the keys that a query does not see. */
+/* A padding mask is a bias that all queries share. For a sequence without padding it is all zeros,
+ * and adding it would take two passes over the scores. */
+static bool has_bias(const query_block *block) {
+    const tach_attention_job *job = block->job;
+    if (!job->bias.values) return false;
+    if (job->bias.row_stride != 0) return true;
+    const float *bias = head_of(block, &job->bias, 0).values;
+    for (size_t k = 0; k < block->keys; k++) {
+        if (bias[k * job->bias_column_stride] != 0) return true;
+    }
+    return false;
+}
+
+/* Scores are minus infinity at the keys that a query does not see. Without `scales`, they are left
+ * unscaled and get no bias. */
 static void score(const query_block *block, bool scales) {
     const tach_attention_job *job = block->job;
     pair_up(block, &job->query, &job->key, job->key_width, block->scores);
     if (scales) scale_scores(block, block->scores);
     for (size_t q = 0; q < block->queries; q++) {
         float *row = block->scores + q * block->keys;
-        if (job->bias.values) {
+        if (scales && job->bias.values) {
             const tach_run bias = {head_of(block, &job->bias, block->first + q).values,
                                    job->bias_column_stride};
             block->kernels->elementwise->binary(TACH_ADD, (tach_run){row, 1}, bias, row,
@@ -159,7 +173,7 @@ static void score(const query_block *block, bool scales) {
 static void attend(const query_block *block) {
     const tach_attention_job *job = block->job;
     const tach_elementwise_kernels *kernels = block->kernels->elementwise;
-    const bool scales_first = job->bias.values || !(job->scale > 0 && job->scale <= 1);
+    const bool scales_first = has_bias(block) || !(job->scale > 0 && job->scale <= 1);
     tach_softmax_sums sums[BLOCK_QUERIES];
     score(block, scales_first);
     kernels->softmax_terms(block->scores, block->queries, block->keys,
