@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "core/sizes.h"
 #include "tensortach/threads.h"
 
 #define TACH_MAX_THREADS 256
@@ -20,7 +21,7 @@ typedef void tach_task(const void *job, size_t first, size_t end, size_t thread)
 
 static inline size_t tach_threads_for(size_t work) {
     const size_t worthwhile = work / TACH_WORK_PER_THREAD;
-    if (worthwhile < 2) return 1;
+    if (TACH_LIKELY(worthwhile < 2)) return 1;
     const size_t allowed = (size_t)tach_get_num_threads();
     return worthwhile < allowed ? worthwhile : allowed;
 }

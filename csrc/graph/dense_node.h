@@ -13,6 +13,8 @@ typedef struct {
     const float *slopes;
     const float *winograd_bias; /* NULL unless the weights are packed for that method */
     size_t line_taps;           /* for that method: a 1-D filter's, or 0 for 3x3 */
+    bool is_x_quantized;        /* tach_fuse_quantizing sets these two; see tach_dense_job */
+    bool quantizes_y;
 } tach_dense_parameters;
 
 /* A node with a factor has it in the place of y, and y after it. */

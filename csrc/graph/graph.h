@@ -1,7 +1,7 @@
 /* What a graph holds. docs/graph-file.md defines tensors, views, sizes and states.
  *
- * A graph is built in four steps: fill it in, tach_check_graph, tach_pack_graph and
- * tach_arrange_graph. After that it is read-only. */
+ * A graph is built in five steps: fill it in, tach_check_graph, tach_pack_graph,
+ * tach_fuse_quantizing and tach_arrange_graph. After that it is read-only. */
 #ifndef TACH_GRAPH_GRAPH_H
 #define TACH_GRAPH_GRAPH_H
 
@@ -194,6 +194,9 @@ tach_status tach_check_padding(const tach_graph *graph);
 
 /* Reads the constants, and packs the weights. */
 tach_status tach_pack_graph(tach_graph *graph, const tach_constants *constants);
+
+/* At int8, lets norms and activations quantize the rows of the products that follow them. */
+tach_status tach_fuse_quantizing(tach_graph *graph);
 
 /* Groups the nodes into stages, of at most `most_nodes` if split, and gives each temporary a slot.
  */

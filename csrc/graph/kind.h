@@ -3,6 +3,8 @@
 #ifndef TACH_GRAPH_KIND_H
 #define TACH_GRAPH_KIND_H
 
+#include <string.h>
+
 #include "core/error.h"
 #include "graph/sizes.h"
 #include "graph/step.h"
@@ -71,6 +73,17 @@ static inline tach_dtype tach_view_dtype(const tach_graph *graph, const tach_vie
 /* `back` is 1 for the last axis. */
 static inline tach_size tach_from_end(const tach_view *view, size_t back) {
     return view->shape[view->rank - back];
+}
+
+static inline bool tach_are_equal_sizes(const tach_size *a, const tach_size *b, size_t rank) {
+    return rank == 0 || memcmp(a, b, rank * sizeof *a) == 0;
+}
+
+/* Whether two views take the same places in their tensors, in the same order. */
+static inline bool tach_reach_same_places(const tach_view *a, const tach_view *b) {
+    return a->start == b->start && a->rank == b->rank &&
+           tach_are_equal_sizes(a->shape, b->shape, a->rank) &&
+           tach_are_equal_sizes(a->strides, b->strides, a->rank);
 }
 
 tach_status tach_expect_counts(const tach_node *node, size_t inputs, size_t outputs, size_t weights,

@@ -11,12 +11,14 @@ static void run_rows(const void *argument, size_t first, size_t end, size_t thre
     const tach_row_step *step = task->step;
     const ptrdiff_t *strides = step->nest.loops[0].strides;
     char *x = tach_locate(task->frame, &step->x), *y = tach_locate(task->frame, &step->y);
+    float *quantized = tach_locate_optional(task->frame, &step->quantized);
     while (first < end) {
-        ptrdiff_t at[2];
-        const size_t rows = tach_next_run(&step->nest, first, end, 2, at);
+        ptrdiff_t at[3];
+        const size_t rows = tach_next_run(&step->nest, first, end, 3, at);
         step->function(step, task->frame->kernels,
                        (tach_row_run){x + at[0] * step->x_bytes, strides[0],
-                                      y + at[1] * step->y_bytes, strides[1], rows});
+                                      y + at[1] * step->y_bytes, strides[1], rows,
+                                      quantized ? quantized + at[2] : NULL, strides[2]});
         first += rows;
     }
 }
@@ -34,10 +36,12 @@ tach_step_function *tach_prepare_rows(const tach_preparation *given, size_t lead
     step->function = function;
     step->x = x->address;
     step->y = y->address;
+    const size_t views = given->node->view_count;
+    step->quantized = views > 2 ? given->operands[2].address : (tach_address){.base = TACH_NO_BASE};
     step->x_bytes = (ptrdiff_t)tach_dtype_bytes(x->dtype);
     step->y_bytes = (ptrdiff_t)tach_dtype_bytes(y->dtype);
     step->work = cost->work;
-    tach_loop_over(given, 0, 2, leading, &step->nest);
+    tach_loop_over(given, 0, views, leading, &step->nest);
     return run;
 }
 

@@ -11,6 +11,8 @@ typedef struct {
     char *y;
     ptrdiff_t y_stride;
     size_t rows;
+    float *quantized; /* NULL, or where the node also writes y through tach_quantize_rows */
+    ptrdiff_t quantized_stride;
 } tach_row_run;
 
 typedef struct tach_row_step tach_row_step;
@@ -22,6 +24,7 @@ struct tach_row_step {
     tach_row_function *function;
     tach_address x;
     tach_address y;
+    tach_address quantized;
     ptrdiff_t x_bytes; /* of one value */
     ptrdiff_t y_bytes;
     size_t work; /* for one item */
@@ -29,7 +32,7 @@ struct tach_row_step {
 };
 
 /* Prepares a step that gives `function` every run of rows, over the first `leading` axes of the
- * node's two views. It takes the work from `cost`. */
+ * node's views: x, y, and any that tach_fuse_quantizing added. It takes the work from `cost`. */
 tach_step_function *tach_prepare_rows(const tach_preparation *given, size_t leading,
                                       tach_row_function *function, const tach_cost *cost,
                                       tach_row_step *step);

@@ -116,13 +116,14 @@ __attribute__((noinline)) static void watch_blocks(stage_run run, size_t threads
     for (size_t i = 0; i < count; i++) tach_kernel_finish(&regions[i]);
 }
 
-void tach_run_blocks(const tach_stage_plan *stage, const tach_stage_memory *memory,
-                     const tach_frame *whole, size_t threads) {
-    stage_run run = {stage, memory, *whole, NULL, 0};
-    run.whole.block = block_for(stage, memory, whole->items);
+void tach_run_blocks(const tach_stage_plan *stage, size_t items, const tach_stage_memory *memory,
+                     const tach_frame *first, size_t threads) {
+    stage_run run = {stage, memory, *first, NULL, 0};
+    run.whole.items = items;
+    run.whole.block = block_for(stage, memory, items);
     if (!tach_kernels_are_watched()) {
         run_on_threads(&run, threads);
-    } else if (whole->items == 1) {
+    } else if (items == 1) {
         watch_one_item(&run, threads);
     } else {
         watch_blocks(run, threads);

@@ -13,7 +13,6 @@
 typedef struct {
     tach_lanes locals;
     tach_lanes scratch; /* at least as many lanes as `locals` */
-    bool is_odd_call;   /* its owner flips this for each call; see tach_dense_may_reverse */
 } tach_stage_memory;
 
 static inline void tach_run_steps(const tach_stage_plan *stage, const tach_frame *frame) {
@@ -22,28 +21,36 @@ static inline void tach_run_steps(const tach_stage_plan *stage, const tach_frame
         step->run(step->arguments, frame);
 }
 
-void tach_run_blocks(const tach_stage_plan *stage, const tach_stage_memory *memory,
-                     const tach_frame *whole, size_t threads);
+void tach_run_blocks(const tach_stage_plan *stage, size_t items, const tach_stage_memory *memory,
+                     const tach_frame *first, size_t threads);
+
+/* The frame of one item on one thread, which all stages of a call start from. So they share their
+ * kernels, as they must: quantized rows differ between ISAs. */
+static inline tach_frame tach_first_frame(char *const *bases, const tach_stage_memory *memory,
+                                          tach_fault *fault, bool is_odd_call) {
+    return (tach_frame){.kernels = tach_chosen_kernels(),
+                        .bases = bases,
+                        .locals = memory->locals.start,
+                        .block = 1,
+                        .first = 0,
+                        .count = 1,
+                        .items = 1,
+                        .threads = 1,
+                        .scratch = {memory->scratch.start, memory->scratch.bytes, 1},
+                        .fault = fault,
+                        .is_odd_call = is_odd_call};
+}
 
 /* Runs `items` items. Inline, because a small model takes less time than a few calls do. */
-static inline void tach_run_stage(const tach_stage_plan *stage, size_t items, char *const *bases,
-                                  const tach_stage_memory *memory, tach_fault *fault) {
-    const tach_frame frame = {.kernels = tach_chosen_kernels(),
-                              .bases = bases,
-                              .locals = memory->locals.start,
-                              .block = 1,
-                              .first = 0,
-                              .count = 1,
-                              .items = items,
-                              .threads = 1,
-                              .scratch = {memory->scratch.start, memory->scratch.bytes, 1},
-                              .fault = fault,
-                              .is_odd_call = memory->is_odd_call};
+static inline void tach_run_stage(const tach_stage_plan *stage, size_t items,
+                                  const tach_stage_memory *memory, const tach_frame *first) {
     const size_t threads = tach_threads_for(stage->work * items + stage->fixed_work);
-    if (items == 1 && threads == 1 && !fault->stop_check && !tach_kernels_are_watched()) {
-        tach_run_steps(stage, &frame);
+    const bool is_plain =
+        items == 1 && threads == 1 && !first->fault->stop_check && !tach_kernels_are_watched();
+    if (TACH_LIKELY(is_plain)) {
+        tach_run_steps(stage, first);
     } else if (items > 0) {
-        tach_run_blocks(stage, memory, &frame, threads);
+        tach_run_blocks(stage, items, memory, first, threads);
     }
 }
 

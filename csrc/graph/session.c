@@ -155,11 +155,13 @@ tach_status tach_session_run_plan(tach_session *session, const tach_stop_check *
     if (graph->state_count > 0) TACH_TRY(tach_open_windows(session));
 
     tach_fault fault = {.stop_check = stop_check};
-    session->memory.is_odd_call = !session->memory.is_odd_call;
+    session->is_odd_call = !session->is_odd_call;
+    const tach_frame first =
+        tach_first_frame(session->bases, &session->memory, &fault, session->is_odd_call);
     const tach_float_mode mode = graph->flushes_subnormals ? tach_flush_subnormals() : 0;
     const tach_stage_plan *const end = session->plan->stages + graph->stage_count;
     for (const tach_stage_plan *stage = session->plan->stages; stage < end; stage++)
-        tach_run_stage(stage, stage->items, session->bases, &session->memory, &fault);
+        tach_run_stage(stage, stage->items, &session->memory, &first);
     if (graph->flushes_subnormals) tach_set_float_mode(mode);
 
     if (atomic_load_explicit(&fault.is_set, memory_order_relaxed)) {

@@ -25,6 +25,7 @@ struct tach_session {
     char *arena; /* the start of one block, which holds the lanes too */
     size_t arena_bytes;
     tach_stage_memory memory;
+    bool is_odd_call;
     char *padding_memory; /* the end of that block */
     size_t padding_bytes;
 };

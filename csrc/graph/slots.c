@@ -1,7 +1,5 @@
 /* Lets temporaries whose lifetimes do not overlap share memory. A slot is as large as the largest
  * of its tensors, so the assignment holds at any sizes, and only the offsets follow a call's. */
-#include <string.h>
-
 #include "core/allocator.h"
 #include "graph/kind.h"
 #include "graph/stages.h"
@@ -71,17 +69,12 @@ static void free_slot(assignment *a, size_t index) {
 
 // NOLINTEND(*security.ArrayBound)
 
-static bool are_equal(const tach_size *a, const tach_size *b, size_t rank) {
-    return rank == 0 || memcmp(a, b, rank * sizeof *a) == 0;
-}
-
 /* Whether the two views would reach the same addresses, if their tensors shared a slot. */
 static bool are_alike(const tach_graph *graph, const tach_view *a, const tach_view *b) {
     const tach_graph_tensor *s = &graph->tensors[a->tensor], *t = &graph->tensors[b->tensor];
     return s->role == t->role && s->dtype == t->dtype && s->is_local == t->is_local &&
            s->may_pad_rows == t->may_pad_rows && s->rank == t->rank &&
-           are_equal(s->shape, t->shape, s->rank) && a->start == b->start && a->rank == b->rank &&
-           are_equal(a->shape, b->shape, a->rank) && are_equal(a->strides, b->strides, a->rank);
+           tach_are_equal_sizes(s->shape, t->shape, s->rank) && tach_reach_same_places(a, b);
 }
 
 /* Hands the slot of an input that ends here to the node's result. A residual is then summed in

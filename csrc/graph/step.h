@@ -42,18 +42,18 @@ typedef struct {
     size_t threads;
     tach_lanes scratch;
     tach_fault *fault;
-    bool is_odd_call;
+    bool is_odd_call; /* see tach_dense_may_reverse */
 } tach_frame;
 
 static inline void *tach_locate(const tach_frame *frame, const tach_address *address) {
-    if (address->base == TACH_LOCAL_BASE)
+    if (TACH_LIKELY(address->base == TACH_LOCAL_BASE))
         return frame->locals + (address->offset + address->per_item * (ptrdiff_t)frame->block);
     return frame->bases[address->base] +
            (address->offset + address->per_item * (ptrdiff_t)frame->first);
 }
 
 static inline void *tach_locate_optional(const tach_frame *frame, const tach_address *address) {
-    return address->base == TACH_NO_BASE ? NULL : tach_locate(frame, address);
+    return TACH_LIKELY(address->base == TACH_NO_BASE) ? NULL : tach_locate(frame, address);
 }
 
 static inline void tach_report_fault(const tach_frame *frame, const tach_node *node, int64_t index,

@@ -1,11 +1,14 @@
 #include "kernels/dense.h"
 
+#include <string.h>
+
 #include "core/pool.h"
 
 /* So many steps of a few panels, and of a block of rows, share the L2 cache. */
 #define BLOCK_STEPS ((size_t)1024)
 
 typedef struct {
+    const tach_kernels *kernels;
     const tach_product_kernels *products;
     const tach_dense_job *job;
     tach_block whole;
@@ -53,6 +56,38 @@ static void quantize_rows(const void *argument, size_t first, size_t end, size_t
     const dense_plan *plan = argument;
     quantize_from(plan->products, plan->job, plan->job->x + first * plan->job->x_stride, first,
                   end);
+}
+
+void tach_quantize_rows(const tach_kernels *kernels, const float *x, size_t x_stride, float *y,
+                        size_t y_stride, size_t rows, size_t width) {
+    for (size_t r = 0; r < rows; r++, x += x_stride, y += y_stride) {
+        const tach_quantized_row row =
+            kernels->products[TACH_INT8]->quantize(x, width, 1, 0, (char *)y);
+        memcpy((char *)(y + width) - sizeof row, &row, sizeof row);
+    }
+}
+
+/* The kernels read such rows' bytes in place, but need their scales side by side. */
+static void collect_scales(const tach_dense_job *job) {
+    tach_quantized_row *rows = quantized_rows(job);
+    for (size_t r = 0; r < job->rows; r++) {
+        const float *end = job->x + r * job->x_stride + job->weights->inputs;
+        memcpy(&rows[r], (const char *)end - sizeof *rows, sizeof *rows);
+    }
+}
+
+/* A row's scale needs all of its columns, so the activation waits for them too. Each row is then
+ * read from L2 once for both. */
+static void activate_and_quantize(const void *argument, size_t first, size_t end, size_t thread) {
+    (void)thread;
+    const dense_plan *plan = argument;
+    const tach_dense_job *job = plan->job;
+    const size_t width = job->weights->outputs;
+    for (size_t r = first; r < end; r++) {
+        float *row = job->y + r * job->y_stride;
+        plan->kernels->elementwise->activate(job->activation, row, row, 1, width, width);
+        tach_quantize_rows(plan->kernels, row, 0, row, 0, 1, width);
+    }
 }
 
 static tach_block columns_of(const tach_block *whole, size_t first, size_t end) {
@@ -137,10 +172,10 @@ static void run_shared_columns(const void *argument, size_t first, size_t end, s
 
 void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
     const tach_packed *weights = job->weights;
-    /* `whole_row` sums a narrow row in its own order. Callers on one thread go straight to it, so
-     * those with more threads must end up there too. */
+    /* `whole_row` sums a narrow row of floats in its own order. Callers on one thread go straight
+     * to it, so those with more threads must end up there too. */
     if (job->lone_row && weights->outputs <= TACH_SHARED_COLUMNS &&
-        tach_dense_takes_whole_row(weights)) {
+        weights->precision != TACH_INT8) {
         kernels->products[weights->precision]->whole_row(weights, job->x, job->addend, job->y,
                                                          job->activation);
         tach_apply_slopes(kernels, job->slopes, job->y, 0, 1, weights->outputs);
@@ -149,7 +184,9 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
     const bool softmax = job->activation == TACH_SOFTMAX;
     const bool quantizes = tach_dense_quantizes_first(weights);
     const bool has_runs = job->runs > 1 && !quantizes;
+    const bool reads_scratch = quantizes && !job->is_x_quantized;
     const dense_plan plan = {
+        kernels,
         kernels->products[weights->precision],
         job,
         {
@@ -161,9 +198,9 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
             .steps = has_runs ? weights->steps / job->runs : weights->steps,
             .columns = weights->outputs,
             .rows = job->rows,
-            .x = quantizes ? job->scratch : (const void *)job->x,
+            .x = reads_scratch ? job->scratch : (const void *)job->x,
             .x_stride_bytes =
-                quantizes ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
+                reads_scratch ? quantized_row_bytes(weights) : job->x_stride * sizeof(float),
             .x_step_bytes = 4,
             .runs = has_runs ? job->runs : 1,
             .x_run_bytes = job->run_stride * sizeof(float),
@@ -174,7 +211,7 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
             .addend_stride = job->addend_stride,
             .y = job->y,
             .y_stride = job->y_stride,
-            .activation = softmax ? TACH_IDENTITY : job->activation,
+            .activation = softmax || job->quantizes_y ? TACH_IDENTITY : job->activation,
         },
     };
     size_t threads = job->threads;
@@ -182,14 +219,20 @@ void tach_dense(const tach_kernels *kernels, const tach_dense_job *job) {
         threads = tach_min(
             threads, tach_threads_for(tach_dense_work(tach_packed_bytes(weights), job->rows)));
     }
-    if (quantizes && !job->is_quantized) tach_parallel(threads, job->rows, quantize_rows, &plan);
+    if (job->is_x_quantized) {
+        collect_scales(job);
+    } else if (quantizes && !job->is_quantized) {
+        tach_parallel(threads, job->rows, quantize_rows, &plan);
+    }
     if (threads > 1) {
         tach_parallel(threads, tach_divide_up(weights->outputs, shared_columns(&plan)),
                       run_shared_columns, &plan);
     } else {
         run_block(&plan, &plan.whole, job->later_columns);
     }
-    if (softmax) {
+    if (job->quantizes_y) {
+        tach_parallel(threads, job->rows, activate_and_quantize, &plan);
+    } else if (softmax) {
         kernels->elementwise->softmax(job->y, job->y, job->rows, weights->outputs, job->y_stride,
                                       NULL);
     }

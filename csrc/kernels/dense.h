@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "kernels/activations.h"
 #include "kernels/table.h"
 
 /* Weights too large for L2 are fetched again for each block of rows, so a block must be this long
@@ -49,6 +50,10 @@ typedef struct {
     void *scratch; /* tach_dense_scratch_bytes for each row */
     /* These rows are already in `scratch`, if int8 needs them there. */
     bool is_quantized;
+    /* Only for weights that quantize first: the rows of x come from tach_quantize_rows, and those
+     * of y are to go through it. */
+    bool is_x_quantized;
+    bool quantizes_y;
     /* For a layer that is run a few columns at a time: so many more follow, to be prefetched. */
     size_t later_columns;
 } tach_dense_job;
@@ -65,6 +70,14 @@ static inline bool tach_dense_quantizes_first(const tach_packed *weights) {
  */
 void tach_dense_quantize(const tach_kernels *kernels, const tach_dense_job *job, size_t first,
                          size_t end);
+
+/* Quantizes rows of `width` values for a later job with `is_x_quantized`. Each result takes the
+ * place of a row of as many floats: its bytes at the start, and its scale at the end. y may be x.
+ */
+void tach_quantize_rows(const tach_kernels *kernels, const float *x, size_t x_stride, float *y,
+                        size_t y_stride, size_t rows, size_t width);
+/* Narrower rows have no room for that. */
+#define TACH_LEAST_QUANTIZED_WIDTH (2 * TACH_PANEL_COLUMNS)
 
 /* In the units of core/pool.h. Reading the weights once takes as long as a few rows do. */
 static inline size_t tach_dense_work(size_t weight_bytes, size_t rows) {
@@ -92,7 +105,8 @@ static inline bool tach_dense_may_reverse(const tach_packed *weights) {
 /* Whether a lone row on one thread should go straight to the kernels' `whole_row`, which gives the
  * same bits as tach_dense. */
 static inline bool tach_dense_takes_whole_row(const tach_packed *weights) {
-    return weights->precision != TACH_INT8 && !tach_dense_may_reverse(weights);
+    return (weights->precision != TACH_INT8 || weights->inputs <= TACH_INT8_WHOLE_ROW_INPUTS) &&
+           !tach_dense_may_reverse(weights);
 }
 
 #endif

@@ -56,6 +56,11 @@ static inline void tach_resume_block(tach_block *block) {
     block->addend_stride = block->y_stride;
 }
 
+#define TACH_INT8_WHOLE_ROW_INPUTS ((size_t)1024)
+
+typedef void tach_whole_row(const tach_packed *weights, const float *x, const float *addend,
+                            float *y, tach_activation activation);
+
 /* The products at one precision. */
 typedef struct {
     /* The most columns that `tiles` takes: whole panels. */
@@ -65,10 +70,10 @@ typedef struct {
     void (*tiles)(const tach_block *block);
     /* One row, any number of packed columns. Sums are split where that hides their latency. */
     void (*row)(const tach_block *block);
-    /* `row` or `dots` for one row of a whole layer, without the cost of filling in a block. NULL at
-     * int8. */
-    void (*whole_row)(const tach_packed *weights, const float *x, const float *addend, float *y,
-                      tach_activation activation);
+    /* `row` or `dots` for one row of a whole layer, without the cost of filling in a block. At int8
+     * it quantizes the row on the stack, so the row must not be longer than
+     * TACH_INT8_WHOLE_ROW_INPUTS. */
+    tach_whole_row *whole_row;
     /* A whole layer that is packed by column, `step_bytes` apart. Its inputs are floats. */
     void (*dots)(const tach_block *block);
     /* int8 only: writes `count` values, padded to a panel's width, in up to two bytes each. */

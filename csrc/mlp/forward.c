@@ -9,9 +9,9 @@ static tach_status check_buffers(const float *x, size_t inputs, const float *y, 
     if (!x || !y) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_mlp_forward: %s is NULL", x ? "y" : "x");
     }
-    size_t x_bytes = 0, y_bytes = 0;
-    if (__builtin_mul_overflow(rows, inputs * sizeof *x, &x_bytes) ||
-        __builtin_mul_overflow(rows, outputs * sizeof *y, &y_bytes)) {
+    size_t x_bytes = inputs * sizeof *x, y_bytes = outputs * sizeof *y;
+    if (TACH_UNLIKELY(rows > 1) && (__builtin_mul_overflow(rows, x_bytes, &x_bytes) ||
+                                    __builtin_mul_overflow(rows, y_bytes, &y_bytes))) {
         return TACH_FAIL(TACH_INVALID_ARGUMENT, "tach_mlp_forward: no array holds %zu rows", rows);
     }
     if ((uintptr_t)y - (uintptr_t)x < x_bytes || (uintptr_t)x - (uintptr_t)y < y_bytes) {
@@ -31,11 +31,12 @@ tach_status tach_mlp_forward(const tach_mlp *mlp, tach_workspace *ws, const floa
         return TACH_FAIL(TACH_INVALID_ARGUMENT,
                          "tach_mlp_forward: the workspace was made for another model");
     }
-    if (rows == 0) return TACH_OK;
+    if (TACH_UNLIKELY(rows == 0)) return TACH_OK;
     TACH_TRY(check_buffers(x, mlp->inputs, y, mlp->outputs, rows));
-    char *const bases[] = {[TACH_MLP_X] = (char *)x, [TACH_MLP_Y] = (char *)y};
-    tach_fault never_set = {.stop_check = NULL};
-    ws->memory.is_odd_call = !ws->memory.is_odd_call;
-    tach_run_stage(&mlp->stage, rows, bases, &ws->memory, &never_set);
+    ws->bases[TACH_MLP_X] = (char *)x;
+    ws->bases[TACH_MLP_Y] = (char *)y;
+    ws->frame.kernels = tach_chosen_kernels();
+    ws->frame.is_odd_call = !ws->frame.is_odd_call;
+    tach_run_stage(&mlp->stage, rows, &ws->memory, &ws->frame);
     return TACH_OK;
 }

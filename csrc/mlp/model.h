@@ -36,6 +36,10 @@ struct tach_workspace {
     size_t local_bytes;
     size_t scratch_bytes;
     tach_stage_memory memory;
+    /* A call changes little of its first frame, and a small model has no time to build one. */
+    tach_frame frame;
+    char *bases[2];
+    tach_fault never_set;
 };
 
 #endif

@@ -30,7 +30,9 @@ tach_status tach_workspace_create(const tach_mlp *mlp, size_t rows_hint, tach_wo
     if (!ws) return TACH_OUT_OF_MEMORY;
     locals.start = (char *)ws + header_bytes;
     scratch.start = locals.start + lanes * locals.bytes;
-    *ws = (tach_workspace){local_bytes, scratch_bytes, {.locals = locals, .scratch = scratch}};
+    *ws = (tach_workspace){
+        .local_bytes = local_bytes, .scratch_bytes = scratch_bytes, .memory = {locals, scratch}};
+    ws->frame = tach_first_frame(ws->bases, &ws->memory, &ws->never_set, false);
     *out = ws;
     return TACH_OK;
 }

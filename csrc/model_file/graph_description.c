@@ -277,5 +277,6 @@ tach_status tach_describe_graph(tach_json description, tach_precision precision,
 
 tach_status tach_finish_graph(tach_graph *graph, const tach_constants *constants) {
     TACH_TRY(tach_pack_graph(graph, constants));
+    TACH_TRY(tach_fuse_quantizing(graph));
     return tach_arrange_graph(graph, TACH_MAX_WATCHED_STEPS);
 }

@@ -10,6 +10,7 @@
 
 #include <stdatomic.h>
 
+#include "core/sizes.h"
 #include "profiler/paths.h"
 
 /* Nonzero while a kernel on some thread may have to report. Checking it first avoids reading
@@ -17,7 +18,7 @@
 extern __attribute__((visibility("hidden"))) atomic_int tach_kernel_watchers;
 
 static inline bool tach_kernels_are_watched(void) {
-    return __builtin_expect(atomic_load_explicit(&tach_kernel_watchers, memory_order_relaxed), 0);
+    return TACH_UNLIKELY(atomic_load_explicit(&tach_kernel_watchers, memory_order_relaxed));
 }
 
 static inline void tach_add_kernel_watchers(int count) {

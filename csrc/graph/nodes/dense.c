@@ -21,6 +21,8 @@ typedef struct {
     size_t rows;       /* for one item */
     size_t block_rows; /* the most that go to the kernels at once */
     bool gathers_y;
+    bool is_x_quantized;
+    bool quantizes_y;
     tach_dense_input x;
     tach_loops y_rows; /* over the addend and y */
 } dense_arguments;
@@ -129,6 +131,8 @@ static size_t run_some_rows(const dense_task *task, size_t first, size_t end, fl
                           .lone_row = is_lone,
                           .is_reversed = frame->is_odd_call,
                           .threads = task->column_threads,
+                          .is_x_quantized = dense->is_x_quantized,
+                          .quantizes_y = dense->quantizes_y,
                           .addend = addend ? addend + y_at[0] : NULL,
                           .addend_stride = (size_t)dense->y_rows.loops[0].strides[0],
                           .y = (float *)tach_locate(frame, &dense->y) + y_at[1],
@@ -145,7 +149,8 @@ static size_t run_some_rows(const dense_task *task, size_t first, size_t end, fl
     job.scratch = scratch;
     if (!gathers_x) {
         tach_read_in_place(&dense->x, frame, x_at, &job);
-    } else if (dense->x.is_readable && tach_dense_quantizes_first(&dense->weights)) {
+    } else if (dense->x.is_readable && !dense->is_x_quantized &&
+               tach_dense_quantizes_first(&dense->weights)) {
         tach_quantize_dense_input(&dense->x, frame, first, &job);
     } else {
         job.x = scratch;
@@ -205,16 +210,20 @@ __attribute__((noinline)) static void run_even_rows(const void *arguments,
                                  .y_stride = (size_t)result_strides[1],
                                  .scratch = frame->scratch.start,
                                  .is_quantized = false,
+                                 .is_x_quantized = dense->is_x_quantized,
+                                 .quantizes_y = dense->quantizes_y,
                                  .later_columns = 0});
 }
 
 /* Each item is one row, and a lone one goes straight to its kernel. */
 static void run_row_items(const void *arguments, const tach_frame *frame) {
     const dense_arguments *dense = arguments;
-    if (frame->items > 1 || frame->threads > 1) {
+    if (TACH_UNLIKELY((frame->items | frame->threads) > 1)) {
         run_even_rows(arguments, frame);
         return;
     }
+    /* This spares the addresses their multiplications. */
+    if (frame->first != 0 || frame->block != 1) __builtin_unreachable();
     frame->kernels->products[dense->weights.precision]->whole_row(
         &dense->weights, tach_locate(frame, &dense->x.address),
         tach_locate_optional(frame, &dense->addend), tach_locate(frame, &dense->y),
@@ -251,6 +260,8 @@ static tach_step_function *prepare(const tach_preparation *given, void *argument
     dense->weights = *weights;
     dense->activation = parameters->activation;
     dense->slopes = parameters->slopes;
+    dense->is_x_quantized = parameters->is_x_quantized;
+    dense->quantizes_y = parameters->quantizes_y;
     tach_prepare_dense_input(given, parameters->depth_axes,
                              has_factor ? &operands[TACH_DENSE_FACTOR] : NULL, weights, &dense->x);
     dense->addend = addend->address;
@@ -272,9 +283,9 @@ static tach_step_function *prepare(const tach_preparation *given, void *argument
     const bool is_even = dense->x.rows.depth == 1 && dense->y_rows.depth == 1;
     if (!is_even || dense->x.is_gathered || (dense->rows == 1 && dense->x.patch.depth > 1))
         return run;
-    return dense->rows == 1 && tach_dense_takes_whole_row(weights) && !dense->slopes
-               ? run_row_items
-               : run_even_rows;
+    const bool is_plain = !dense->slopes && !dense->is_x_quantized && !dense->quantizes_y;
+    return dense->rows == 1 && tach_dense_takes_whole_row(weights) && is_plain ? run_row_items
+                                                                               : run_even_rows;
 }
 
 const tach_kind tach_dense_kind = {.name = "dense",

@@ -1,5 +1,9 @@
 /* Layer normalization or RMS normalization of each row. */
 #include "graph/rows.h"
+#include "kernels/dense.h"
+
+/* So many rows are still in L1 when they are quantized. The kernel takes four at a time. */
+#define QUANTIZED_ROWS ((size_t)4)
 
 enum { WEIGHT, BIAS, EPSILON, WEIGHT_COUNT };
 
@@ -33,9 +37,19 @@ static tach_status pack(tach_graph *graph, const tach_node *node, const tach_con
 }
 
 static void normalize(const tach_row_step *step, const tach_kernels *kernels, tach_row_run run) {
-    kernels->elementwise->layer_norm(((const norm_arguments *)step)->norm, (const float *)run.x,
-                                     (size_t)run.x_stride, (float *)run.y, (size_t)run.y_stride,
-                                     run.rows);
+    const tach_norm *norm = ((const norm_arguments *)step)->norm;
+    const size_t x_stride = (size_t)run.x_stride, y_stride = (size_t)run.y_stride;
+    const size_t together = run.quantized ? QUANTIZED_ROWS : run.rows;
+    for (size_t r = 0; r < run.rows; r += together) {
+        const size_t rows = tach_min(together, run.rows - r);
+        float *y = (float *)run.y + r * y_stride;
+        kernels->elementwise->layer_norm(norm, (const float *)run.x + r * x_stride, x_stride, y,
+                                         y_stride, rows);
+        if (!run.quantized) continue;
+        const size_t stride = (size_t)run.quantized_stride;
+        tach_quantize_rows(kernels, y, y_stride, run.quantized + r * stride, stride, rows,
+                           norm->width);
+    }
 }
 
 static tach_step_function *prepare(const tach_preparation *given, void *arguments,
@@ -44,6 +58,8 @@ static tach_step_function *prepare(const tach_preparation *given, void *argument
     const tach_extent *y = &given->operands[1].extent;
     step->norm = given->node->parameters;
     cost->flops = 7 * y->elements;
+    /* The quantized rows are part of the next product's work, which counts their floats. */
+    if (given->node->view_count > 2) cost->bytes -= y->elements * sizeof(float);
     cost->weight_bytes = 2 * step->norm->width * sizeof(float);
     return tach_prepare_rows(given, y->rank - 1, normalize, cost, &step->rows);
 }

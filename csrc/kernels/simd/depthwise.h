@@ -14,7 +14,7 @@ TACH_INLINE const float *next_tap_row(const tach_depthwise_job *job, const float
 
 /* Longer functions need more registers than a tile leaves. */
 TACH_INLINE bool is_applied_to_sums(tach_activation activation) {
-    return !is_applied_after_storing(activation) || (int)activation == TACH_HARD_SWISH;
+    return !tach_is_applied_after_storing(activation) || (int)activation == TACH_HARD_SWISH;
 }
 
 TACH_INLINE void activate_sums(tach_activation activation, vfloat *sums, size_t rows) {

@@ -42,7 +42,7 @@ TACH_INLINE void dot_tile(const tach_block *block, size_t row, size_t rows, size
         if (block->addend)
             value += v_load_first(block->addend + (row + r) * block->addend_stride + column,
                                   columns, zero);
-        value = is_clip(block->activation) ? v_clip(block->activation, value) : value;
+        value = tach_is_clip(block->activation) ? v_clip(block->activation, value) : value;
         v_store_first(block->y + (row + r) * block->y_stride + column, columns, value);
     }
 }

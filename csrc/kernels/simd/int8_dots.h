@@ -63,7 +63,7 @@ TACH_INLINE void int8_dot_row(const tach_block *block, size_t row, size_t column
         float value = (float)sum * header->scale[c] * scale_for(peak[0]) + header->bias[c];
         if (block->addend) value += block->addend[row * block->addend_stride + c];
         block->y[row * block->y_stride + c] =
-            is_clip(block->activation) ? v_clip(block->activation, v_splat(value))[0] : value;
+            tach_is_clip(block->activation) ? v_clip(block->activation, v_splat(value))[0] : value;
     }
 }
 

@@ -37,7 +37,7 @@
 
 TACH_INLINE void activate_stored(tach_precision precision, const tach_block *block, size_t row,
                                  size_t rows, size_t column, size_t most_columns) {
-    if (!is_applied_after_storing(block->activation)) return;
+    if (!tach_is_applied_after_storing(block->activation)) return;
     float *y = block->y + row * block->y_stride + column;
     const size_t columns = tach_min(most_columns, block->columns - column);
     if (precision != TACH_INT8) {
@@ -148,7 +148,7 @@ TACH_INLINE void run_strip(tach_precision precision, size_t tile_rows, size_t ti
     /* A long tile is activated as soon as it is stored. Short ones are too quick to pay for a call
      * each, so their whole strip is activated at the end. */
     const bool activates_tiles =
-        block->steps * block->runs > FEW_STEPS && is_applied_after_storing(block->activation);
+        block->steps * block->runs > FEW_STEPS && tach_is_applied_after_storing(block->activation);
     for (size_t column = 0; column < block->columns; column += tile_vectors * LANES) {
         const size_t columns = tach_min(tile_vectors * LANES, block->columns - column);
         const size_t end = columns == tile_vectors * LANES ? main_rows(block->rows, tile_rows) : 0;
@@ -174,15 +174,14 @@ TACH_INLINE size_t splits_for(size_t vectors) {
 
 /* L2 delivers at most one cache line per cycle. Four accumulators of a whole line each match that
  * rate, and measure 7% faster than eight, whose loads outrun the prefetcher. */
-TACH_INLINE bool streams_whole_lines(tach_precision precision, const tach_block *block) {
+TACH_INLINE bool streams_whole_lines(tach_precision precision, size_t steps) {
     const size_t steps_in_l1 = ((size_t)32 << 10) / (STREAMED_VECTORS * TACH_CACHE_LINE);
-    return sizeof(vfloat) == TACH_CACHE_LINE && precision == TACH_FLOAT32 &&
-           block->steps > steps_in_l1;
+    return sizeof(vfloat) == TACH_CACHE_LINE && precision == TACH_FLOAT32 && steps > steps_in_l1;
 }
 
 TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
     size_t column = 0;
-    if (streams_whole_lines(precision, block)) {
+    if (streams_whole_lines(precision, block->steps)) {
         for (; column + STREAMED_VECTORS * LANES <= block->columns;
              column += STREAMED_VECTORS * LANES) {
             run_tile((tile_shape){precision, 1, STREAMED_VECTORS, 1, .packed = true}, block, 0,
@@ -200,33 +199,46 @@ TACH_INLINE void run_row(tach_precision precision, const tach_block *block) {
     activate_stored(precision, block, 0, 1, 0, block->columns);
 }
 
-/* The compiler keeps this block's fields in registers, and drops those that a row never reads. */
-TACH_INLINE tach_block block_of_row(const tach_packed *weights, const float *x, const float *addend,
-                                    float *y, tach_activation activation) {
+/* Where the block is not passed on, the compiler keeps its fields in registers and drops those that
+ * a row never reads. It names them all, since clearing it first would be slow. */
+TACH_INLINE tach_block block_of_row(tach_precision precision, const tach_packed *weights,
+                                    const float *x, const float *addend, float *y,
+                                    tach_activation activation) {
     return (tach_block){.headers = weights->panels,
                         .header_stride_bytes = weights->panel_bytes,
-                        .weights = weights->panels + tach_header_bytes(TACH_FLOAT32),
+                        .weights = weights->panels + tach_header_bytes(precision),
                         .panel_bytes = weights->panel_bytes,
                         .step_bytes = weights->step_bytes,
                         .steps = weights->steps,
                         .columns = weights->outputs,
                         .rows = 1,
                         .x = (const char *)x,
+                        .x_stride_bytes = 0,
+                        .x_step_bytes = sizeof *x,
+                        .runs = 1,
+                        .x_run_bytes = 0,
+                        .quantized = NULL,
+                        .upcoming = NULL,
+                        .upcoming_panels = 0,
                         .addend = addend,
+                        .addend_stride = 0,
                         .y = y,
+                        .y_stride = 0,
                         .activation = activation};
 }
 
-/* Runs a layer whose outputs fit one or two vectors. With few inputs, adding up many partial sums
- * would cost more than they save. */
-TACH_INLINE void run_narrow_row(tach_precision precision, size_t vectors, const tach_block *block) {
-    if (block->steps <= SHORT_ROW_STEPS) {
-        run_tile((tile_shape){precision, 1, vectors, 2, .packed = true}, block, 0, 0, NULL);
-    } else {
-        run_tile((tile_shape){precision, 1, vectors, splits_for(vectors), .packed = true}, block, 0,
-                 0, NULL);
-    }
+/* Runs a layer whose outputs fit one tile of so many vectors. */
+TACH_INLINE void run_row_of_one_tile(tach_precision precision, size_t vectors, size_t splits,
+                                     const tach_block *block) {
+    if (tach_divide_up(block->columns, LANES) != vectors) __builtin_unreachable();
+    run_tile((tile_shape){precision, 1, vectors, splits, .packed = true}, block, 0, 0, NULL);
     activate_stored(precision, block, 0, 1, 0, block->columns);
+}
+
+/* With few inputs, adding up many partial sums would cost more than they save. */
+TACH_INLINE void run_short_row(tach_precision precision, size_t vectors, const tach_block *block) {
+    if (block->steps > SHORT_ROW_STEPS) __builtin_unreachable();
+    run_row_of_one_tile(precision, vectors, 2, block);
 }
 
 /* Defines the tach_product_kernels `name`. `restrict` lets the block's fields stay in registers
@@ -240,34 +252,56 @@ TACH_INLINE void run_narrow_row(tach_precision precision, size_t vectors, const 
     static void name##_tiles(const tach_block *restrict block) {                                   \
         run_strip(precision, tile_rows, tile_vectors, name##_main, block);                         \
     }                                                                                              \
-    static void name##_row(const tach_block *restrict block) { run_row(precision, block); }        \
+    __attribute__((noinline)) static void name##_row(const tach_block *restrict block) {           \
+        run_row(precision, block);                                                                 \
+    }                                                                                              \
     const tach_product_kernels name = {STRIP_VECTORS * LANES, name##_tiles, name##_row, __VA_ARGS__}
 
-#define DEFINE_WHOLE_ROW(name, statement)                                                          \
+#define DEFINE_WHOLE_ROW(name, precision, statement)                                               \
     __attribute__((noinline)) static void name(const tach_packed *weights, const float *x,         \
                                                const float *addend, float *y,                      \
                                                tach_activation activation) {                       \
-        const tach_block block = block_of_row(weights, x, addend, y, activation);                  \
+        const tach_block block = block_of_row(precision, weights, x, addend, y, activation);       \
         statement;                                                                                 \
     }
 
-/* Narrow layers get separate functions, which are short enough that they need not save
- * registers. */
+#define DEFINE_ONE_TILE(name, precision, vectors)                                                  \
+    DEFINE_WHOLE_ROW(name##_tile_##vectors, precision,                                             \
+                     run_row_of_one_tile(precision, vectors, splits_for(vectors), &block))
+
+/* A layer of one tile has a function for each width, which keeps all it needs in registers. */
 #define DEFINE_FLOAT_KERNELS(name, precision)                                                      \
-    DEFINE_WHOLE_ROW(name##_one_vector, run_narrow_row(precision, 1, &block))                      \
-    DEFINE_WHOLE_ROW(name##_two_vectors, run_narrow_row(precision, 2, &block))                     \
-    DEFINE_WHOLE_ROW(name##_row_of_dots, run_row_of_dots(&block))                                  \
-    DEFINE_WHOLE_ROW(name##_wide_row, run_row(precision, &block))                                  \
+    static void name##_row(const tach_block *restrict block);                                      \
+    DEFINE_ONE_TILE(name, precision, 1)                                                            \
+    DEFINE_ONE_TILE(name, precision, 2)                                                            \
+    DEFINE_ONE_TILE(name, precision, 3)                                                            \
+    DEFINE_ONE_TILE(name, precision, 4)                                                            \
+    DEFINE_ONE_TILE(name, precision, 5)                                                            \
+    DEFINE_ONE_TILE(name, precision, 6)                                                            \
+    DEFINE_ONE_TILE(name, precision, 7)                                                            \
+    DEFINE_ONE_TILE(name, precision, 8)                                                            \
+    DEFINE_WHOLE_ROW(name##_short_tile_1, precision, run_short_row(precision, 1, &block))          \
+    DEFINE_WHOLE_ROW(name##_short_tile_2, precision, run_short_row(precision, 2, &block))          \
+    DEFINE_WHOLE_ROW(name##_row_of_dots, precision, run_row_of_dots(&block))                       \
+    DEFINE_WHOLE_ROW(name##_wide_row, precision, name##_row(&block))                               \
     static void name##_whole_row(const tach_packed *weights, const float *x, const float *addend,  \
                                  float *y, tach_activation activation) {                           \
-        if (weights->by_column) {                                                                  \
+        static tach_whole_row *const tiles[MAX_TILE_VECTORS] = {                                   \
+            name##_tile_1, name##_tile_2, name##_tile_3, name##_tile_4,                            \
+            name##_tile_5, name##_tile_6, name##_tile_7, name##_tile_8};                           \
+        const size_t vectors = tach_divide_up(weights->outputs, LANES);                            \
+        if (TACH_UNLIKELY(weights->by_column)) {                                                   \
             name##_row_of_dots(weights, x, addend, y, activation);                                 \
-        } else if (weights->outputs <= LANES) {                                                    \
-            name##_one_vector(weights, x, addend, y, activation);                                  \
-        } else if (weights->outputs <= 2 * LANES) {                                                \
-            name##_two_vectors(weights, x, addend, y, activation);                                 \
-        } else {                                                                                   \
+        } else if (TACH_LIKELY(weights->outputs <= LANES && weights->steps <= SHORT_ROW_STEPS)) {  \
+            name##_short_tile_1(weights, x, addend, y, activation);                                \
+        } else if (vectors == 2 && weights->steps <= SHORT_ROW_STEPS) {                            \
+            name##_short_tile_2(weights, x, addend, y, activation);                                \
+        } else if (vectors > MAX_TILE_VECTORS ||                                                   \
+                   (vectors >= STREAMED_VECTORS &&                                                 \
+                    streams_whole_lines(precision, weights->steps))) {                             \
             name##_wide_row(weights, x, addend, y, activation);                                    \
+        } else {                                                                                   \
+            tiles[vectors - 1](weights, x, addend, y, activation);                                 \
         }                                                                                          \
     }                                                                                              \
     DEFINE_PRODUCT_KERNELS(name, precision, FLOAT_TILE_ROWS, FLOAT_TILE_VECTORS, name##_whole_row, \
@@ -276,7 +310,21 @@ TACH_INLINE void run_narrow_row(tach_precision precision, size_t vectors, const 
 #define DEFINE_FLOAT32_KERNELS(name) DEFINE_FLOAT_KERNELS(name, TACH_FLOAT32)
 #define DEFINE_FLOAT16_KERNELS(name) DEFINE_FLOAT_KERNELS(name, TACH_FLOAT16)
 #define DEFINE_INT8_KERNELS(name)                                                                  \
-    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, NULL, int8_dots,    \
-                           quantize)
+    static void name##_row(const tach_block *restrict block);                                      \
+    static void name##_whole_row(const tach_packed *weights, const float *x, const float *addend,  \
+                                 float *y, tach_activation activation) {                           \
+        tach_block block = block_of_row(TACH_INT8, weights, x, addend, y, activation);             \
+        if (weights->by_column) {                                                                  \
+            int8_dots(&block);                                                                     \
+            return;                                                                                \
+        }                                                                                          \
+        _Alignas(TACH_CACHE_LINE) char bytes[2 * TACH_INT8_WHOLE_ROW_INPUTS];                      \
+        const tach_quantized_row row = quantize(x, weights->inputs, 1, 0, bytes);                  \
+        block.x = bytes;                                                                           \
+        block.quantized = &row;                                                                    \
+        name##_row(&block);                                                                        \
+    }                                                                                              \
+    DEFINE_PRODUCT_KERNELS(name, TACH_INT8, INT8_TILE_ROWS, INT8_TILE_VECTORS, name##_whole_row,   \
+                           int8_dots, quantize)
 
 #endif

@@ -6,17 +6,8 @@
 
 #include "kernels/simd/activate.h"
 
-/* These need no spare registers, so a kernel applies them to its sums before it stores them. */
-TACH_INLINE bool is_clip(tach_activation activation) {
-    return activation == TACH_RELU || (int)activation == TACH_RELU6;
-}
-
 TACH_INLINE vfloat v_clip(tach_activation activation, vfloat x) {
     return v_min(v_splat(activation == TACH_RELU ? INFINITY : 6.0f), v_relu(x));
-}
-
-TACH_INLINE bool is_applied_after_storing(tach_activation activation) {
-    return activation != TACH_IDENTITY && !is_clip(activation);
 }
 
 /* Within 1e-6 of the sigmoid, relative. It takes exp(-x) as 2^n * exp(-r), and exp(-r) as the

@@ -134,7 +134,7 @@ TACH_INLINE void add_steps(tile_shape shape, const tach_block *block, const char
                 __builtin_prefetch(upcoming, 0, 2);
                 upcoming += tach_step_bytes(shape.precision) / TILES_TO_FETCH_A_PANEL;
             }
-            if (shape.rows > 1) {
+            if (shape.rows > 1 || shape.vectors > 2) {
                 pin_in_registers(&at.panels, tach_divide_up(shape.vectors, PANEL_VECTORS));
                 pin_in_registers(&at.rows, shape.rows);
             }
@@ -160,6 +160,19 @@ TACH_INLINE vfloat dequantize(const tach_block *block, const char *headers, size
     const vfloat scale = header_vector(block, headers, v, offsetof(tach_panel_header, scale));
     const vfloat bias = header_vector(block, headers, v, offsetof(tach_panel_header, bias));
     return __builtin_convertvector((vint)sum, vfloat) * scale * row_scale + bias;
+}
+
+/* As v_store_first, for a lone row, whose values the next layer reads at once. A load can take its
+ * value from a plain store that is still under way, but has to wait for a masked one. */
+TACH_INLINE void store_in_pieces(float *y, size_t count, vfloat v) {
+    TACH_UNROLL for (size_t piece = LANES / 2; piece > 0; piece /= 2) {
+        if (count < piece) continue;
+        memcpy(y, &v, piece * sizeof *y);
+        if (count == piece) return;
+        v = v_swap_lanes(v, piece);
+        y += piece;
+        count -= piece;
+    }
 }
 
 /* Computes the tile of `block` at that row and column. It applies ReLU itself. Other activations
@@ -188,7 +201,8 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
             }
         }
     }
-    if (block->addend) {
+    const bool is_lone_row = shape.splits > 1;
+    if (is_lone_row ? TACH_UNLIKELY(block->addend) : block->addend != NULL) {
         /* Added last, so that a large addend does not cost the products their precision. */
         const float *addend = block->addend + row * block->addend_stride + column;
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++, addend += block->addend_stride) {
@@ -198,11 +212,12 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
                                  : v_load_first(addend + last * LANES, last_count, v_splat(0.0f));
         }
     }
-    if (block->activation == TACH_RELU) {
+    const bool is_relu = block->activation == TACH_RELU;
+    if (is_lone_row ? TACH_LIKELY(is_relu) : is_relu) {
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
             TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] = v_relu(sums[r][v]);
         }
-    } else if (is_clip(block->activation)) {
+    } else if (tach_is_clip(block->activation)) {
         TACH_UNROLL for (size_t r = 0; r < shape.rows; r++) {
             TACH_UNROLL for (size_t v = 0; v < shape.vectors; v++) sums[r][v] = v_relu6(sums[r][v]);
         }
@@ -213,6 +228,8 @@ TACH_INLINE void run_tile(tile_shape shape, const tach_block *block, size_t row,
         TACH_UNROLL for (size_t v = 0; v < last; v++) v_store(y + v * LANES, sums[r][v]);
         if (last_count == LANES) {
             v_store(y + last * LANES, sums[r][last]);
+        } else if (is_lone_row) {
+            store_in_pieces(y + last * LANES, last_count, sums[r][last]);
         } else {
             v_store_first(y + last * LANES, last_count, sums[r][last]);
         }

@@ -61,7 +61,7 @@ TACH_INLINE void store_outputs(const tach_winograd_tile *tile, size_t r, size_t 
         if (addend->values)
             sum += v_load(addend->values + r * addend->row_stride + c * addend->pixel_stride + i);
         v_store(y.values + r * y.row_stride + c * y.pixel_stride + i,
-                is_clip(activation) ? v_clip(activation, sum) : sum);
+                tach_is_clip(activation) ? v_clip(activation, sum) : sum);
     }
 }
 
@@ -120,7 +120,7 @@ static void winograd_outputs(const tach_winograd_tile *restrict tile, const floa
             store_outputs(tile, r, i, result, bias, addend, activation);
         }
     }
-    if (!is_applied_after_storing(activation)) return;
+    if (!tach_is_applied_after_storing(activation)) return;
     for (size_t r = 0; r < tile->height; r++) {
         float *row = y.values + r * y.row_stride;
         activate_quickly(activation, row, row, tile->width, tile->channels, y.pixel_stride);
