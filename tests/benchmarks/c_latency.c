@@ -1,4 +1,4 @@
-/* Calls from C, for c_latency.py and models.py. */
+/* Calls from C, for c_latency.py, c_call_cost.py and models.py. */
 #include <stdint.h>
 #include <time.h>
 
@@ -33,6 +33,19 @@ tach_status stamp_calls(const float *x, float *y, int count, int64_t *stamps) {
         if (status != TACH_OK) return status;
     }
     return TACH_OK;
+}
+
+typedef tach_status forward_function(const tach_mlp *, tach_workspace *, const float *, size_t,
+                                     float *);
+
+/* Returns the nanoseconds that `count` calls of any build's tach_mlp_forward take, or -1. */
+int64_t time_calls(forward_function *forward, const tach_mlp *model, tach_workspace *workspace,
+                   const float *x, float *y, int count) {
+    const int64_t start = now_ns();
+    for (int i = 0; i < count; i++) {
+        if (forward(model, workspace, x, 1, y) != TACH_OK) return -1;
+    }
+    return now_ns() - start;
 }
 
 static tach_graph *graph;
