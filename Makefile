@@ -57,7 +57,7 @@ build/dev/built: .venv/test/installed $(filter-out python/%,$(PACKAGE_FILES)) $(
 	$(MAKE) build
 
 # make bench BENCH=inference ARGS="--batch-size 1". It fails if a target is missed.
-BENCH ?= inference training regions c_latency
+BENCH ?= inference training regions c_latency c_call_cost
 bench: build
 	@status=0; for name in $(BENCH); do \
 		$(with_tools) python tests/benchmarks/$$name.py $(ARGS) || status=1; echo; \

@@ -1,7 +1,8 @@
 /* What a graph holds. docs/graph-file.md defines tensors, views, sizes and states.
  *
  * A graph is built in five steps: fill it in, tach_check_graph, tach_pack_graph,
- * tach_fuse_quantizing and tach_arrange_graph. After that it is read-only. */
+ * tach_fuse_quantizing and tach_arrange_graph. An MLP needs only the first and the last. After that
+ * it is read-only. */
 #ifndef TACH_GRAPH_GRAPH_H
 #define TACH_GRAPH_GRAPH_H
 

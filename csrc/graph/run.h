@@ -24,8 +24,8 @@ static inline void tach_run_steps(const tach_stage_plan *stage, const tach_frame
 void tach_run_blocks(const tach_stage_plan *stage, size_t items, const tach_stage_memory *memory,
                      const tach_frame *first, size_t threads);
 
-/* The frame of one item on one thread, which all stages of a call start from. So they share their
- * kernels, as they must: quantized rows differ between ISAs. */
+/* The frame of one item on one thread, which all stages of a call start from. A call reads the
+ * kernel table only once, because quantized rows differ between ISAs. */
 static inline tach_frame tach_first_frame(char *const *bases, const tach_stage_memory *memory,
                                           tach_fault *fault, bool is_odd_call) {
     return (tach_frame){.kernels = tach_chosen_kernels(),

@@ -138,7 +138,7 @@ static void hide_keys(const query_block *block, size_t query, float *row) {
 }
 
 /* A padding mask is a bias that all queries share. For a sequence without padding it is all zeros,
- * and adding it would take two passes over the scores. */
+ * and adding it would take a pass over the scores. */
 static bool has_bias(const query_block *block) {
     const tach_attention_job *job = block->job;
     if (!job->bias.values) return false;
@@ -150,15 +150,15 @@ static bool has_bias(const query_block *block) {
     return false;
 }
 
-/* Scores are minus infinity at the keys that a query does not see. Without `scales`, they are left
- * unscaled and get no bias. */
+/* Scores are minus infinity at the keys that a query does not see. */
 static void score(const query_block *block, bool scales) {
     const tach_attention_job *job = block->job;
     pair_up(block, &job->query, &job->key, job->key_width, block->scores);
     if (scales) scale_scores(block, block->scores);
+    const bool adds_bias = has_bias(block);
     for (size_t q = 0; q < block->queries; q++) {
         float *row = block->scores + q * block->keys;
-        if (scales && job->bias.values) {
+        if (adds_bias) {
             const tach_run bias = {head_of(block, &job->bias, block->first + q).values,
                                    job->bias_column_stride};
             block->kernels->elementwise->binary(TACH_ADD, (tach_run){row, 1}, bias, row,
@@ -173,7 +173,8 @@ static void score(const query_block *block, bool scales) {
 static void attend(const query_block *block) {
     const tach_attention_job *job = block->job;
     const tach_elementwise_kernels *kernels = block->kernels->elementwise;
-    const bool scales_first = has_bias(block) || !(job->scale > 0 && job->scale <= 1);
+    /* A bias of zeros counts too, so that a sequence rounds alike with and without padding. */
+    const bool scales_first = job->bias.values || !(job->scale > 0 && job->scale <= 1);
     tach_softmax_sums sums[BLOCK_QUERIES];
     score(block, scales_first);
     kernels->softmax_terms(block->scores, block->queries, block->keys,

@@ -2,6 +2,7 @@
 #include "graph/dense_node.h"
 #include "sample_graphs.h"
 
+// clang-format off
 #define ROWS(tensor) "[" #tensor ",0,[B,N,W],[R,W,1]]"
 #define WIDE_ROWS(tensor) "[" #tensor ",0,[B,N,G],[S,G,1]]"
 /* The same rows, two to a run. */
@@ -9,10 +10,9 @@
 #define TENSOR(role, shape) "['" role "','float32',[" shape "]],"
 /* Tensors 6 and 7 are between the nodes. As outputs they must stay floats, so nothing is fused. */
 #define TENSORS(role, first, second, y)                                                            \
-    TENSOR("input", "B,S")                                                                         \
-    TENSOR("constant", "W,G") TENSOR("constant", "G,W") TENSOR("constant", "W")                    \
-        TENSOR("constant", "1") TENSOR("constant", "W,W") TENSOR(role, first)                      \
-            TENSOR(role, second) "['output','float32',[" y "]]"
+    TENSOR("input", "B,S") TENSOR("constant", "W,G") TENSOR("constant", "G,W")                     \
+    TENSOR("constant", "W") TENSOR("constant", "1") TENSOR("constant", "W,W")                      \
+    TENSOR(role, first) TENSOR(role, second) "['output','float32',[" y "]]"
 #define BOTH_WAYS(first, second, y, nodes)                                                         \
     SAMPLE(TENSORS("temporary", first, second, y), "['x',0]", "['y',8]", "", nodes),               \
         SAMPLE(TENSORS("output", first, second, y), "['x',0]", "['y',8],['a',6],['b',7]", "",      \
@@ -27,7 +27,6 @@ typedef struct {
     size_t fused_products;
 } chain;
 
-// clang-format off
 static const chain chains[] = {
     /* A Transformer's feed-forward half, whose residual needs the norm's floats. */
     {BOTH_WAYS("B,R", "B,S", "B,R",

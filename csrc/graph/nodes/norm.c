@@ -2,7 +2,7 @@
 #include "graph/rows.h"
 #include "kernels/dense.h"
 
-/* So many rows are still in L1 when they are quantized. The kernel takes four at a time. */
+/* So many rows are still in L1 when they are quantized. The norm's kernel takes four at a time. */
 #define QUANTIZED_ROWS ((size_t)4)
 
 enum { WEIGHT, BIAS, EPSILON, WEIGHT_COUNT };

@@ -180,8 +180,9 @@ def scores_before_labels(model: onnx.ModelProto) -> list[str] | None:
 def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str]) -> list[str]:
     """Writes the graph with as many of the `wanted` changes as pass the check, or else no file."""
     source = read_onnx(original, external_data=False)
+    exported, scores = fixed_batch(source) or size, scores_before_labels(source) or []
     try:
-        check = _Check(source, original, rows, size)
+        check = _Check(source, original, scores, rows, exported, size)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         cause = one_line(error).replace(f"Load model from {original} failed:", "")
         if _STATIC_SHAPES not in wanted or not _loads(original):
@@ -192,7 +193,6 @@ def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str
         with _writing(path):
             path.write_bytes(source.SerializeToString())
         return [f"ONNX Runtime fails on these inputs, so the {_STATIC_SHAPES} are not checked."]
-    exported = check.exported
     required = [f"its batch size of {exported} changed to {size}"] * (exported != size)
     flaw = None
     for count in range(len(wanted), -len(required), -1):
@@ -203,7 +203,7 @@ def _rewrite(original: Path, path: Path, rows: Rows, size: int, wanted: list[str
             if required:
                 _change_reshapes(model, exported, size, original.parent)
             if _LABEL_TAIL in changes:
-                end_at(model.graph, check.scores)
+                end_at(model.graph, scores)
             with _writing(path):
                 path.write_bytes(model.SerializeToString())
             if (found := check.flaw_of(path)) is None:
@@ -241,20 +241,27 @@ def _notes(made: list[str], refused: list[str], flaw: str | None) -> list[str]:
 class _Check:
     """Compares rewritten graphs with the original, which it runs once, at its `exported` batch."""
 
-    def __init__(self, source: onnx.ModelProto, path: Path, rows: Rows, size: int) -> None:
-        self._rows, self._size, self.exported = rows, size, fixed_batch(source) or size
-        self.scores = scores_before_labels(source) or []
-        if inner := [n for n in self.scores if n not in {v.name for v in source.graph.output}]:
+    def __init__(
+        self,
+        source: onnx.ModelProto,
+        path: Path,
+        scores: list[str],
+        rows: Rows,
+        exported: int,
+        size: int,
+    ) -> None:
+        self._rows, self._exported, self._size = rows, exported, size
+        if inner := [name for name in scores if name not in {v.name for v in source.graph.output}]:
             source, path = copy.deepcopy(source), path.with_suffix(".scores.onnx")
             for name in inner:
                 source.graph.output.add(name=name)
             path.write_bytes(source.SerializeToString())
         session = checking_session(path, optimized=True, threads=1)
-        first, second = (self._outputs(session, self.exported) for _ in range(2))
+        first, second = (self._outputs(session, self._exported) for _ in range(2))
         # An output that differs between two runs is random, and cannot be compared.
         self._expected = {name: first[name] for name in first if _same(first[name], second[name])}
         del session
-        self._work = count_onnx(path, rows.batch(self.exported))
+        self._work = count_onnx(path, rows.batch(self._exported))
 
     def flaw_of(self, path: Path) -> str | None:
         try:
@@ -271,13 +278,13 @@ class _Check:
     def _is_same_work(self, work: Count) -> bool:
         # Products of two weights do not grow with the batch; all others grow in proportion.
         macs = self._work.macs or 0
-        low, high = sorted((macs * self.exported, macs * self._size))
-        is_in_range = low <= (work.macs or 0) * self.exported <= high
+        low, high = sorted((macs * self._exported, macs * self._size))
+        is_in_range = low <= (work.macs or 0) * self._exported <= high
         return is_in_range and work.uncounted == self._work.uncounted
 
     def _outputs(self, session: Any, batch_size: int) -> dict[str, Array]:
         """Returns the numeric outputs by name; between batch sizes, those of the first samples."""
-        is_resized = self.exported != self._size
+        is_resized = self._exported != self._size
         count = min(_COMPARED_SAMPLES, len(self._rows)) if is_resized else 1
         feeds = (self._rows.batch(batch_size, start) for start in range(0, count, batch_size))
         runs = [session.run(None, feed) for feed in feeds]

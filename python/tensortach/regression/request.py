@@ -97,7 +97,10 @@ class SuiteRequest:
         ]
 
     def check_collected(self, collections: Sequence[Collection], root: Path) -> None:
-        """Refuse a usage error in the newest tree, and a node id that no sound file has."""
+        """Refuse a usage error in the newest tree, and a node id that its file does not hold.
+
+        A file that was skipped or failed to import is reported on its own.
+        """
         if error := collections[-1]["usage_error"]:
             raise InputError(f"pytest cannot run this suite: {error}")
         names = [name for collection in collections for name in collection["names"]]

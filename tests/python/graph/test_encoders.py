@@ -120,6 +120,17 @@ def test_padded_tokens_are_never_read():
     np.testing.assert_array_equal(graph.run(feed)[0], expected)
 
 
+@pytest.mark.usefixtures("core")
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_a_sequence_gives_the_same_bits_alone_and_beside_a_longer_one(precision):
+    # A scale that is no power of two shows where in the softmax it is applied.
+    graph = tt.Graph.from_model(encoder("y = Identity(tokens)", four=5.7))
+    padded = token_feed(right_padded(9, 12))
+    alone = {name: values[:1, :9] for name, values in padded.items()}
+    (expected,), (actual,) = graph.run(alone, precision), graph.run(padded, precision)
+    np.testing.assert_array_equal(actual[:1, :9], expected)
+
+
 def test_a_fixed_batch_of_one_leaves_out_padding():
     model = encoder(FIRST)
     graph = tt.Graph.from_model(model, shapes={"ids": (1, None), "mask": (1, None)})
