@@ -172,7 +172,8 @@ class Sampler(Generic[Place]):
                 rounds += 1
                 # A round tends to end where the program releases the GIL. So the pause varies
                 # widely, or the next round would always come to the same point of a loop.
-                self._wait(self._interval_s * (0.05 + rounds * _GOLDEN_RATIO % 1 * 2.4))
+                pause_s = self._interval_s * (0.05 + rounds * _GOLDEN_RATIO % 1 * 2.4)
+                self._wait(pause_s, may_extend=rounds > 1)
                 start_s = time.thread_time()
                 self._sample()
                 cost_s += (time.thread_time() - start_s - cost_s) / 8
@@ -180,11 +181,11 @@ class Sampler(Generic[Place]):
                 if (rest_s := cost_s / _MOST_CPU - 2 * self._interval_s) > 0:
                     time.sleep(rest_s)
 
-    def _wait(self, seconds: float) -> None:
+    def _wait(self, seconds: float, may_extend: bool) -> None:
         """Wait, and meanwhile take the timer's samples that the handler is late for.
 
         A signal does not end the wait, or rounds would come only while the main thread runs. It
-        extends the wait if a round would find nothing, since a round costs as much as many signals.
+        may extend the wait if a round would find nothing, as a round costs as much as many signals.
         """
         main, last = self._main, time.monotonic_ns()
         if not main or sys.platform != "linux":
@@ -192,7 +193,7 @@ class Sampler(Generic[Place]):
             return
         end, latest = last + seconds * 1e9, last + seconds * 1e9 * _LONGEST_PUTTING_OFF
         others = [each for each in self._threads.values() if each is not main]
-        is_alone = not any(each.is_running for each in others)
+        is_alone = may_extend and not any(each.is_running for each in others)
         last_cpu, count = main.read_cpu(), threading.active_count()
         while signal.sigtimedwait((_SIGNAL,), max(0, end - time.monotonic_ns()) / 1e9):
             is_first, self._handler_was_first = not self._handler_was_first, False

@@ -57,6 +57,12 @@ def test_a_module_that_raises_keeps_its_traceback_and_gets_every_output(tmp_path
     assert "burn" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
+def test_a_program_that_is_terminated_at_once_still_has_its_profile(tmp_path):
+    write_script(tmp_path, "import os, signal\nburn(0.04)\nos.kill(os.getpid(), signal.SIGTERM)")
+    done = subprocess.run([*PROFILE, "script.py"], cwd=tmp_path, capture_output=True, check=False)
+    assert b"burn script.py:" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("send", "number"),
     [("killpg", signal.SIGINT), ("kill", signal.SIGINT), ("kill", signal.SIGTERM)],

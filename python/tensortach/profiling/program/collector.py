@@ -76,16 +76,17 @@ class Collector:
         with self._lock, contextlib.suppress(OSError):
             if is_whole:
                 _memory_tracking.close()
-            self._open_mailbox().send(self._contents(is_whole))
+            self.open_mailbox().send(self._contents(is_whole))
 
-    def _open_mailbox(self) -> exchange.Mailbox:
+    def open_mailbox(self) -> exchange.Mailbox:
+        """Let others ask this process for its report, as they do before they end it."""
         with self._lock:
             self._mailbox = self._mailbox or exchange.Mailbox(self._folder, self.token)
             return self._mailbox
 
     def _tick(self) -> None:
         try:
-            is_asked = (self._mailbox or self._open_mailbox()).is_asked()
+            is_asked = (self._mailbox or self.open_mailbox()).is_asked()
         except OSError:
             raise SystemExit from None  # It ends the sampler's thread, and nothing else.
         if is_asked or time.monotonic() > self._next_report_s:
@@ -172,6 +173,9 @@ def start() -> None:
         return
     _recorder.keep_latest(True)
     _collector = Collector(folder)
+    # A forked child leaves this to its first round of samples, since many exec at once.
+    with contextlib.suppress(OSError):
+        _collector.open_mailbox()
     _program.start(
         _recorder,
         lambda: _collector.label_of(threading.current_thread(), threading.get_native_id()),
